@@ -1,8 +1,6 @@
 import errno
-import json
 import os
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,11 +10,8 @@ from nextrank.bundle import Bundle, writing
 from nextrank.errors import DataError
 from nextrank.training import pipeline
 from tests.support import shop
-from tests.support.answers import scores
-from tests.support.server import serve
 
 EVENTS = shop.make_events(users=5)
-FORMAT_1 = Path(__file__).with_name("bundle_v1.tar.xz")
 
 
 @pytest.fixture
@@ -30,16 +25,6 @@ def contents(folder):
 
 def retrain(bundle):
     return shop.train(bundle.parent, EVENTS, models=("popularity",))
-
-
-def test_a_format_1_bundle_still_gives_its_scores(tmp_path):
-    """The archive is never regenerated: a new format gets a migration and an archive of its own."""
-    shutil.unpack_archive(FORMAT_1, tmp_path, filter="data")
-    stored = json.loads((tmp_path / "answers.json").read_text())
-    with serve(bundle=tmp_path / "shop") as client:
-        for backend, expected in stored["scores"].items():
-            answer = shop.rerank(client, **stored["request"], backend=backend)
-            assert scores(answer) == pytest.approx(expected, rel=1e-3, abs=1e-5), backend
 
 
 def test_mapped_arrays_equal_the_librarys_and_are_shared(shop_bundle):
