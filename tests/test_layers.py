@@ -45,4 +45,4 @@ def test_serving_a_bundle_on_a_cpu_needs_no_torch(shop_bundle):
     )
     loaded = subprocess.check_output([sys.executable, "-c", script, shop_bundle], text=True).split()
     assert "onnxruntime" in loaded
-    assert not {"torch", "transformers", "polars", "openai", "scipy"} & set(loaded)
+    assert not {"torch", "transformers", "polars", "openai", "matplotlib"} & set(loaded)

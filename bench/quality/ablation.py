@@ -18,18 +18,18 @@ import torch
 from nextrank.data.events import read_events
 from nextrank.data.items import read_items
 from nextrank.data.options import to_stderr
-from nextrank.data.split import hold_out
-from nextrank.models.encoder import DEFAULT_ENCODER, load_encoder
-from nextrank.models.fusion import FusionRanker
-from nextrank.models.sasrec import SASRecModel
+from nextrank.fitting.options import TrainOptions
+from nextrank.fitting.retrieval import Retriever, ndcg_at_10
+from nextrank.fitting.split import hold_out
+from nextrank.models.fusion.model import FusionRanker
+from nextrank.models.sasrec.model import SASRecModel
+from nextrank.models.sasrec.train import train_sasrec
 from nextrank.models.signals import FEATURES
+from nextrank.text.encoder import DEFAULT_ENCODER, load_encoder
 from nextrank.training import fusion
 from nextrank.training.dataset import build_dataset
 from nextrank.training.fusion_signals import RowSignals
-from nextrank.training.options import TrainOptions
 from nextrank.training.pipeline import prepare_job
-from nextrank.training.retrieval import Retriever, ndcg_at_10
-from nextrank.training.sasrec import train_sasrec
 
 VARIANTS = {
     "fusion": {},

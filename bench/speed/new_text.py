@@ -14,7 +14,7 @@ import numpy as np
 from sentence_transformers import SentenceTransformer
 
 from nextrank.data.items import read_items
-from nextrank.models.encoder import DEFAULT_ENCODER, sentence
+from nextrank.text.encoder import DEFAULT_ENCODER, sentence
 
 HISTORY, K = 10, 200
 

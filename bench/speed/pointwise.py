@@ -36,7 +36,7 @@ from nextrank.backends.llm.worker import Worker, leave_a_core_free
 from nextrank.backends.resources import Resources
 from nextrank.catalog import Catalog
 from nextrank.data.items import read_items
-from nextrank.items import ItemText
+from nextrank.schema.items import ItemText
 
 BATCH, HISTORY = 16, 10
 QWEN_7B = {

@@ -21,9 +21,9 @@ import numpy as np
 import polars as pl
 
 from nextrank.data.options import EventOptions, ItemOptions
-from nextrank.models.encoder import DEFAULT_ENCODER, Encoder
+from nextrank.fitting.options import TrainOptions
+from nextrank.text.encoder import DEFAULT_ENCODER, Encoder
 from nextrank.training import files
-from nextrank.training.options import TrainOptions
 
 USERS, ITEMS, EVENTS = 776_370, 495_063, 9_488_297
 

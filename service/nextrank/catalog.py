@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from nextrank.items import NO_ROW, Item, ItemText
+from nextrank.schema.items import NO_ROW, Item, ItemText
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nextrank.data.cleaning import clean_categories, clean_paragraphs, clean_text
 from nextrank.data.columns import Column
 from nextrank.data.formats.delimited import read_delimited
 from nextrank.data.items import read_items
 from nextrank.data.options import ItemOptions
 from nextrank.errors import DataError
-from nextrank.items import ItemText
+from nextrank.schema.items import ItemText
+from nextrank.text.cleaning import clean_categories, clean_paragraphs, clean_text
 
 STOVE = ItemText("Stove, 2 burners", "Outdoors", ("Camp\\Hike", "Pots, Pans"), "Light. Quick.")
 RECORD = {"item_id": "007", **STOVE._asdict(), "description": ["Light.", "Quick."]}

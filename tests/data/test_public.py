@@ -17,9 +17,9 @@ from nextrank.cli.data import app
 from nextrank.data.events import read_events
 from nextrank.data.items import read_items
 from nextrank.data.public import amazon_files, download, movielens
-from nextrank.data.split import hold_out, validation_stage
 from nextrank.errors import DataError
-from nextrank.items import ItemText
+from nextrank.fitting.split import hold_out, validation_stage
+from nextrank.schema.items import ItemText
 from tests.support.logs import sequences
 
 HEADER = "user_id,parent_asin,rating,timestamp,history\n"

@@ -7,7 +7,7 @@ from nextrank.data.options import EventOptions
 from nextrank.errors import DataError
 from tests.support.logs import sequences
 
-INSTANT = int(datetime(2024, 1, 31, 15, 4, tzinfo=UTC).timestamp()) * 10**9
+INSTANT = int(datetime(2024, 1, 31, 15, 4, tzinfo=UTC).timestamp())
 SPELLINGS = [
     "1706713440",
     "1706713440.0",
@@ -50,7 +50,7 @@ def test_spellings_can_mix_in_one_column(read):
 
 def test_fractions_of_a_second_are_exact(read):
     spellings = ("1706713440.557", "1706713440557", "2024-01-31T15:04:00.557")
-    assert read(*spellings).times.tolist() == [INSTANT + 557_000_000] * 3
+    assert read(*spellings).times.tolist() == [INSTANT + 0.557] * 3
 
 
 def test_a_rare_spelling_is_found_among_many(read, notes):

@@ -6,7 +6,7 @@ from nextrank.backends.base import Query
 from nextrank.backends.registry import PRESETS, backend_class
 from nextrank.backends.resources import Resources
 from nextrank.catalog import Catalog
-from nextrank.items import ItemText
+from nextrank.schema.items import ItemText
 
 CHOICE = ["jev", "decisions"]
 OPENAI = ["decisions", "gpt-6-luna"]

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from nextrank.backends.hosted import backend as hosted_backend
 from nextrank.errors import ConfigError, RequestError
-from nextrank.items import ItemText
+from nextrank.schema.items import ItemText
 from nextrank.usage import Usage
 from tests.hosted.calling import ALL, CHOICE, OPENAI, build, query, score, titles
 from tests.support.vendors import KEY, by_overlap, favour_first

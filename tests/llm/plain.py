@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from nextrank.backends.base import Query
 from nextrank.catalog import Catalog
-from nextrank.items import ItemText
+from nextrank.schema.items import ItemText
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WORDS = ["USB", "hub", "cable", "mug", "lamp", "tent", "stove.", "4K", "naïve", "日本", "(2)"]

@@ -13,7 +13,7 @@ from nextrank.backends.llm.listwise import Listwise
 from nextrank.backends.llm.pointwise import Pointwise
 from nextrank.backends.llm.tokenizer import ChatTokenizer
 from nextrank.errors import ConfigError, RequestError
-from nextrank.items import ItemText
+from nextrank.schema.items import ItemText
 from tests.llm.plain import SMOLLM, score, titles, tokens_of
 from tests.support import tiny_models
 

@@ -4,23 +4,23 @@ import numpy as np
 import pytest
 import torch
 
-from nextrank.data.sequences import Sequences
-from nextrank.data.split import validation_stage
-from nextrank.models.dcnv2 import DCNv2Model
-from nextrank.models.fusion import FusionRanker
-from nextrank.models.lightgcn import LightGCNModel
+from nextrank.fitting.batches import Windows
+from nextrank.fitting.dropout import PooledDropout
+from nextrank.fitting.retrieval import Retriever
+from nextrank.fitting.sampling import log_sum_exp
+from nextrank.fitting.split import validation_stage
+from nextrank.models.dcnv2.model import DCNv2Model
+from nextrank.models.dcnv2.train import DCNv2Network
+from nextrank.models.fusion.model import FusionRanker
+from nextrank.models.lightgcn.model import LightGCNModel
+from nextrank.models.lightgcn.train import Graph, LightGCNNetwork
 from nextrank.models.neighbours import Neighbours
-from nextrank.models.sasrec import SASRecModel
+from nextrank.models.sasrec.model import SASRecModel
+from nextrank.models.sasrec.network import SASRecNetwork
 from nextrank.models.signals import FEATURES
+from nextrank.schema.events import Sequences
 from nextrank.training import neighbours
-from nextrank.training.batches import Windows
-from nextrank.training.dcnv2 import DCNv2Network
-from nextrank.training.dropout import PooledDropout
 from nextrank.training.fusion_network import FusionNetwork
-from nextrank.training.lightgcn import Graph, LightGCNNetwork
-from nextrank.training.retrieval import Retriever
-from nextrank.training.sampling import log_sum_exp
-from nextrank.training.sasrec_network import SASRecNetwork
 from nextrank.training.taste import taste_vectors
 
 ITEMS = 30

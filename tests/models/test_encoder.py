@@ -6,8 +6,8 @@ import pytest
 from huggingface_hub import snapshot_download
 
 from nextrank.errors import ConfigError
-from nextrank.models.bert_int8 import Int8Bert
-from nextrank.models.encoder import DEFAULT_ENCODER, load_encoder
+from nextrank.text.bert_int8 import Int8Bert
+from nextrank.text.encoder import DEFAULT_ENCODER, load_encoder
 from tests.support.shop import TITLES
 
 TEXTS = [*list(TITLES.values())[::4], "USB hub", "cable " * 300, "野营帐篷"]

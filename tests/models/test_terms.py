@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from nextrank.items import ItemText
-from nextrank.models import terms
+from nextrank.schema.items import ItemText
+from nextrank.text import terms
 
 
 def plain_tf_idf(titles, history_size):

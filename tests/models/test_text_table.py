@@ -5,8 +5,8 @@ import pytest
 
 from nextrank.catalog import Catalog, StoredItems
 from nextrank.errors import DeadlineError
-from nextrank.items import ItemText
-from nextrank.models.text_table import TextTable
+from nextrank.schema.items import ItemText
+from nextrank.text.table import TextTable
 
 STORED = StoredItems.pack(["a", "b", "blank"], {"a": ItemText("a"), "b": ItemText("bb")})
 CATALOG = Catalog(STORED, {"b": ItemText("bbbb"), "added": ItemText("ccc")})

@@ -7,8 +7,8 @@ from safetensors.numpy import save
 
 from nextrank.bundle.manifest import MANIFEST, FileRecord, Manifest
 from nextrank.catalog import StoredItems
-from nextrank.items import ItemText
-from nextrank.models.terms import terms_of
+from nextrank.schema.items import ItemText
+from nextrank.text.terms import terms_of
 
 
 def write_bundle(folder, titles):

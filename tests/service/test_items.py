@@ -8,7 +8,7 @@ import pytest
 
 from nextrank.api.schemas import RerankResponse
 from nextrank.backends.base import Notice, Scores
-from nextrank.items import ItemText
+from nextrank.schema.items import ItemText
 from tests.service.stubs import ABC, Stub, by_id, post, refusal, rerank, warnings
 from tests.support.answers import ids, scores
 from tests.support.server import serve

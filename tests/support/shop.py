@@ -6,8 +6,8 @@ import json
 import numpy as np
 
 from nextrank.data.options import EventOptions, ItemOptions
+from nextrank.fitting.options import TrainOptions
 from nextrank.training.files import train_from_files
-from nextrank.training.options import TrainOptions
 
 THEMES = {
     "camp": "camping tent stove lantern hammock compass",

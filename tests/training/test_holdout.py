@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from nextrank.bundle import Bundle
-from nextrank.data.sequences import EventLog, Sequences
-from nextrank.data.split import hold_out, validation_stage
 from nextrank.errors import DataError
-from nextrank.training.options import MODELS
+from nextrank.fitting.options import MODELS
+from nextrank.fitting.split import hold_out, validation_stage
+from nextrank.schema.events import EventLog, Sequences
 from tests.support import shop
 
 EVENTS = shop.make_events(users=120)

@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails, from_json
 from nextrank.engine.request import Entry, InlineItem, Order, Request
 from nextrank.engine.resolve import NAME_CHARS, NAMES_SHOWN
 from nextrank.errors import RequestError
-from nextrank.items import ItemText
+from nextrank.schema.items import ItemText
 from nextrank.settings import Settings, suggestion
 
 PROBLEMS_SHOWN = 5

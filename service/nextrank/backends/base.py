@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nextrank.backends.resources import Resources
 from nextrank.backends.settings import BackendSettings
-from nextrank.items import Item
+from nextrank.schema.items import Item
 from nextrank.usage import Usage
 
 ScoreType = Literal["probability", "choice_probability", "score", "rank"]

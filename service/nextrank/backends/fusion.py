@@ -12,12 +12,12 @@ from nextrank.backends.text_tables import term_table, trained_embedding_table
 from nextrank.backends.threaded import ThreadedBackend
 from nextrank.backends.trained import bundle_with
 from nextrank.catalog import rows_of
-from nextrank.items import Item
-from nextrank.models.fusion import FusionRanker
-from nextrank.models.recency import RECENT_ITEMS
-from nextrank.models.sasrec import MAX_LENGTH, SASRecModel
+from nextrank.models.fusion.model import FusionRanker
+from nextrank.models.sasrec.model import MAX_LENGTH, SASRecModel
 from nextrank.models.signals import REMEMBERED_ITEMS, UNKNOWN, Lineup, Signals
-from nextrank.models.terms import blank_terms
+from nextrank.schema.items import Item
+from nextrank.text.recency import RECENT_ITEMS
+from nextrank.text.terms import blank_terms
 
 
 class FusionSettings(BackendSettings):

@@ -9,7 +9,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from nextrank.backends.base import Notice, Query
 from nextrank.backends.settings import BackendSettings
 from nextrank.errors import RequestError
-from nextrank.items import ItemText
+from nextrank.schema.items import ItemText
 
 SHORTEST_FIELD = 16
 LABELS = ("Title: ", "Main category: ", "Categories: ", "Description: ")

@@ -11,9 +11,9 @@ from nextrank.backends.resources import Resources
 from nextrank.backends.settings import BackendSettings
 from nextrank.backends.text_tables import term_table
 from nextrank.backends.threaded import ThreadedBackend
-from nextrank.items import Item
-from nextrank.models import terms
-from nextrank.models.recency import RECENT_ITEMS, recency_weights
+from nextrank.schema.items import Item
+from nextrank.text import terms
+from nextrank.text.recency import RECENT_ITEMS, recency_weights
 
 
 class Lexical(ThreadedBackend):

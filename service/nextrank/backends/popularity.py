@@ -2,7 +2,7 @@
 
 from nextrank.backends.base import Traits
 from nextrank.backends.trained import TrainedBackend
-from nextrank.models.popularity import PopularityModel
+from nextrank.models.popularity.model import PopularityModel
 
 
 class Popularity(TrainedBackend):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nextrank.arrays import Floats
-from nextrank.items import Item
+from nextrank.schema.items import Item
 
 NAMED_HISTORY_ITEMS = 3
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar, cast
 
 from nextrank.bundle import Bundle
 from nextrank.catalog import Catalog
+from nextrank.schema.activity import Activity
 
 T = TypeVar("T")
 
@@ -26,3 +28,12 @@ class Resources:
         if key not in self._loaded:
             self._loaded[key] = load()
         return cast(T, self._loaded[key])
+
+    @cached_property
+    def activity(self) -> Activity:
+        """The bundle's counters, to which live state adds."""
+        if self.bundle is None:
+            return Activity({}, (), ())
+        manifest = self.bundle.manifest
+        stored = self.bundle.arrays("activity") if "activity.safetensors" in manifest.files else {}
+        return Activity(stored, self.bundle.items.ids, manifest.target_types)

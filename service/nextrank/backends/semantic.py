@@ -8,7 +8,7 @@ from nextrank.backends.lexical import Lexical
 from nextrank.backends.resources import Resources
 from nextrank.backends.settings import BackendSettings
 from nextrank.backends.text_tables import embedding_table
-from nextrank.items import Item
+from nextrank.schema.items import Item
 
 MEANING_WEIGHT = 0.5
 

@@ -5,13 +5,13 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from nextrank.backends.resources import Resources
-from nextrank.items import ItemText
 from nextrank.logs import logger
-from nextrank.models.terms import terms_of
-from nextrank.models.text_table import Rows, TextTable
+from nextrank.schema.items import ItemText
+from nextrank.text.table import Rows, TextTable
+from nextrank.text.terms import terms_of
 
 if TYPE_CHECKING:
-    from nextrank.models.encoder import Encoder
+    from nextrank.text.encoder import Encoder
 
 SAME_ENCODER = 0.95  # one model in 8 and in 32 bits agrees to about 0.99
 
@@ -35,7 +35,7 @@ def trained_embedding_table(resources: Resources) -> TextTable:
 
 
 def _encoder(resources: Resources, name: str | None) -> "Encoder":
-    from nextrank.models.encoder import DEFAULT_ENCODER, load_encoder
+    from nextrank.text.encoder import DEFAULT_ENCODER, load_encoder
 
     trained = resources.bundle.manifest.encoder if resources.bundle else None
     chosen = name or (trained.name if trained else DEFAULT_ENCODER)

@@ -11,8 +11,8 @@ from nextrank.backends.threaded import ThreadedBackend
 from nextrank.bundle import Bundle
 from nextrank.catalog import rows_of
 from nextrank.errors import ConfigError
-from nextrank.items import Item
 from nextrank.models.id_model import IdModel
+from nextrank.schema.items import Item
 
 
 def bundle_with(model: str, resources: Resources) -> Bundle:

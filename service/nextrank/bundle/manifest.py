@@ -29,5 +29,7 @@ class Manifest(BaseModel):
     encoder: EncoderRecord | None
     settings: dict[str, Any]
     metrics: dict[str, Any]
+    event_types: list[str] = []  # those that training saw
+    target_types: list[str] = []  # empty where all of them are targets
     files: dict[str, FileRecord] = {}
     cases: list[str] = []  # not checked on opening, since serving does not need them

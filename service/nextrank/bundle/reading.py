@@ -16,7 +16,15 @@ from nextrank.bundle.manifest import FORMAT_VERSION, MANIFEST, FileRecord, Manif
 from nextrank.catalog import StoredItems
 from nextrank.errors import DataError
 
-_DTYPES = {"F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "U32": "<u4", "BOOL": "?"}
+_DTYPES = {
+    "F64": "<f8",
+    "F32": "<f4",
+    "F16": "<f2",
+    "I64": "<i8",
+    "I32": "<i4",
+    "U32": "<u4",
+    "BOOL": "?",
+}
 
 
 class Bundle:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import BadParameter, Option
 
 from nextrank.data.options import EventOptions, Holdout, ItemOptions, Ties, to_stderr
-from nextrank.training.options import MODELS, Recipe, Repeats, TrainOptions
+from nextrank.fitting.options import MODELS, Recipe, Repeats, TrainOptions
 
 if TYPE_CHECKING:
     from nextrank.bundle import Manifest

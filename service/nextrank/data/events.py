@@ -11,10 +11,10 @@ from nextrank.data.formats import errors_naming, read_table
 from nextrank.data.ids import check_ids
 from nextrank.data.options import EventOptions, Report, to_stderr
 from nextrank.data.ordering import to_log
-from nextrank.data.sequences import EventLog
 from nextrank.data.table import Table
 from nextrank.data.times import read_times
 from nextrank.errors import DataError
+from nextrank.schema.events import EventLog
 
 NO_TIME = "none"
 

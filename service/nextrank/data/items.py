@@ -6,14 +6,14 @@ from pathlib import Path
 import polars as pl
 
 from nextrank.data import columns as names
-from nextrank.data.cleaning import clean_categories, clean_paragraphs, clean_text
 from nextrank.data.columns import Column, listed
 from nextrank.data.formats import errors_naming, read_table
 from nextrank.data.ids import check_ids
 from nextrank.data.options import ItemOptions, Report, to_stderr
 from nextrank.data.table import Table
 from nextrank.errors import DataError
-from nextrank.items import ItemText
+from nextrank.schema.items import ItemText
+from nextrank.text.cleaning import clean_categories, clean_paragraphs, clean_text
 
 _DEFAULTS = ItemOptions()
 

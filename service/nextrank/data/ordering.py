@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nextrank.data.sequences import EventLog, Sequences
+from nextrank.schema.events import EventLog, Sequences
 
 
 def to_log(events: pl.DataFrame, *, tie_seed: int | None) -> EventLog:
@@ -23,7 +23,7 @@ def to_log(events: pl.DataFrame, *, tie_seed: int | None) -> EventLog:
         rows = rows.with_columns(keys).sort([key.name for key in keys], maintain_order=True)
     ordered = rows.sort("user", maintain_order=True)  # twice as fast as one sort on all keys
     offsets = np.concatenate([[0], np.cumsum(np.bincount(users))])
-    times = ordered["time"].to_numpy(writable=True) if "time" in events else None
+    times = ordered["time"].to_numpy() // 1000 / 1e6 if "time" in events else None
     sequences = Sequences(offsets, ordered["item"].to_numpy(writable=True))
     return EventLog(user_ids, item_ids, sequences, times)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nextrank.backends.base import Query, Scores
 from nextrank.engine.request import Order
-from nextrank.items import Item
+from nextrank.schema.items import Item
 
 
 def hashed_order(history: Sequence[Item], candidates: Sequence[Item], salt: int = 0) -> list[int]:

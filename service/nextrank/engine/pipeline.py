@@ -23,7 +23,7 @@ from nextrank.errors import (
     RequestError,
     UnusableAnswerError,
 )
-from nextrank.items import Item
+from nextrank.schema.items import Item
 
 SCORING_MARGIN = 1.25
 WHAT_TO_SEND = {

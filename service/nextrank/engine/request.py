@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from nextrank.backends.base import Notice, ScoreType
-from nextrank.items import ItemText
+from nextrank.schema.items import ItemText
 from nextrank.usage import Usage
 
 Order = Literal["canonical", "given"]

@@ -7,7 +7,7 @@ from itertools import islice
 from nextrank.backends.base import Notice
 from nextrank.catalog import Catalog
 from nextrank.engine.request import Entry, InlineItem, Request
-from nextrank.items import Item
+from nextrank.schema.items import Item
 
 NAMES_SHOWN = 5
 NAME_CHARS = 60

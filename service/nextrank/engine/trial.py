@@ -13,8 +13,8 @@ from nextrank.engine.lane import Lane
 from nextrank.engine.loading import assemble, load_backend, select_backends
 from nextrank.engine.request import Entry, InlineItem, Request, Spent
 from nextrank.errors import NextrankError
-from nextrank.items import ItemText
 from nextrank.metrics import Metrics
+from nextrank.schema.items import ItemText
 from nextrank.settings import Settings
 
 TITLES = ("Camping tent", "Camping stove", "Printer ink", "Camping lantern", "Yoga mat")

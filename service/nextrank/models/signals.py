@@ -7,10 +7,11 @@ from functools import cache
 import numpy as np
 
 from nextrank.arrays import Arrays, Bools, Floats, Ints
-from nextrank.models import neighbours, terms
-from nextrank.models.recency import recency_weights
-from nextrank.models.sasrec import MAX_LENGTH, SASRecModel
-from nextrank.models.terms import Terms
+from nextrank.models import neighbours
+from nextrank.models.sasrec.model import MAX_LENGTH, SASRecModel
+from nextrank.text import terms
+from nextrank.text.recency import recency_weights
+from nextrank.text.terms import Terms
 
 COMPARED_ITEMS = 20
 REMEMBERED_ITEMS = 1000

@@ -8,9 +8,9 @@ import numpy as np
 
 from nextrank.catalog import StoredItems
 from nextrank.data.options import Holdout
-from nextrank.data.sequences import EventLog, Sequences
-from nextrank.data.split import Stage, hold_out
-from nextrank.items import ItemText
+from nextrank.fitting.split import Stage, hold_out
+from nextrank.schema.events import EventLog, Sequences
+from nextrank.schema.items import ItemText
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from nextrank.arrays import Floats, Ints
-from nextrank.data.split import Stage
+from nextrank.fitting.retrieval import ndcg_at_10
+from nextrank.fitting.split import Stage
 from nextrank.training.dataset import Dataset
-from nextrank.training.retrieval import ndcg_at_10
 
 Scorer = Callable[[Ints, Ints, int], Floats]  # of a history, candidates and a user
 LONGEST_HISTORY = 10_000  # the service's default limit

@@ -8,12 +8,12 @@ from nextrank.bundle.writing import new_bundle
 from nextrank.data.events import read_events
 from nextrank.data.items import read_items
 from nextrank.data.options import EventOptions, Holdout, ItemOptions, Report
-from nextrank.data.sequences import EventLog
 from nextrank.errors import DataError
-from nextrank.items import ItemText
-from nextrank.models.encoder import DEFAULT_ENCODER, load_encoder
+from nextrank.fitting.options import TrainOptions
+from nextrank.schema.events import EventLog
+from nextrank.schema.items import ItemText
+from nextrank.text.encoder import DEFAULT_ENCODER, load_encoder
 from nextrank.training.dataset import Dataset, build_dataset
-from nextrank.training.options import TrainOptions
 
 
 def train_from_files(
@@ -33,7 +33,7 @@ def train_from_files(
             report,
         )
         # Imported late, so that a fault in a file is reported without waiting for torch.
-        from nextrank.training.device import prepare_device
+        from nextrank.fitting.device import prepare_device
         from nextrank.training.pipeline import train
 
         device, encoder = str(prepare_device(options.device)), None

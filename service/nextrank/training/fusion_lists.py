@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from nextrank.arrays import Bools, Floats, Ints
-from nextrank.data.split import Stage
+from nextrank.fitting.sampling import ItemSampler
+from nextrank.fitting.split import Stage
 from nextrank.models.signals import COMPARED_ITEMS, FEATURES
 from nextrank.training.fusion_signals import RowSignals
-from nextrank.training.sampling import ItemSampler
 
 LIKELY_ITEMS = 400
 LIKELY_DRAWS, OTHER_DRAWS, REPEAT_DRAWS = 72, 23, 8

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from nextrank.arrays import Arrays, Ints
+from nextrank.fitting.batches import shuffled
+from nextrank.fitting.export import to_array
+from nextrank.fitting.job import Job
+from nextrank.fitting.loop import Schedule, Trainer
 from nextrank.models.signals import FEATURES
-from nextrank.training.batches import shuffled
-from nextrank.training.export import to_array
 from nextrank.training.fusion_lists import Lists
-from nextrank.training.job import Job
-from nextrank.training.loop import Schedule, Trainer
 
 HIDDEN = 48
 FEWEST_LISTS = 50

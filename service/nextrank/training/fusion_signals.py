@@ -3,11 +3,11 @@
 import numpy as np
 
 from nextrank.arrays import Arrays, Bools, Floats, Ints
-from nextrank.data.sequences import Sequences
-from nextrank.models import terms
-from nextrank.models.sasrec import MAX_LENGTH, SASRecModel
+from nextrank.fitting.job import Job
+from nextrank.models.sasrec.model import MAX_LENGTH, SASRecModel
 from nextrank.models.signals import REMEMBERED_ITEMS, UNKNOWN, Lineup, Signals
-from nextrank.training.job import Job
+from nextrank.schema.events import Sequences
+from nextrank.text import terms
 from nextrank.training.neighbours import count_neighbours
 from nextrank.training.taste import taste_vectors
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from nextrank.arrays import Arrays
-from nextrank.data.sequences import Sequences
+from nextrank.schema.events import Sequences
 
 WINDOW = 10
 DECAY = 0.6

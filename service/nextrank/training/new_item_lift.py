@@ -7,13 +7,13 @@ import numpy as np
 import torch
 
 from nextrank.arrays import Ints
-from nextrank.data.split import Stage
-from nextrank.models.fusion import FusionRanker
+from nextrank.fitting.retrieval import RETRIEVED, ndcg_at_10
+from nextrank.fitting.split import Stage
+from nextrank.models.fusion.model import FusionRanker
 from nextrank.models.signals import FEATURES
 from nextrank.training.fusion_lists import NewItems
 from nextrank.training.fusion_network import FEWEST_LISTS
 from nextrank.training.fusion_signals import RowSignals
-from nextrank.training.retrieval import RETRIEVED, ndcg_at_10
 
 LIFTS = np.arange(0, 8, 0.1)
 MOST_LISTS = 2000

@@ -9,25 +9,25 @@ from nextrank.arrays import Arrays
 from nextrank.bundle.manifest import EncoderRecord, Manifest
 from nextrank.bundle.writing import BundleWriter
 from nextrank.data.options import Report
-from nextrank.data.split import validation_stage
-from nextrank.models.dcnv2 import DCNv2Model
-from nextrank.models.encoder import Encoder
-from nextrank.models.fusion import FusionRanker
+from nextrank.fitting.device import prepare_device
+from nextrank.fitting.job import Job
+from nextrank.fitting.options import TrainOptions
+from nextrank.fitting.retrieval import Retriever
+from nextrank.fitting.split import validation_stage
+from nextrank.models.dcnv2.model import DCNv2Model
+from nextrank.models.dcnv2.train import train_dcnv2
+from nextrank.models.fusion.model import FusionRanker
+from nextrank.models.fusion.train import train_fusion
 from nextrank.models.id_model import DotProductModel, IdModel
-from nextrank.models.lightgcn import LightGCNModel
-from nextrank.models.popularity import PopularityModel
-from nextrank.models.sasrec import SASRecModel
+from nextrank.models.lightgcn.model import LightGCNModel
+from nextrank.models.lightgcn.train import train_lightgcn
+from nextrank.models.popularity.model import PopularityModel
+from nextrank.models.sasrec.model import SASRecModel
+from nextrank.models.sasrec.train import train_sasrec
+from nextrank.text.encoder import Encoder
 from nextrank.training.dataset import Dataset, repeat_rate
-from nextrank.training.dcnv2 import train_dcnv2
-from nextrank.training.device import prepare_device
 from nextrank.training.evaluation import Scorer, cases, rerank_quality
-from nextrank.training.fusion import train_fusion
 from nextrank.training.fusion_signals import RowSignals
-from nextrank.training.job import Job
-from nextrank.training.lightgcn import train_lightgcn
-from nextrank.training.options import TrainOptions
-from nextrank.training.retrieval import Retriever
-from nextrank.training.sasrec import train_sasrec
 from nextrank.training.text import text_arrays
 
 REPEATS_KEPT_FROM = 0.02

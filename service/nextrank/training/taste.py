@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from nextrank.arrays import Floats
-from nextrank.data.sequences import Sequences
+from nextrank.schema.events import Sequences
 
 RANK = 128
 POWER_STEPS = 5

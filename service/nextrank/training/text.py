@@ -5,9 +5,9 @@ from tqdm import tqdm
 
 from nextrank.arrays import Arrays
 from nextrank.catalog import StoredItems
-from nextrank.items import ItemText
-from nextrank.models.encoder import Encoder
-from nextrank.models.terms import blank_terms, terms_of
+from nextrank.schema.items import ItemText
+from nextrank.text.encoder import Encoder
+from nextrank.text.terms import blank_terms, terms_of
 
 CHUNK = 512
 

@@ -13,7 +13,7 @@ from nextrank.backends.llm.backend import LLMBackend
 from nextrank.backends.llm.runner import Labels, Prompts, stop_if_abandoned
 from nextrank.backends.llm.settings import LLMSettings
 from nextrank.errors import ConfigError
-from nextrank.items import ItemText
+from nextrank.schema.items import ItemText
 from nextrank.usage import Usage
 
 # Tokenized beside the real candidates, so that the prefix ends in the same place whichever

@@ -13,7 +13,7 @@ from nextrank.data.public.amazon_files import SPLITS
 from nextrank.data.public.download import chunks
 from nextrank.data.public.output import Converted, write
 from nextrank.errors import DataError
-from nextrank.items import ItemText
+from nextrank.schema.items import ItemText
 
 _COLUMNS = {
     "user_id": pl.String,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextrank.arrays import Bools, Floats, dot_products
-from nextrank.items import ItemText
+from nextrank.schema.items import ItemText
 
 Terms = NDArray[np.uint32]  # hashes, padded with zeros
 MAX_WORDS = 32

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from nextrank.arrays import Floats
-from nextrank.data.split import Stage
-from nextrank.models.terms import Terms
-from nextrank.training.loop import Schedule
-from nextrank.training.options import TrainOptions
+from nextrank.fitting.loop import Schedule
+from nextrank.fitting.options import TrainOptions
+from nextrank.fitting.split import Stage
+from nextrank.text.terms import Terms
 
 CHECKED_TARGETS = 8000
 

@@ -10,8 +10,8 @@ from huggingface_hub import snapshot_download
 
 from nextrank.arrays import Floats
 from nextrank.errors import ConfigError
-from nextrank.items import ItemText
-from nextrank.models.bert_int8 import Int8Bert, is_mean_pooled_bert
+from nextrank.schema.items import ItemText
+from nextrank.text.bert_int8 import Int8Bert, is_mean_pooled_bert
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 SENTENCE_CHARS = 300

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from nextrank.arrays import Ints, Times
+
 
 @dataclass(frozen=True)
 class Sequences:
@@ -39,7 +41,11 @@ class Sequences:
 
 @dataclass(frozen=True)
 class EventLog:
+    """No user has the same item, type and time twice."""
+
     user_ids: list[str]  # sorted, so that the order of a file's rows does not matter
     item_ids: list[str]  # sorted
     sequences: Sequences  # of indices into `item_ids`
-    times: NDArray[np.int64] | None  # one per event in `sequences.items`; only their order counts
+    times: Times | None  # one per event in `sequences.items`
+    types: Ints | None = None  # likewise, as indices into `type_names`
+    type_names: tuple[str, ...] = ()  # sorted

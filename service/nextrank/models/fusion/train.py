@@ -3,16 +3,16 @@
 import numpy as np
 
 from nextrank.arrays import Arrays
-from nextrank.data.sequences import Sequences
-from nextrank.models.fusion import FusionRanker
-from nextrank.models.sasrec import SASRecModel
+from nextrank.fitting.job import Job
+from nextrank.fitting.retrieval import Retriever
+from nextrank.models.fusion.model import FusionRanker
+from nextrank.models.sasrec.model import SASRecModel
+from nextrank.schema.events import Sequences
 from nextrank.training.dataset import repeat_rate
 from nextrank.training.fusion_lists import LIKELY_ITEMS, sample_lists
 from nextrank.training.fusion_network import fit_network
 from nextrank.training.fusion_signals import RowSignals
-from nextrank.training.job import Job
 from nextrank.training.new_item_lift import fair_lift
-from nextrank.training.retrieval import Retriever
 
 MOST_LISTS = 40_000
 

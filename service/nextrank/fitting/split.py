@@ -6,8 +6,8 @@ import numpy as np
 
 from nextrank.arrays import Ints
 from nextrank.data.options import Holdout
-from nextrank.data.sequences import EventLog, Sequences
 from nextrank.errors import DataError
+from nextrank.schema.events import EventLog, Sequences
 
 HELD_OUT_SHARE = 0.1
 

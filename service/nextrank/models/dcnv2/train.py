@@ -9,14 +9,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nextrank.arrays import Arrays, Ints
-from nextrank.data.sequences import Sequences
-from nextrank.models.dcnv2 import CROSS_LAYERS, HISTORY_ITEMS
-from nextrank.training.batches import Windows, shuffled
-from nextrank.training.dropout import PooledDropout
-from nextrank.training.export import all_linear_arrays, to_array
-from nextrank.training.job import Job
-from nextrank.training.loop import Schedule, Trainer
-from nextrank.training.sampling import binary_loss, with_negatives
+from nextrank.fitting.batches import Windows, shuffled
+from nextrank.fitting.dropout import PooledDropout
+from nextrank.fitting.export import all_linear_arrays, to_array
+from nextrank.fitting.job import Job
+from nextrank.fitting.loop import Schedule, Trainer
+from nextrank.fitting.sampling import binary_loss, with_negatives
+from nextrank.models.dcnv2.model import CROSS_LAYERS, HISTORY_ITEMS
+from nextrank.schema.events import Sequences
 
 WIDTH = 64
 BATCH = 256

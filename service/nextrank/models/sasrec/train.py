@@ -9,15 +9,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from nextrank.arrays import Arrays
-from nextrank.data.sequences import Sequences
-from nextrank.data.split import Stage
-from nextrank.models.sasrec import MAX_LENGTH, WIDTH
-from nextrank.training.batches import Windows
-from nextrank.training.job import Job
-from nextrank.training.loop import Schedule, Trainer
-from nextrank.training.retrieval import Retriever
-from nextrank.training.sampling import ItemSampler, binary_loss, log_sum_exp, with_negatives
-from nextrank.training.sasrec_network import SASRecNetwork
+from nextrank.fitting.batches import Windows
+from nextrank.fitting.job import Job
+from nextrank.fitting.loop import Schedule, Trainer
+from nextrank.fitting.retrieval import Retriever
+from nextrank.fitting.sampling import ItemSampler, binary_loss, log_sum_exp, with_negatives
+from nextrank.fitting.split import Stage
+from nextrank.models.sasrec.model import MAX_LENGTH, WIDTH
+from nextrank.models.sasrec.network import SASRecNetwork
+from nextrank.schema.events import Sequences
 
 LEARNING_RATE = 4e-3
 DROPOUT = 0.4

@@ -1,10 +1,15 @@
 """Items as backends see them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import NamedTuple
 
 NO_ROW = -1
+
+Value = bool | int | float | str | tuple[str, ...]  # a missing one is left out
+Attributes = Mapping[str, Value]  # of an item or of a request's context
+NO_ATTRIBUTES: Attributes = MappingProxyType({})
 
 
 class ItemText(NamedTuple):
@@ -26,6 +31,23 @@ class ItemText(NamedTuple):
             self.categories or other.categories,
             self.description.strip() or other.description,
         )
+
+
+class ItemData(NamedTuple):
+    """What a catalog says about an item."""
+
+    text: ItemText = ItemText()
+    attributes: Attributes = NO_ATTRIBUTES
+
+
+class Mention(NamedTuple):
+    """An item as a request or a case spells it out. The retriever's `score` is an attribute."""
+
+    id: str
+    text: ItemText = ItemText()
+    attributes: Attributes = NO_ATTRIBUTES
+    time: float | None = None  # in a history: seconds since 1970
+    type: str | None = None  # in a history
 
 
 @dataclass(slots=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextrank.arrays import Bools, Ints
-from nextrank.data.sequences import Sequences
+from nextrank.schema.events import Sequences
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nextrank.catalog import rows_of
 from nextrank.errors import DeadlineError
-from nextrank.items import Item, ItemText
+from nextrank.schema.items import Item, ItemText
 
 Rows = NDArray[Any]
 CHUNK = 256

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from nextrank.arrays import Ints
-from nextrank.data.split import Stage
+from nextrank.fitting.split import Stage
 from nextrank.models.id_model import DotProductModel
 
 SCORES_PER_BLOCK = 2**22

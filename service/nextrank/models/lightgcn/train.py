@@ -12,11 +12,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nextrank.arrays import Arrays, Ints
-from nextrank.data.sequences import Sequences
-from nextrank.training.export import to_array
-from nextrank.training.job import Job
-from nextrank.training.loop import Schedule, Trainer
-from nextrank.training.retrieval import Retriever
+from nextrank.fitting.export import to_array
+from nextrank.fitting.job import Job
+from nextrank.fitting.loop import Schedule, Trainer
+from nextrank.fitting.retrieval import Retriever
+from nextrank.schema.events import Sequences
 
 WIDTH = 64
 LAYERS = 3

@@ -6,9 +6,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nextrank.arrays import Arrays, Floats
-from nextrank.models.sasrec import BLOCKS, HEADS, MAX_LENGTH, WIDTH
-from nextrank.training.dropout import PooledDropout
-from nextrank.training.export import all_linear_arrays, linear_arrays, to_array
+from nextrank.fitting.dropout import PooledDropout
+from nextrank.fitting.export import all_linear_arrays, linear_arrays, to_array
+from nextrank.models.sasrec.model import BLOCKS, HEADS, MAX_LENGTH, WIDTH
 
 TEXT_COMPONENTS = 128
 

@@ -23,6 +23,12 @@ class TrainOptions:
     encoder: str | None = None  # None: the default; "none": no embeddings
     device: str = "auto"
     case_users: int = 5000
+    target_types: tuple[str, ...] = ()  # empty: all but returns
+    attributes: tuple[str, ...] = ()  # the catalog's columns to learn from
+    ordered_ties: bool = False  # whether events of one time are in a real order
+    sasrec_width: int = 64
+    sasrec_depth: int = 2
+    sasrec_history: int = 50
     # By model; a model that is not named keeps its recipe's value.
     epochs: Mapping[str, int] = field(default_factory=dict)
     patience: Mapping[str, int] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Counts of training events."""

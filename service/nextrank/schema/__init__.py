@@ -1,0 +1,1 @@
+"""Typed columns and records, shared by reading, training and serving."""

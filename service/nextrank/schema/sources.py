@@ -1,0 +1,15 @@
+"""Everything that training is given, once it has been read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from nextrank.schema.cases import Case
+from nextrank.schema.events import EventLog
+from nextrank.schema.items import ItemData
+
+
+@dataclass(frozen=True)
+class Sources:
+    log: EventLog
+    items: Mapping[str, ItemData]
+    cases: Sequence[Case] = ()
