@@ -2,11 +2,11 @@
 
 import os
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
@@ -17,6 +17,7 @@ K_BOUNDS = (20, 50, 100, 200, 1000)
 K_LABELS = (*map(str, K_BOUNDS), "+Inf")
 SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 OverWorkers = Literal["livesum", "livemax"]
+Series = TypeVar("Series", Counter, Gauge, Histogram)
 
 
 def k_bucket(candidates: int) -> str:
@@ -24,22 +25,17 @@ def k_bucket(candidates: int) -> str:
 
 
 class Metrics:
-    """Each attribute takes label values and returns that series, cached as lookups are slow."""
+    """Any module declares its own with `counter`, `gauge` or `histogram`.
+
+    Each returns a function from label values to that series, cached as lookups are slow. Declaring
+    a name again returns the same function.
+    """
 
     def __init__(self) -> None:
         self._folder = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
-        self._registry = registry = CollectorRegistry()
-
-        def counter(name: str, text: str, *labels: str) -> Callable[..., Counter]:
-            return cache(Counter(name, text, labels, "nextrank", registry=registry).labels)
-
-        def gauge(name: str, text: str, mode: OverWorkers, *labels: str) -> Callable[..., Gauge]:
-            made = Gauge(name, text, labels, "nextrank", registry=registry, multiprocess_mode=mode)
-            return cache(made.labels)
-
-        def histogram(name: str, text: str, *labels: str) -> Callable[..., Histogram]:
-            made = Histogram(name, text, labels, "nextrank", registry=registry, buckets=SECONDS)
-            return cache(made.labels)
+        self._registry = CollectorRegistry()
+        self._declared: dict[str, Callable[..., Any]] = {}
+        counter, gauge, histogram = self.counter, self.gauge, self.histogram
 
         self.requests = counter("requests", "Requests to /rerank.", "backend", "k", "status")
         self.duration = histogram("request_duration_seconds", "Time to a ranking.", "backend", "k")
@@ -55,6 +51,25 @@ class Metrics:
         self.breaker_open = gauge("breaker_open", "1 while it is open.", "livemax", "backend")
         self.stalled = gauge("stalled_seconds", "Time without progress.", "livemax", "backend")
         self.model_info = gauge("model_info", "1 for each model.", "livemax", "backend", "model")
+
+    def counter(self, name: str, text: str, *labels: str) -> Callable[..., Counter]:
+        return self._declare(Counter, name, text, labels)
+
+    def gauge(self, name: str, text: str, mode: OverWorkers, *labels: str) -> Callable[..., Gauge]:
+        return self._declare(Gauge, name, text, labels, multiprocess_mode=mode)
+
+    def histogram(
+        self, name: str, text: str, *labels: str, buckets: Sequence[float] = SECONDS
+    ) -> Callable[..., Histogram]:
+        return self._declare(Histogram, name, text, labels, buckets=buckets)
+
+    def _declare(
+        self, kind: type[Series], name: str, text: str, labels: Sequence[str], **options: Any
+    ) -> Callable[..., Series]:
+        if name not in self._declared:
+            made = kind(name, text, labels, "nextrank", registry=self._registry, **options)
+            self._declared[name] = cache(made.labels) if labels else lambda: made
+        return self._declared[name]
 
     def count_usage(self, backend: str, usage: Usage) -> None:
         self.tokens(backend, "input").inc(max(usage.input_tokens, 0))
