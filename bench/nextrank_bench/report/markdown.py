@@ -11,8 +11,8 @@ MARKUP = re.compile(
 )
 
 
-def render(sections: Sequence[Section]) -> str:
-    blocks = ["# nextrank bench report"]
+def render(title: str, sections: Sequence[Section]) -> str:
+    blocks = [f"# {escape(title)}"]
     for section in sections:
         blocks.append("## " + escape(": ".join(filter(None, (section.title, section.subtitle)))))
         blocks += [block for part in section.parts for block in _blocks(part) if block]
