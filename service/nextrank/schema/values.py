@@ -1,0 +1,23 @@
+"""Turns decoded JSON into attributes."""
+
+import sys
+from collections.abc import Mapping
+
+from nextrank.schema.items import Value
+
+
+def read_value(value: object) -> Value | None:
+    """None for what counts as missing: null, NaN, "", [], an object, or a list of other things."""
+    if isinstance(value, str):
+        return value or None
+    if isinstance(value, int) and abs(value) < 2**63:
+        return value
+    if isinstance(value, int | float):
+        return float(value) if abs(value) <= sys.float_info.max else None
+    if isinstance(value, list | tuple) and all(isinstance(entry, str) for entry in value):
+        return tuple(filter(None, value)) or None
+    return None
+
+
+def read_attributes(fields: Mapping[str, object]) -> dict[str, Value]:
+    return {name: value for name, sent in fields.items() if (value := read_value(sent)) is not None}
