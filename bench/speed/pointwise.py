@@ -29,13 +29,14 @@ from tokenizers import ByteLevelBPETokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast, Qwen2Config
 
 from nextrank.backends.base import Query
-from nextrank.backends.llm.in_process import choose_device, choose_dtype, worker_key
+from nextrank.backends.llm.in_process import choose_dtype, worker_key
 from nextrank.backends.llm.model import LabelModel
 from nextrank.backends.llm.pointwise import Pointwise, PointwiseSettings
 from nextrank.backends.llm.worker import Worker, leave_a_core_free
 from nextrank.backends.resources import Resources
 from nextrank.catalog import Catalog
 from nextrank.data.items import read_items
+from nextrank.devices import choose_device
 from nextrank.schema.items import ItemText
 
 BATCH, HISTORY = 16, 10

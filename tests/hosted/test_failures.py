@@ -1,5 +1,7 @@
 """A failed attempt: whether it is worth another, and that it gives nothing away."""
 
+import gzip
+import json
 import logging
 import socket
 import time
@@ -13,6 +15,11 @@ from nextrank.errors import BackendError, UnusableAnswerError
 from tests.hosted.calling import ALL, OPENAI, score
 from tests.support import vendors
 from tests.support.vendors import ECHO, KEY, SECRET, error, raw
+
+
+def gzipped(content):
+    return lambda call: vendors.Raw(200, gzip.compress(content), {"content-encoding": "gzip"})
+
 
 FAILURES = {
     "rate limit": (error(429, "rate_limit_exceeded"), True, "concurrency"),
@@ -28,6 +35,10 @@ FAILURES = {
     "redirect": (error(307, headers={"location": "/moved"}), False, "HTTP 307"),
     "invalid": (error(422, {"odd": ECHO}), False, "rejected the request"),
     "too long": (error(400, "max_tokens_exceeded"), False, "max_prompt_tokens"),
+    "unsupported": (error(400, "unsupported_parameter"), False, "reasoning_effort"),
+    "endless": (raw(b"", ending="endless"), False, "max_reply_bytes"),
+    "endless error": (raw(b"", 500, "endless"), False, "max_reply_bytes"),
+    "large once unpacked": (gzipped(b" " * 5_000_000), False, "max_reply_bytes"),
     "junk": (vendors.junk, False, "format"),
     "not text": (raw(b"\xff\xfe\x00"), False, "format"),
     "empty": (raw(b""), False, "format"),
@@ -49,6 +60,15 @@ def test_a_failure_is_one_call_and_says_what_to_do_in_our_words(name, kind, vend
     assert (failure.__cause__, failure.__context__) == (None, None)
     shown = "".join(traceback.format_exception(failure)) + caplog.text
     assert not any(private in shown for private in (KEY, SECRET, "Camp stove"))
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_a_compressed_reply_is_read_up_to_the_setting(name, vendor):
+    vendor.default = lambda call: gzipped(json.dumps(vendors.by_overlap(call)).encode())(call)
+    assert score(name).values.argmax() == 1
+    with pytest.raises(BackendError) as raised:
+        score(name, max_reply_bytes=100)
+    assert raised.value.code == "reply_too_large"
 
 
 @pytest.mark.parametrize("name", ["jev", "gpt-6-luna"])

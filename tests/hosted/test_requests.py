@@ -9,11 +9,11 @@ import pytest
 from pydantic import ValidationError
 
 from nextrank.backends.hosted import backend as hosted_backend
-from nextrank.errors import ConfigError, RequestError
+from nextrank.errors import BackendError, ConfigError, RequestError
 from nextrank.schema.items import ItemText
 from nextrank.usage import Usage
 from tests.hosted.calling import ALL, CHOICE, OPENAI, build, query, score, titles
-from tests.support.vendors import KEY, by_overlap, favour_first
+from tests.support.vendors import KEY, by_overlap, error, favour_first
 
 
 @pytest.mark.parametrize("name", ALL)
@@ -60,6 +60,15 @@ def test_reasoning_drops_the_temperature_and_gets_room(vendor):
     score("gpt", model="gpt-6.2-sol", reasoning_effort="low")
     assert "temperature" not in vendor.calls[0].body
     assert vendor.calls[0].body["max_output_tokens"] > 25_000
+
+
+def test_a_model_that_never_reasons_is_sent_no_effort(vendor):
+    score("gpt", model="gpt-4.1-mini")
+    score("gpt", model="gpt-plain", reasoning_effort=False)
+    sent = [(call.body.get("reasoning"), call.body["temperature"]) for call in vendor.calls]
+    assert sent == [(None, 0)] * 2
+    with pytest.raises(BackendError, match="reasoning_effort = false"):
+        score("gpt", model="gpt-plain")
 
 
 @pytest.mark.parametrize("name", OPENAI)
@@ -124,6 +133,37 @@ def test_a_server_may_omit_usage_and_garble_its_model(vendor):
     vendor.then(lambda call: by_overlap(call) | {"usage": None, "model": "a user's\nwords"})
     scores = score("jev")
     assert (scores.usage, scores.model) == (None, None)
+
+
+@pytest.mark.parametrize("field", ["input_tokens", "output_tokens"])
+@pytest.mark.parametrize("count", [10**20, 10**9, -1])
+def test_an_absurd_token_count_is_not_billed(field, count, vendor):
+    vendor.then(lambda call: by_overlap(call) | {"usage": {"input_tokens": 5, field: count}})
+    scores = score("jev")
+    assert (scores.usage, scores.values.argmax()) == (None, 1)
+
+
+DESCRIBED = ItemText(
+    "Acme 6-Inch Digital Caliper, Stainless Steel with Large LCD Screen, Inch and Metric Readings",
+    "Industrial & Scientific",
+    ("Industrial & Scientific", "Test, Measure & Inspect", "Calipers", "Digital Calipers"),
+    "Measures inside, outside, depth and step to within 0.02 mm. The hardened frame resists water "
+    "and dust, and the display switches itself off after five minutes. It comes in a padded case "
+    "with a spare battery, a screwdriver and a certificate of calibration.",
+)
+
+
+def test_two_hundred_described_items_reach_jev_whole(vendor):
+    vendor.default = favour_first
+    assert not score("jev", [DESCRIBED] * 200, [DESCRIBED] * 10).warnings
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_a_prompt_that_the_vendor_finds_too_long_is_cut_and_sent_again(name, vendor):
+    vendor.then(error(400, "max_tokens_exceeded"), favour_first)
+    scores = score(name, [DESCRIBED] * 20)
+    assert [notice.code for notice in scores.warnings] == ["truncated"]
+    assert vendor.calls[1].tokens < 0.75 * vendor.calls[0].tokens
 
 
 @pytest.mark.parametrize("filler", ["cable ", "4K-60Hz/", "杯子"])

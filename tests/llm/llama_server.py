@@ -1,6 +1,8 @@
 """A real llama.cpp server, on a float32 GGUF copy of a Llama or Qwen2 model."""
 
 import json
+import os
+import signal
 import subprocess
 from contextlib import contextmanager, suppress
 
@@ -56,12 +58,14 @@ def _add_vocabulary(writer, tokenizer, size):
 
 @contextmanager
 def llama_server(model, folder, *options):
-    """Yields a client. `options` are added to the server's command."""
+    """Yields a client. `options` say what to serve: the model is `model.gguf` in the folder."""
     write_gguf(model, folder / "model.gguf")
     port = free_port()
-    command = ["llama-server", "-m", folder / "model.gguf", "--host", "127.0.0.1", "--port", port]
+    command = ["llama-server", "--host", "127.0.0.1", "--port", port]
     with (folder / "log").open("w") as log, client_for(port) as client:
-        process = subprocess.Popen([*map(str, command), *options], stdout=log, stderr=log)
+        process = subprocess.Popen(
+            [*map(str, command), *options], cwd=folder, stdout=log, stderr=log, process_group=0
+        )
 
         def is_ready():
             assert process.poll() is None, (folder / "log").read_text()
@@ -72,5 +76,5 @@ def llama_server(model, folder, *options):
             wait_until(is_ready, "llama-server")
             yield client
         finally:
-            process.kill()
+            os.killpg(process.pid, signal.SIGKILL)  # a router has a process for each model
             process.wait()

@@ -22,7 +22,9 @@ def server(tiny, tmp_path_factory):
     from tests.llm.llama_server import llama_server
 
     options = ["--threads", "1", "--parallel", "2", "--ctx-size", "8192", "--metrics", *FLOAT32]
-    with llama_server(tiny(), tmp_path_factory.mktemp("llama"), *options) as client:
+    with llama_server(
+        tiny(), tmp_path_factory.mktemp("llama"), "-m", "model.gguf", *options
+    ) as client:
         yield client
 
 
@@ -54,6 +56,15 @@ def test_the_server_reads_the_history_once_and_again_only_without_the_cache(remo
     assert tokens_read() <= 1
     assert tokens_read() < 0.6
     assert 0.9 < tokens_read(cache=False) <= 1
+
+
+def test_a_router_is_told_which_model_to_run(make, tiny, tmp_path):
+    from tests.llm.llama_server import llama_server
+
+    with llama_server(tiny(), tmp_path, "--models-dir", ".", "--threads", "1", *FLOAT32) as router:
+        settings = {"tokenizer": tiny(), "engine": "llama.cpp", "base_url": str(router.base_url)}
+        got = score_remotely(make(Pointwise, "model", **settings), HISTORY, titles(3))
+    assert_allclose(got.values, score(make(Pointwise), HISTORY, titles(3)).values, rtol=1e-3)
 
 
 def test_a_prompt_beyond_the_servers_context_names_the_setting(remote):

@@ -131,8 +131,34 @@ def test_templates_can_be_replaced(make):
     )
     assert prompts_of(score(backend, ["hub", "mug"], ["lamp"])) == [
         "<|im_start|>system\nS<|im_end|>\n<|im_start|>user\n"
-        f"Title: hub\nTitle: mug / Title: lamp{ENDING}A:"
+        f"Title: hub\nTitle: mug / Title: lamp{ENDING}A: "
     ]
+
+
+@pytest.mark.parametrize(
+    ("prefix", "letter", "before_digit"),
+    [("", "G", ""), ("Answer:", " G", "Answer: "), ("It is ", " G", "It is "), ("[", "G", "[")],
+)
+def test_labels_are_the_tokens_that_follow_the_answer_prefix(make, prefix, letter, before_digit):
+    settings = {"answer_prefix": prefix, "engine": "vllm", "base_url": "http://127.0.0.1"}
+    listwise, pointwise = make(Listwise, SMOLLM, **settings), make(Pointwise, SMOLLM, **settings)
+    assert [listwise.labels["G"]] == tokens_of(SMOLLM, letter)
+    assert [pointwise.labels["1"]] == tokens_of(SMOLLM, "1")
+    assert pointwise.frame.endswith(ENDING + before_digit)
+
+
+@pytest.mark.parametrize(
+    ("prefix", "ending"),
+    [("", "\n</think>\n\n"), ("[", "\n</think>\n\n["), ("Easy.</think>", "Easy.</think>")],
+)
+def test_a_model_that_always_thinks_is_read_after_its_thought(
+    make, tmp_path, caplog, prefix, ending
+):
+    model = tiny_models.build(tmp_path)
+    thinking = tiny_models.CHAT_TEMPLATE.replace("assistant\n", "assistant\n<think>\n")
+    (tmp_path / "chat_template.jinja").write_text(thinking)
+    assert make(Listwise, model, answer_prefix=prefix).frame.endswith(f"{ENDING}<think>\n{ending}")
+    assert ("always thinks" in caplog.text) == ("</think>" not in prefix)
 
 
 def test_a_model_without_a_system_role_gets_that_text_from_the_user(make, tmp_path):

@@ -23,3 +23,10 @@ def test_a_real_model_matches_plain_transformers_and_prefers_the_related_item(ma
     together = score(listwise, HISTORY, CANDIDATES)
     expected = plain.listwise(SMOLLM, together.explanation["prompts"][0])
     assert_allclose(together.values, expected, atol=1e-4)
+
+
+def test_after_an_answer_prefix_the_labels_hold_what_the_model_would_write(make):
+    listwise = make(Listwise, SMOLLM, answer_prefix="Answer:")
+    (prompt,) = score(listwise, HISTORY, CANDIDATES).explanation["prompts"]
+    chances = plain.label_chances(SMOLLM, plain.tokens_of(SMOLLM, prompt), slice(None))
+    assert chances[list(listwise.labels.values())].sum() > 0.1

@@ -21,10 +21,9 @@ def server(tiny):
 
 @pytest.fixture
 def remote(make, tiny, server):
-    def remote(kind=Pointwise, engine="vllm", path=""):
-        return make(
-            kind, "served-name", tokenizer=tiny(), engine=engine, base_url=server.url + path
-        )
+    def remote(kind=Pointwise, engine="vllm", path="", **settings):
+        settings |= {"tokenizer": tiny(), "engine": engine, "base_url": server.url + path}
+        return make(kind, "served-name", **settings)
 
     return remote
 
@@ -76,6 +75,13 @@ def test_failures_say_whether_to_try_again(remote, server, engine, status, body,
     assert caught.value.transient == transient
     assert caught.value.retry_after_s == (3 if status == 429 else None)
     assert "private" not in str(caught.value)
+
+
+@ENGINES
+def test_a_reply_past_the_limit_is_dropped(remote, server, engine):
+    server.replies.append((200, b" " * 2000))
+    with pytest.raises(BackendError, match="max_reply_bytes"):
+        score_remotely(remote(engine=engine, max_reply_bytes=1000), HISTORY, ["mug"])
 
 
 def test_a_server_that_has_gone_is_worth_trying_again(remote, server):

@@ -151,7 +151,10 @@ class ResponsesAPI(OpenAIAPI):
         require(body.keys() <= known.keys(), "unknown_parameter")
         require(body["model"].startswith("gpt-"), "model_not_found", 404)
         reasoning = adapter(Reasoning).validate_python(body.get("reasoning", {}), extra="forbid")
-        require(reasoning.get("effort") == "none" or "temperature" not in body, "unsupported_value")
+        effort = reasoning.get("effort", "none")
+        require(effort == "none" or "temperature" not in body, "unsupported_value")
+        reasons = not re.match("gpt-(4|plain)", body["model"])
+        require(reasons or not reasoning, "unsupported_parameter")
         require(body.get("max_output_tokens", 16) >= 16, "integer_below_min_value")
         adapter(ResponseTextConfigParam).validate_python(body["text"], extra="forbid")
         schema = body["text"]["format"]["schema"]

@@ -32,7 +32,7 @@ class Raw:
     status: int
     content: bytes
     headers: dict = field(default_factory=dict)
-    ending: str = "whole"  # or hang, drop, half, trickle
+    ending: str = "whole"  # or hang, drop, half, trickle, endless
 
     def encode(self):
         headers = {"content-type": "application/json", "content-length": len(self.content)}
@@ -164,6 +164,12 @@ class FakeVendor:
                 self._count_hanging(-1)
         elif reply.ending == "half":
             writer.write(reply.encode()[: -len(reply.content) // 2])
+        elif reply.ending == "endless":
+            writer.write(Raw(reply.status, b"", {"content-length": 1 << 50}).encode())
+            while not reader.at_eof():
+                writer.write(b" " * 65_536)
+                await writer.drain()
+                await asyncio.sleep(0)
         elif reply.ending == "trickle":
             writer.write(reply.encode()[: -len(reply.content)])
             while not reader.at_eof():

@@ -3,18 +3,22 @@
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 from huggingface_hub import snapshot_download
+from huggingface_hub.errors import LocalEntryNotFoundError
 
 from nextrank.arrays import Floats
 from nextrank.errors import ConfigError
 from nextrank.schema.items import ItemText
 from nextrank.text.bert_int8 import Int8Bert, is_mean_pooled_bert
+from nextrank.text.hub import hub_is_silent
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 SENTENCE_CHARS = 300
+FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]
 
 
 @dataclass(frozen=True)
@@ -38,8 +42,7 @@ def load_encoder(name: str, revision: str | None = None, device: str = "auto") -
         if Path(name).is_dir():
             folder = Path(name).resolve()
             return Encoder(str(folder), None, _load(folder, device))
-        patterns = ["*.json", "*.txt", "*.model", "*.safetensors"]
-        folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
+        folder = Path(_snapshot(name, revision))
         return Encoder(name, folder.name, _load(folder, device))
     except Exception as error:  # the hub and the loaders have no common error class
         raise ConfigError(
@@ -48,23 +51,34 @@ def load_encoder(name: str, revision: str | None = None, device: str = "auto") -
         ) from error
 
 
+def _snapshot(name: str, revision: str | None) -> str:
+    """A cached encoder is used without asking the hub."""
+    try:
+        return snapshot_download(
+            name, revision=revision, allow_patterns=FILES, local_files_only=True
+        )
+    except LocalEntryNotFoundError:
+        if hub_is_silent(name):
+            raise TimeoutError("it is not cached, and the model hub does not answer") from None
+        return snapshot_download(name, revision=revision, allow_patterns=FILES)
+
+
 def _load(folder: Path, device: str) -> Callable[[Sequence[str]], Floats]:
-    if not _wants_gpu(device) and is_mean_pooled_bert(folder):
+    device = _resolved(device)
+    if device == "cpu" and is_mean_pooled_bert(folder):
         return Int8Bert(folder)
 
     from sentence_transformers import SentenceTransformer
 
-    model = SentenceTransformer(str(folder), device=None if device == "auto" else device)
+    model = SentenceTransformer(str(folder), device=device, local_files_only=True)
     return lambda texts: np.asarray(model.encode(list(texts), normalize_embeddings=True), "f")
 
 
-def _wants_gpu(device: str) -> bool:
-    if device != "auto":
-        return device != "cpu"
-    if not shutil.which(
-        "nvidia-smi"
-    ):  # spares a CPU machine the seconds that importing torch takes
-        return False
-    import torch
+def _resolved(device: str) -> str:
+    """Spares a CPU machine the seconds that importing torch takes, and the need to have it."""
+    may_have_gpu = shutil.which("nvidia-smi") and find_spec("torch")
+    if device == "cpu" or (device == "auto" and not may_have_gpu):
+        return "cpu"
+    from nextrank.devices import choose_device
 
-    return torch.cuda.is_available()
+    return str(choose_device(device))

@@ -4,22 +4,26 @@ import asyncio
 import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar, Generic
 
 import numpy as np
 
 from nextrank.backends.base import Backend, Notice, Query, Scores, ScoreType, Traits
 from nextrank.backends.hosted.client import Client, Reply, ReplyT
+from nextrank.backends.hosted.failures import PromptTooLongError
 from nextrank.backends.hosted.settings import HostedSettings, Prices
 from nextrank.backends.hosted.tokens import estimate_tokens
 from nextrank.backends.item_text import render_to_fit
 from nextrank.backends.resources import Resources
-from nextrank.errors import BackendError
+from nextrank.errors import BackendError, RequestError
 from nextrank.usage import Usage
 
 MODEL_NAME = re.compile(r"[\w.:/@+-]{1,100}", re.ASCII)
 TOKENS_AROUND_ITEM = 8  # its label, and what the vendor wraps it in
 TOKENS_AROUND_PROMPT = 400
+SECOND_TRY_SHARE = 0.7  # of a prompt that the vendor found too long
+MOST_TOKENS = 10_000_000  # ten times any model's context; a larger count is not believed
 
 
 class HostedBackend(Backend, Generic[ReplyT]):
@@ -57,8 +61,7 @@ class HostedBackend(Backend, Generic[ReplyT]):
         count = len(query.candidates)
         if count == 1:
             return Scores(np.ones(1), usage=Usage(0, 0, 0.0))
-        body, notices = await asyncio.to_thread(self._prepare, query)
-        reply = await self._client.ask(body, self.reply_type)
+        reply, notices = await self._ask(query)
         usage = self._usage(reply)
         try:
             scores = self.read(reply, count)
@@ -68,11 +71,23 @@ class HostedBackend(Backend, Generic[ReplyT]):
         model = reply.model if reply.model and MODEL_NAME.fullmatch(reply.model) else None
         return Scores(scores.values, [*notices, *scores.warnings], usage, model)
 
-    def _prepare(self, query: Query) -> tuple[dict[str, Any], list[Notice]]:
-        history, candidates, notices = render_to_fit(
-            query, self.settings, self._count_tokens, self.settings.max_prompt_tokens
-        )
-        return self.request_body(history, candidates), notices
+    async def _ask(self, query: Query) -> tuple[ReplyT, list[Notice]]:
+        """Our count is an estimate, so a prompt that the vendor finds too long is cut once more."""
+        budget = self.settings.max_prompt_tokens
+        body, notices, tokens = await asyncio.to_thread(self._prepare, query, budget)
+        try:
+            return await self._client.ask(body, self.reply_type), notices
+        except PromptTooLongError as error:
+            too_long = error
+        with suppress(RequestError):  # it cannot be cut that far
+            budget = int(tokens * SECOND_TRY_SHARE)
+            body, notices, _ = await asyncio.to_thread(self._prepare, query, budget)
+            return await self._client.ask(body, self.reply_type), notices
+        raise too_long
+
+    def _prepare(self, query: Query, budget: int) -> tuple[dict[str, Any], list[Notice], int]:
+        history, lines, notices = render_to_fit(query, self.settings, self._count_tokens, budget)
+        return self.request_body(history, lines), notices, self._count_tokens(history, lines)
 
     def _count_tokens(self, history: Sequence[str], candidates: Sequence[str]) -> int:
         lines = [*history, *candidates]
@@ -83,6 +98,8 @@ class HostedBackend(Backend, Generic[ReplyT]):
         if reply.usage is None or reply.usage.input_tokens is None:
             return None
         tokens = reply.usage.input_tokens, reply.usage.output_tokens or 0
+        if not all(0 <= count <= MOST_TOKENS for count in tokens):
+            return None
         return Usage(*tokens, self._prices.cost_usd(*tokens) if self._prices else None)
 
     async def close(self) -> None:

@@ -6,10 +6,11 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, TypeVar
 
 import httpx2
-from pydantic import BaseModel, ConfigDict, NonNegativeInt
+from pydantic import BaseModel, ConfigDict
 
 from nextrank.backends.hosted import failures
 from nextrank.backends.hosted.settings import HostedSettings, Vendor, read_base_url, read_key
+from nextrank.backends.limited_http import LimitedClient, ReplyTooLargeError
 from nextrank.errors import BackendError
 
 # These can log bodies, headers and URLs, and an environment variable can switch them on.
@@ -24,8 +25,8 @@ class Wire(BaseModel):
 
 
 class Tokens(Wire):
-    input_tokens: NonNegativeInt | None = None
-    output_tokens: NonNegativeInt | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
 
 
 class Reply(Wire):
@@ -46,7 +47,9 @@ class Client(ABC):
         self.timeout_s = settings.timeout_s
         for name in SDK_LOGGERS:
             logging.getLogger(name).setLevel(logging.CRITICAL)
-        self.http = httpx2.AsyncClient(
+        self.http = LimitedClient(
+            self.vendor.name,
+            settings.max_reply_bytes,
             timeout=None,
             # The engine bounds the calls in flight, so the pool adds no queue of its own.
             limits=httpx2.Limits(
@@ -71,11 +74,17 @@ class Client(ABC):
         except TimeoutError:
             failure = failures.timed_out(self.vendor.name, self.timeout_s)
         except Exception as error:
-            failure = self.translate(error) or BackendError(
-                f"The call to {self.vendor.name} failed with {type(error).__name__}."
-            )
+            failure = self._as_ours(error)
         # Raised out here, so that it has no `__context__` holding the vendor's body.
         raise failure
+
+    def _as_ours(self, error: Exception) -> BackendError:
+        for raised in (error, error.__cause__):  # an SDK may wrap what its HTTP client raises
+            if isinstance(raised, ReplyTooLargeError):
+                return ReplyTooLargeError(str(raised))
+        return self.translate(error) or BackendError(
+            f"The call to {self.vendor.name} failed with {type(error).__name__}."
+        )
 
     async def close(self) -> None:
         await self.http.aclose()

@@ -14,7 +14,12 @@ from nextrank.errors import BackendError, UnusableAnswerError
 
 OUT_OF_QUOTA = ("insufficient_quota", "credit_balance_exhausted")
 TOO_LONG = ("max_tokens_exceeded", "context_length_exceeded")
+UNSUPPORTED = ("unsupported_parameter", "unsupported_value")
 AGAINST_POLICY = ("invalid_prompt", "content_policy_violation", "bio_policy")
+
+
+class PromptTooLongError(UnusableAnswerError):
+    """By the vendor's own count."""
 
 
 def status_failure(
@@ -30,7 +35,7 @@ def status_failure(
         return BackendError(said("says the account's quota is used up", "Check its billing."))
     if status == 413 or code in TOO_LONG:
         advice = "Lower `max_prompt_tokens` or set `shortlist`."
-        return UnusableAnswerError(said("found the prompt too long", advice))
+        return PromptTooLongError(said("found the prompt too long", advice))
     if code in AGAINST_POLICY:
         return refusal(vendor)
     if status == 401:
@@ -44,6 +49,9 @@ def status_failure(
         return passing(said("is limiting the rate of calls", "Lower `concurrency` or send less."))
     if status in (408, 409) or status >= 500:
         return passing(said("is overloaded or failing", "Try again later."))
+    if code in UNSUPPORTED:
+        advice = "For a `gpt` model, try `reasoning_effort = false` or another effort."
+        return BackendError(said("says this model does not take one of the options sent", advice))
     advice = "Check `model`, and that the server takes this backend's settings and this many items."
     return BackendError(said("rejected the request", advice))
 

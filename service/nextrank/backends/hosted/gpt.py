@@ -31,12 +31,15 @@ Reply with JSON alone, as {"ranking": [numbers]}, naming each candidate's number
 OUTPUT_TOKENS_PER_CANDIDATE = 4
 OUTPUT_TOKENS_SPARE = 64
 REASONING_TOKENS = 25_000  # they count against `max_output_tokens` too
+NEVER_REASON = ("gpt-3", "gpt-4", "chatgpt-", "gpt-5-chat", "ft:gpt-3", "ft:gpt-4")
+
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
 class GPTSettings(OpenAISettings):
     system_template: str = SYSTEM_TEMPLATE
     user_template: str = USER_TEMPLATE
-    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] = "none"
+    reasoning_effort: Effort | Literal[False] = "none"  # false: the model takes no such option
 
     @field_validator("user_template")
     @classmethod
@@ -97,12 +100,14 @@ class GPT(HostedBackend[GPTReply]):
                 count=str(count),
             ),
             "text": {"format": _ranking_format(count)},
-            "reasoning": {"effort": settings.reasoning_effort},
             "max_output_tokens": OUTPUT_TOKENS_PER_CANDIDATE * count + OUTPUT_TOKENS_SPARE,
             "store": False,
             **settings.cache_fields(),
         }
-        if settings.reasoning_effort == "none":
+        effort = settings.reasoning_effort
+        if effort and not (effort == "none" and self.model.startswith(NEVER_REASON)):
+            body["reasoning"] = {"effort": effort}
+        if effort in ("none", False):
             body["temperature"] = 0  # refused with any other effort
         else:
             body["max_output_tokens"] += REASONING_TOKENS

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pydantic import Field, HttpUrl, PositiveInt, ValidationError
 
 from nextrank.backends.item_text import LanguageSettings
+from nextrank.backends.limited_http import MAX_REPLY_BYTES
 from nextrank.backends.settings import Strict
 from nextrank.errors import ConfigError
 
@@ -27,6 +28,7 @@ class HostedSettings(LanguageSettings):
     # The pattern turns away a key pasted here in place of its variable's name.
     api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
     timeout_s: float = Field(default=120.0, gt=0, allow_inf_nan=False)
+    max_reply_bytes: PositiveInt = MAX_REPLY_BYTES
     concurrency: PositiveInt = 64
     prices: Prices | None = None
     max_prompt_tokens: PositiveInt = 900_000

@@ -1,20 +1,18 @@
-"""A token count on the high side, since neither vendor offers its tokenizer offline."""
+"""A token count a little on the high side, since neither vendor offers its tokenizer offline."""
 
-import math
 import string
 
-WORD_BYTES = (string.ascii_letters + " ").encode()
-WORD_BYTES_PER_TOKEN = 4
-OTHER_SCRIPT_BYTES_PER_TOKEN = 2
+import numpy as np
+
+# Tokens for each byte of UTF-8, fitted to Qwen's tokenizer on six catalogs. Model numbers and
+# capitals make a catalog dearer than prose.
+TOKENS_PER_BYTE = np.ones(256)
+TOKENS_PER_BYTE[list(string.ascii_lowercase.encode())] = 0.2
+TOKENS_PER_BYTE[list(string.ascii_uppercase.encode())] = 0.45
+TOKENS_PER_BYTE[ord(" ")] = 0.1
+TOKENS_PER_BYTE[128:] = 0.5
 
 
 def estimate_tokens(text: str) -> int:
-    """Digits and punctuation count one each: model numbers make catalogs dearer than prose."""
-    encoded = text.encode()
-    rest = encoded.translate(None, WORD_BYTES)
-    symbols = len(rest.decode("ascii", "ignore"))
-    return math.ceil(
-        (len(encoded) - len(rest)) / WORD_BYTES_PER_TOKEN
-        + symbols
-        + (len(rest) - symbols) / OTHER_SCRIPT_BYTES_PER_TOKEN
-    )
+    counts = np.bincount(np.frombuffer(text.encode(), np.uint8), minlength=256)
+    return round(counts @ TOKENS_PER_BYTE)

@@ -1,5 +1,7 @@
 """What `pointwise` and `listwise` have in common: a prompt frame, a tokenizer and a runner."""
 
+import logging
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
@@ -12,7 +14,11 @@ from nextrank.backends.llm.tokenizer import ChatTokenizer
 from nextrank.backends.resources import Resources
 from nextrank.errors import ConfigError
 
+log = logging.getLogger(__name__)
+
 LONGEST_DEFAULT_PROMPT = 32_768
+OPEN_THOUGHT = re.compile(r"<([\w:]*(?:think|thought)\w*)>\s*\Z")
+WANTS_A_SPACE = re.compile(r"[\w:.,;!? ]\Z")  # "Answer:" does; "[" and "</think>" do not
 
 
 class LLMBackend(Backend):
@@ -26,7 +32,8 @@ class LLMBackend(Backend):
         self.tokenizer = resources.shared(("tokenizer", source), lambda: ChatTokenizer(source))
         # The chat template runs once, here, so it never sees an item's text.
         self.frame = self.tokenizer.chat_frame(settings.system_template, settings.user_template)
-        self.frame += settings.answer_prefix
+        self._close_open_thought()
+        self.frame += settings.answer_prefix.rstrip(" ")
         self._check_frame()
         self.budget = self._prompt_budget()
         self.labels = self.find_labels()
@@ -36,12 +43,34 @@ class LLMBackend(Backend):
     def find_labels(self) -> Labels:
         """The answers whose logits are read."""
 
+    def single_token_labels(self, choices: Sequence[str]) -> Labels:
+        """Each as the model would write it next; empty if fewer than two are one token."""
+        gap = " " if WANTS_A_SPACE.search(self.settings.answer_prefix) else ""
+        # Many tokenizers give the space before a digit a token of its own.
+        for frame, lead in ((self.frame, gap), (self.frame + " ", "")):
+            found = self.tokenizer.single_token_answers(frame, [lead + each for each in choices])
+            if len(found) >= 2:
+                self.frame = frame
+                return {answer.strip(): token for answer, token in found.items()}
+        return {}
+
     def write(self, history_lines: Sequence[str], slots: Sequence[str]) -> tuple[str, list[str]]:
         """A prompt for each filling of the slot: their common head, and the rest of each."""
         history = "\n".join(history_lines)
         head, slot, rest = self.frame.partition(f"{{{self.slot}}}")
         tails = [fill(slot + rest, history=history, **{self.slot: text}) for text in slots]
         return fill(head, history=history), tails
+
+    def _close_open_thought(self) -> None:
+        """Inside a thought the next token starts a sentence, and says nothing about the labels."""
+        opened = OPEN_THOUGHT.search(self.frame)
+        if opened and f"</{opened[1]}>" not in self.settings.answer_prefix:
+            self.frame += f"\n</{opened[1]}>\n\n"
+            log.warning(
+                "%s always thinks before it answers. It is scored after an empty thought, which it "
+                "was not trained for. Prefer an instruction-tuned model.",
+                self.model,
+            )
 
     def _check_frame(self) -> None:
         for placeholder in ("{history}", f"{{{self.slot}}}"):

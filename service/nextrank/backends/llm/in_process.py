@@ -18,7 +18,9 @@ from nextrank.backends.llm.runner import Labels, Logits, Prompts, Runner, Tokens
 from nextrank.backends.llm.settings import LLMSettings
 from nextrank.backends.llm.worker import OUT_OF_MEMORY, Worker
 from nextrank.backends.resources import Resources
+from nextrank.devices import choose_device
 from nextrank.errors import BackendError, ConfigError
+from nextrank.text.hub import hub_is_silent
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +29,7 @@ CPU_CHUNK_TOKENS, GPU_CHUNK_TOKENS = 512, 4096
 
 class InProcess(Runner):
     def __init__(self, settings: LLMSettings, resources: Resources) -> None:
-        device = choose_device(settings.device or resources.device)
+        device = _device(settings.device or resources.device)
         dtype = choose_dtype(settings.precision, device)
         self.worker = resources.shared(
             worker_key(settings.model, device, dtype),
@@ -91,14 +93,10 @@ def worker_key(model: str, device: torch.device, dtype: torch.dtype) -> tuple[ob
     return "language model", model, device.type, device.index or 0, dtype
 
 
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-    try:
-        return torch.empty(0, device=name).device
-    except Exception as error:
-        reason = str(error).partition("\n")[0]
-        raise ConfigError(f"`device` {name!r} cannot be used: {reason}") from error
+def _device(name: str) -> torch.device:
+    if name == "auto":  # a language model gains from any accelerator, Apple's included
+        name = str(torch.accelerator.current_accelerator(check_available=True) or name)
+    return choose_device(name, cpu_will_do=False)
 
 
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
@@ -112,7 +110,9 @@ def _load(name: str, device: torch.device, dtype: torch.dtype) -> LabelModel:
     if not sys.stderr.isatty():
         disable_progress_bar()
     try:
-        network = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, trust_remote_code=False)
+        network = AutoModelForCausalLM.from_pretrained(
+            name, dtype=dtype, trust_remote_code=False, local_files_only=hub_is_silent(name)
+        )
         model = LabelModel(network.to(device))
     except Exception as error:
         raise ConfigError(f"Cannot load the language model {name!r}: {error}") from error

@@ -54,8 +54,8 @@ class Listwise(LLMBackend):
         )
 
     def find_labels(self) -> Labels:
-        labels = self.tokenizer.single_token_answers(self.frame, LABEL_CHOICES)
-        if len(labels) < 2:
+        labels = self.single_token_labels(LABEL_CHOICES)
+        if not labels:
             raise ConfigError(
                 f"Letters are not single tokens at the start of an answer from {self.model!r}. "
                 "Try another `answer_prefix`."

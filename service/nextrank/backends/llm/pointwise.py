@@ -50,12 +50,8 @@ class Pointwise(LLMBackend):
     slot = "candidate"
 
     def find_labels(self) -> Labels:
-        # SentencePiece models write a space token before a digit.
-        for frame in (self.frame, self.frame + " "):
-            labels = self.tokenizer.single_token_answers(frame, "01")
-            if len(labels) == 2:
-                self.frame = frame
-                return labels
+        if labels := self.single_token_labels("01"):
+            return labels
         raise ConfigError(
             f"0 and 1 are not single tokens at the start of an answer from {self.model!r}. "
             'Try `answer_prefix = "Answer:"`.'

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
-import httpx
+import httpx2
 import numpy as np
 
 from nextrank.backends.base import Query
+from nextrank.backends.limited_http import LimitedClient
 from nextrank.backends.llm.runner import Labels, Logits, Prompts, Runner, stop_if_abandoned
 from nextrank.backends.llm.settings import LLMSettings
 from nextrank.errors import BackendError, NextrankError, RequestError
 
-TIMEOUT = httpx.Timeout(600, connect=5)
+TIMEOUT = httpx2.Timeout(600, connect=5)
 TRANSIENT = {408, 429, 500, 502, 503, 504}
 TOO_LONG = ("exceed_context_size", "maximum context length", "maximum model length")
 VLLM_BATCH = 64
@@ -28,7 +29,9 @@ class Remote(Runner):
     def __init__(self, settings: LLMSettings) -> None:
         self._model, self._name = settings.model, settings.engine
         key = os.environ.get(self.key_variable, "").strip()
-        self._client = httpx.AsyncClient(
+        self._client = LimitedClient(
+            f"the {self._name} server",
+            settings.max_reply_bytes,
             base_url=str(settings.base_url).rstrip("/").removesuffix("/v1"),
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=TIMEOUT,
@@ -37,8 +40,8 @@ class Remote(Runner):
     async def _post(self, path: str, body: dict[str, Any], query: Query) -> Any:
         stop_if_abandoned(query)
         try:
-            response = await self._client.post(path, json=body)
-        except httpx.HTTPError as error:
+            response = await self._client.post(path, json={"model": self._model, **body})
+        except httpx2.HTTPError as error:
             message = f"The {self._name} server did not answer: {type(error).__name__}."
             raise BackendError(message, transient=True) from error
         if not response.is_success:
@@ -46,7 +49,7 @@ class Remote(Runner):
         with self._reading():
             return response.json()
 
-    def _failure(self, response: httpx.Response) -> NextrankError:
+    def _failure(self, response: httpx2.Response) -> NextrankError:
         """The body is not passed on, as it may quote the prompt."""
         status = response.status_code
         if status == 400 and any(words in response.text for words in TOO_LONG):
@@ -55,7 +58,11 @@ class Remote(Runner):
                 "Set `max_prompt_tokens` below that, and fields will be cut to fit.",
                 code="input_too_long",
             )
-        hints = {401: f" Check {self.key_variable}.", 404: " Check `base_url` and `model`."}
+        hints = {
+            400: " Check that it knows the model by the name in `model`.",
+            401: f" Check {self.key_variable}.",
+            404: " Check `base_url` and `model`.",
+        }
         wait = response.headers.get("retry-after", "")
         return BackendError(
             f"The {self._name} server answered {status}.{hints.get(status, '')}",
@@ -80,7 +87,6 @@ class VLLM(Remote):
 
     async def logits(self, prompts: Prompts, labels: Labels, query: Query) -> Logits:
         body = {
-            "model": self._model,
             "max_tokens": 1,
             "logprobs": 1,
             "logprob_token_ids": list(labels.values()),

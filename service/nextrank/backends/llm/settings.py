@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, HttpUrl, NonNegativeInt, PositiveInt, model_validator
 
 from nextrank.backends.item_text import LanguageSettings
+from nextrank.backends.limited_http import MAX_REPLY_BYTES
 
 IN_PROCESS_ONLY = {"device", "precision", "chunk_tokens", "prefix_cache_mb"}
 
@@ -14,6 +15,7 @@ class LLMSettings(LanguageSettings):
     tokenizer: str | None = None
     engine: Literal["vllm", "llama.cpp"] | None = None  # None: in this process
     base_url: HttpUrl | None = None
+    max_reply_bytes: PositiveInt = MAX_REPLY_BYTES
 
     system_template: str
     user_template: str

@@ -8,6 +8,7 @@ from transformers import AutoConfig, AutoTokenizer
 
 from nextrank.backends.llm.runner import Prompts, Tokens
 from nextrank.errors import ConfigError
+from nextrank.text.hub import hub_is_silent
 
 OVERLAP_CHARS = 96
 
@@ -16,10 +17,11 @@ class ChatTokenizer:
     """Safe to use from several threads."""
 
     def __init__(self, source: str) -> None:
+        options = {"trust_remote_code": False, "local_files_only": hub_is_silent(source)}
         try:
-            self._chat = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+            self._chat = AutoTokenizer.from_pretrained(source, **options)
             self._encoder: Tokenizer = self._chat.backend_tokenizer
-            config = AutoConfig.from_pretrained(source, trust_remote_code=False).get_text_config()
+            config = AutoConfig.from_pretrained(source, **options).get_text_config()
         except Exception as error:
             raise ConfigError(
                 f"Cannot load the tokenizer and config.json of {source!r}, which must be a "
