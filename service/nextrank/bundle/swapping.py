@@ -1,0 +1,143 @@
+"""Replaces one bundle by another, one command at a time, and keeps the one that it replaced."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from nextrank.bundle.manifest import MANIFEST
+from nextrank.bundle.reading import Bundle, read_manifest
+from nextrank.errors import DataError
+
+USERS = "users"
+WORK_FOLDERS = {"new", "old", "older", "trial"}
+
+
+def previous_of(destination: Path) -> Path:
+    return destination.with_name(f"{destination.name}.previous")
+
+
+@contextmanager
+def claim(destination: Path) -> Iterator[Path]:
+    """Keeps other commands off `destination`, and yields an empty folder beside it to work in."""
+    if destination.is_mount() or destination == Path.cwd():
+        raise DataError(f"{destination} cannot be replaced whole. Give --out a folder inside it.")
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with _lock(destination):
+        for abandoned in _work_folders(destination):
+            _settle(abandoned, destination)
+        _check(destination, "Choose another --out.")
+        _check(previous_of(destination), "The replaced bundle is kept there, so move it away.")
+        work = Path(tempfile.mkdtemp(prefix=f".{destination.name}.", dir=destination.parent))
+        try:
+            yield work
+        finally:
+            _settle(work, destination)
+
+
+def swap_in(new: Path, destination: Path, work: Path) -> None:
+    """The end of the `claim` makes the old bundle the previous one, or puts it back."""
+    _carry_over(destination, new)
+    if destination.exists():
+        destination.rename(work / "old")
+    new.rename(destination)
+
+
+def roll_back(destination: Path) -> str:
+    """Exchanges a bundle with the previous one, and returns the version now in place."""
+    destination = destination.resolve()
+    previous = previous_of(destination)
+    if not previous.exists():
+        raise DataError(
+            f"There is nothing to go back to: {previous} does not exist. `nextrank train` makes it "
+            "when it replaces a bundle."
+        )
+    with claim(destination) as work:
+        version = Bundle(previous).version  # a damaged one is refused here
+        swap_in(previous, destination, work)
+    return version
+
+
+@contextmanager
+def _lock(destination: Path) -> Iterator[None]:
+    path = destination.with_name(f".{destination.name}.lock")
+    try:
+        held = FileLock(path).acquire(timeout=0)
+    except Timeout:
+        raise DataError(
+            f"Another `nextrank train` or `rollback` is writing {destination}. Wait for it to end, "
+            "or choose another --out."
+        ) from None
+    with held:
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows cannot remove an open file
+                path.unlink()
+
+
+def _work_folders(destination: Path) -> list[Path]:
+    name = re.compile(rf"\.{re.escape(destination.name)}\.[a-z0-9_]{{8}}")  # as mkdtemp makes it
+    return [
+        path
+        for path in destination.parent.iterdir()
+        if name.fullmatch(path.name) and path.is_dir() and set(os.listdir(path)) <= WORK_FOLDERS
+    ]
+
+
+def _settle(work: Path, destination: Path) -> None:
+    """Finishes or undoes a swap from whichever step it stopped at, and removes its folder."""
+    old, previous = work / "old", previous_of(destination)
+    if old.exists() and not destination.exists():
+        old.rename(destination)
+    elif (old / MANIFEST).is_file():
+        for path in _others_files(old):  # the new bundle has them now
+            if not _is_folder(path):
+                path.unlink()
+        if previous.exists():
+            previous.rename(work / "older")
+        _carry_over(work / "older", old)
+        old.rename(previous)
+    shutil.rmtree(work, ignore_errors=True)
+
+
+def _check(folder: Path, advice: str) -> None:
+    if (folder / MANIFEST).is_file():
+        try:
+            read_manifest(folder)
+        except DataError as error:
+            raise DataError(f"{error}\nIt stays as it is. {advice}") from error
+    elif folder.is_file() or any(folder.glob("*")):
+        raise DataError(f"{folder} exists and is not a bundle. {advice}")
+
+
+def _carry_over(old: Path, new: Path) -> None:
+    """Whatever the user keeps in the old folder stays, also if it came during training."""
+    for path in _others_files(old):
+        top, *rest = path.relative_to(old).parts
+        kept = new.joinpath(f"{USERS}.kept" if top == USERS else top, *rest)
+        if _is_folder(path):
+            kept.mkdir(exist_ok=True)
+            continue
+        while kept.exists():
+            kept = kept.with_name(f"{kept.name}.kept")
+        os.link(path, kept, follow_symlinks=False)
+
+
+def _others_files(folder: Path) -> list[Path]:
+    ours = set()
+    if (folder / MANIFEST).is_file():
+        manifest = read_manifest(folder)
+        ours = {folder / name for name in (MANIFEST, *manifest.files, *manifest.cases)}
+        if manifest.format_version > 1:
+            ours |= {folder / USERS, *(folder / USERS).rglob("*")}
+    return sorted(set(folder.rglob("*")) - ours)
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
