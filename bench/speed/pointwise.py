@@ -37,7 +37,8 @@ from nextrank.backends.resources import Resources
 from nextrank.catalog import Catalog
 from nextrank.data.items import read_items
 from nextrank.devices import choose_device
-from nextrank.schema.items import ItemText
+from nextrank.schema.columns import Entries
+from nextrank.schema.items import ItemData, ItemText, Mention
 
 BATCH, HISTORY = 16, 10
 QWEN_7B = {
@@ -55,10 +56,11 @@ CHAT_TEMPLATE = (
 
 def real_queries(items: Path, cases: Path) -> Iterator[Query]:
     """Users with ten history items, and of their items those with a title and a description."""
-    catalog = Catalog(updates=read_items(items))
+    catalog = Catalog(file={key: ItemData(text) for key, text in read_items(items).items()})
 
     def full(ids):
-        return [i for i in map(catalog.item, ids) if i.text.title and i.text.description]
+        found = catalog.items(Entries(ids))
+        return found.take([i.place for i in found if i.text.title and i.text.description])
 
     with (gzip.open if cases.suffix == ".gz" else open)(cases, "rt", encoding="utf-8") as lines:
         for case in map(json.loads, lines):
@@ -72,10 +74,13 @@ def made_up_queries() -> Iterator[Query]:
 
     def item(number):
         title, category, description = (" ".join(rng.choices(words, k=k)) for k in (28, 12, 50))
-        return Catalog().item(str(number), ItemText(title, "", (category,), description))
+        return Mention(str(number), ItemText(title, "", (category,), description))
+
+    def items(count):
+        return Catalog().items(Entries.of([*map(item, range(count))]))
 
     while True:
-        yield Query([*map(item, range(HISTORY))], [*map(item, range(200))], cache=False)
+        yield Query(items(HISTORY), items(200), cache=False)
 
 
 def random_network(folder: str, queries: list[Query], layers: int, device, dtype):

@@ -1,90 +1,189 @@
-"""The items that a service knows: a bundle's, with a catalog file's on top."""
+"""The items that a service knows: a bundle's, under a catalog file's, under live changes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property
+from itertools import chain, islice, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from nextrank.schema.items import NO_ROW, Item, ItemText
+from nextrank.arrays import Bools, Ints
+from nextrank.schema.columns import Entries, Items
+from nextrank.schema.items import NO_ATTRIBUTES, NO_ROW, Attributes, ItemData, ItemText
+
+RECENT_CHANGES = 1000  # a new snapshot copies at most this many, until they are settled
+SEARCH_CHUNK = 1000
 
 
 @dataclass(frozen=True)
 class StoredItems:
-    """Items as JSON Lines in one buffer, which workers share when it is memory-mapped."""
+    """Items as JSON Lines in one buffer, which workers share when it is memory-mapped.
+
+    A line ends with its `attributes`, and leaves the key out if it has none.
+    """
 
     ids: Sequence[str]
     lines: NDArray[np.uint8]
-    offsets: NDArray[np.int64]
-    has_text: NDArray[np.bool_]
+    offsets: Ints
+    has_text: Bools
 
     @classmethod
-    def pack(cls, ids: Sequence[str], texts: Mapping[str, ItemText]) -> "StoredItems":
-        ordered = [texts.get(item_id, ItemText()) for item_id in ids]
-        lines = [
-            orjson.dumps({"item_id": item_id, **text._asdict()}, option=orjson.OPT_APPEND_NEWLINE)
-            for item_id, text in zip(ids, ordered, strict=True)
-        ]
+    def pack(cls, ids: Sequence[str], items: Mapping[str, ItemData]) -> "StoredItems":
+        ordered = [items.get(item_id) or ItemData() for item_id in ids]
+        lines = list(map(_line, ids, ordered))
         return cls(
             ids,
             np.frombuffer(b"".join(lines), np.uint8),
             np.cumsum([0, *map(len, lines)], dtype=np.int64),
-            np.array([not text.is_blank for text in ordered], dtype=np.bool_),
+            np.array([not item.text.is_blank for item in ordered], dtype=np.bool_),
         )
 
     def text(self, row: int) -> ItemText:
-        line = orjson.loads(self.lines[self.offsets[row] : self.offsets[row + 1]].data)
+        line = self._decoded(row)
         return ItemText(
             line["title"], line["main_category"], tuple(line["categories"]), line["description"]
         )
 
+    def attributes(self, row: int) -> Attributes:
+        if not self.has_attributes[row]:
+            return NO_ATTRIBUTES
+        stored = self._decoded(row)["attributes"].items()
+        return {name: tuple(value) if type(value) is list else value for name, value in stored}
+
+    @cached_property
+    def has_attributes(self) -> Bools:
+        closes_an_object: Bools = self.lines[self.offsets[1:] - len("}}\n")] == ord("}")
+        return closes_an_object
+
+    @cached_property
+    def attribute_names(self) -> frozenset[str]:
+        """The first call decodes every line that has attributes."""
+        return frozenset(
+            chain.from_iterable(map(self.attributes, self.has_attributes.nonzero()[0]))
+        )
+
+    def _decoded(self, row: int) -> Any:
+        return orjson.loads(self.lines[self.offsets[row] : self.offsets[row + 1]].data)
+
+
+class Change(NamedTuple):
+    """All that lies on top of the bundle's item, the layers below included."""
+
+    text: ItemText | None = None  # whole, or None where it is the bundle's
+    attributes: Attributes = NO_ATTRIBUTES
+    deleted: bool = False
+
+
+Layer = Mapping[str, Change]
+DELETED = Change(deleted=True)
+
 
 class Catalog:
+    """A snapshot, which never changes: a request sees one catalog from start to end."""
+
     def __init__(
-        self, stored: StoredItems | None = None, updates: Mapping[str, ItemText] | None = None
+        self, stored: StoredItems | None = None, file: Mapping[str, ItemData] | None = None
     ) -> None:
         self.stored = stored or StoredItems.pack([], {})
-        self._rows = {item_id: row for row, item_id in enumerate(self.stored.ids)}
-        self._has_text: list[bool] = self.stored.has_text.tolist()
-        self._read_stored = self.stored.text
-        self.updates: dict[str, ItemText] = {}
-        for item_id, text in (updates or {}).items():
-            merged = self.item(item_id, text).own_text
-            if merged is not None:
-                self.updates[item_id] = merged
+        self.rows = {item_id: row for row, item_id in enumerate(self.stored.ids)}
+        self._has_text = np.append(self.stored.has_text, False)  # NO_ROW reads the last entry
+        changes = {key: self._merged(key, item, Change()) for key, item in (file or {}).items()}
+        # The catalog file, settled live changes and recent ones. The later layer wins.
+        self.layers: tuple[Layer, Layer, Layer] = (changes, {}, {})
 
-    def item(self, item_id: str, inline: ItemText | None = None) -> Item:
-        """Any id resolves; an unknown one has no row and only the text sent with it."""
-        row = self._rows.get(item_id, NO_ROW)
-        own_text = self.updates.get(item_id)
-        has_text = own_text is not None or (row != NO_ROW and self._has_text[row])
-        item = Item(item_id, row, has_text, own_text, self._read_stored)
-        if inline is not None and not inline.is_blank:
-            known = item.text
-            merged = inline.over(known)
-            if merged != known:
-                item.own_text, item.has_text = merged, True
-        return item
+    def with_changes(self, changes: Mapping[str, ItemData | None]) -> "Catalog":
+        """The next snapshot. Fields go on top of the item's; None deletes it.
 
-    def search(self, phrase: str, limit: int) -> list[Item]:
+        An item that comes back has lost its live fields, and keeps the bundle's and the file's.
+        """
+        file, settled, recent = self.layers
+        recent = dict(recent)
+        for item_id, item in changes.items():
+            below = recent.get(item_id) or settled.get(item_id)
+            if below is None or below.deleted:
+                below = file.get(item_id) or Change()
+            recent[item_id] = DELETED if item is None else self._merged(item_id, item, below)
+        if len(recent) > RECENT_CHANGES:
+            settled, recent = {**settled, **recent}, {}
+        following = copy(self)
+        following.layers = (file, settled, recent)
+        return following
+
+    def items(self, entries: Entries) -> Items:
+        """Any id resolves; an unknown one has no row and only what was sent with it."""
+        ids = entries.ids
+        rows = np.fromiter(map(self.rows.get, ids, repeat(NO_ROW)), np.int64, len(ids))
+        items = Items(ids, rows, self._has_text[rows], {}, {}, self.stored)
+        changes: dict[int, Change] = {}
+        for layer in filter(None, self.layers):
+            changes |= {at: change for at, change in enumerate(map(layer.get, ids)) if change}
+        for place, (text, attributes, deleted) in changes.items():
+            if deleted:
+                rows[place], items.has_text[place] = NO_ROW, False
+            if text:
+                items.own_texts[place], items.has_text[place] = text, True
+            if attributes:
+                items.own_attributes[place] = attributes
+        _put_inline_on_top(items, entries)
+        return items
+
+    def ids(self) -> Iterator[str]:
+        """Every known id: the bundle's by row, then the others."""
+        changes = {key: change for layer in self.layers for key, change in layer.items()}
+        deleted = {key for key, change in changes.items() if change.deleted}
+        added = (key for key in changes if key not in self.rows)
+        return (key for key in chain(self.stored.ids, added) if key not in deleted)
+
+    def search(self, phrase: str, limit: int) -> Items:
         """The first items whose id or title holds every word. It scans, so keep it off the loop."""
-        words = phrase.casefold().split()
+        words, ids = phrase.casefold().split(), self.ids()
+        found: list[str] = []
+        while len(found) < limit and (chunk := list(islice(ids, SEARCH_CHUNK))):
+            for item in self.items(Entries(chunk)):
+                label = f"{item.id} {item.text.title}".casefold()
+                if all(word in label for word in words):
+                    found.append(item.id)
+        return self.items(Entries(found[:limit]))
 
-        def matches(item: Item) -> bool:
-            label = f"{item.id} {item.text.title}".casefold()
-            return all(word in label for word in words)
-
-        return list(islice(filter(matches, map(self.item, self._ids())), limit))
-
-    def _ids(self) -> Iterator[str]:
-        yield from self.stored.ids
-        yield from (item_id for item_id in self.updates if item_id not in self._rows)
+    def __contains__(self, item_id: str) -> bool:
+        for layer in reversed(self.layers):
+            if change := layer.get(item_id):
+                return not change.deleted
+        return item_id in self.rows
 
     def __len__(self) -> int:
-        return len(self._rows) + len(self.updates.keys() - self._rows.keys())
+        changed = set().union(*self.layers)
+        return len(self.rows) + sum((key in self) - (key in self.rows) for key in changed)
+
+    def _merged(self, item_id: str, item: ItemData, below: Change) -> Change:
+        text = below.text
+        if not item.text.is_blank:
+            row = self.rows.get(item_id, NO_ROW)
+            stored = self.stored.text(row) if self._has_text[row] else ItemText()
+            merged = item.text.over(text or stored)
+            text = None if merged == stored else merged
+        attributes = (
+            {**below.attributes, **item.attributes} if below.attributes else item.attributes
+        )
+        return Change(text, attributes)
 
 
-def rows_of(items: Iterable[Item]) -> NDArray[np.int64]:
-    return np.array([item.row for item in items], dtype=np.int64)
+def _put_inline_on_top(items: Items, entries: Entries) -> None:
+    for place, inline in entries.texts.items():
+        known = items.text(place)
+        if not inline.is_blank and (merged := inline.over(known)) != known:
+            items.own_texts[place], items.has_text[place] = merged, True
+    below = items.own_attributes
+    items.own_attributes = below | entries.attributes
+    for place in below.keys() & entries.attributes.keys():
+        items.own_attributes[place] = {**below[place], **entries.attributes[place]}
+
+
+def _line(item_id: str, item: ItemData) -> bytes:
+    attributes = {"attributes": dict(item.attributes)} if item.attributes else {}
+    line = {"item_id": item_id, **item.text._asdict(), **attributes}
+    return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)

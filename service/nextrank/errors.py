@@ -1,5 +1,8 @@
 """Errors whose messages are written for the user, and are safe to show and to log."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from nextrank.usage import Usage
 
 
@@ -75,3 +78,16 @@ class UnusableAnswerError(BackendError):
     """The backend is up, but refused this input or gave no signal. It trips no breaker."""
 
     code = "unusable_answer"
+
+
+@contextmanager
+def naming_missing_packages(feature: str) -> Iterator[None]:
+    """The slim image leaves out what only some features import."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        package = str(error.name).partition(".")[0].replace("_", "-")
+        raise ConfigError(
+            f"`{feature}` needs the package {package}, which is not installed. Run "
+            f"`pip install {package}`, or use the full image."
+        ) from error

@@ -21,6 +21,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from nextrank.errors import ConfigError
+from nextrank.limits import Limits
 
 PREFIX = "NEXTRANK_"
 API_KEYS = "NEXTRANK_API_KEYS"
@@ -37,7 +38,7 @@ SERVICE_LINK = re.compile(r"\w+_(SERVICE_(HOST|PORT\w*)=|PORT_\d+_(TCP|UDP)\w*=|
 Model = TypeVar("Model", bound=BaseModel)
 
 
-class Settings(BaseModel):
+class Settings(Limits):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     bundle: Path | None = None
@@ -45,7 +46,8 @@ class Settings(BaseModel):
     llm: str | None = None
     enabled_backends: list[str] | None = None
     default_backend: str | None = None
-    backends: dict[str, dict[str, Any]] = {}  # each table is checked by its backend's type
+    without_history: str | None = None  # None: popularity if it is on, or else passthrough
+    backends: dict[str, dict[str, Any]] = Field({})  # each table is checked by its backend's type
 
     device: str = "auto"
     encoder: str | None = None
@@ -60,7 +62,6 @@ class Settings(BaseModel):
     deadline_ms: PositiveFloat | None = None
     max_candidates: PositiveInt = 5_000
     max_history: PositiveInt = 10_000
-    max_body_bytes: PositiveInt = 8 * 2**20
 
     stall_timeout_s: PositiveFloat = 30
     startup_timeout_s: PositiveInt = 900
@@ -136,9 +137,10 @@ def _read_file(path: Path) -> dict[str, Any]:
             raise ConfigError(f"`{name}` is a secret: take it out of {path} and set {variable}.")
     if isinstance(tables := values.get("backends"), list) and dict in map(type, tables):
         raise ConfigError(f"In {path}, write `[backends.NAME]` for each, not `[[backends]]`.")
-    for name in ("bundle", "catalog"):
-        if isinstance(values.get(name), str):
-            values[name] = path.parent / os.path.expanduser(values[name])
+    for table in (values, *(tables.values() if isinstance(tables, dict) else ())):
+        for name in ("bundle", "catalog"):
+            if isinstance(table, dict) and isinstance(table.get(name), str):
+                table[name] = path.parent / os.path.expanduser(table[name])
     return values
 
 

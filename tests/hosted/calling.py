@@ -6,6 +6,7 @@ from nextrank.backends.base import Query
 from nextrank.backends.registry import PRESETS, backend_class
 from nextrank.backends.resources import Resources
 from nextrank.catalog import Catalog
+from nextrank.schema.columns import Entries
 from nextrank.schema.items import ItemText
 
 CHOICE = ["jev", "decisions"]
@@ -26,7 +27,8 @@ def query(candidates=CANDIDATES, history=HISTORY):
 
     def items(texts):
         texts = [ItemText(text) if isinstance(text, str) else text for text in texts]
-        return [catalog.item(f"sku-{n}", text) for n, text in enumerate(texts)]
+        ids = [f"sku-{n}" for n in range(len(texts))]
+        return catalog.items(Entries(ids, dict(enumerate(texts))))
 
     return Query(items(history), items(candidates), user_id="user-4711")
 

@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from nextrank.backends.base import Query
 from nextrank.catalog import Catalog
+from nextrank.schema.columns import Entries
 from nextrank.schema.items import ItemText
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -50,7 +51,7 @@ def listwise(model, prompt):
 def query(history, candidates, **options):
     def items(texts):
         texts = [ItemText(text) if isinstance(text, str) else text for text in texts]
-        return [Catalog().item(str(place), text) for place, text in enumerate(texts)]
+        return Catalog().items(Entries([*map(str, range(len(texts)))], dict(enumerate(texts))))
 
     return Query(items(history), items(candidates), **{"explain": True, **options})
 

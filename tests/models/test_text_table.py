@@ -5,11 +5,17 @@ import pytest
 
 from nextrank.catalog import Catalog, StoredItems
 from nextrank.errors import DeadlineError
-from nextrank.schema.items import ItemText
+from nextrank.schema.columns import Entries
+from nextrank.schema.items import ItemData, ItemText, Mention
 from nextrank.text.table import TextTable
 
-STORED = StoredItems.pack(["a", "b", "blank"], {"a": ItemText("a"), "b": ItemText("bb")})
-CATALOG = Catalog(STORED, {"b": ItemText("bbbb"), "added": ItemText("ccc")})
+
+def titled(**titles):
+    return {key: ItemData(ItemText(title)) for key, title in titles.items()}
+
+
+FILE = titled(b="bbbb", added="ccc")
+CATALOG = Catalog(StoredItems.pack(["a", "b", "blank"], titled(a="a", b="bb")), FILE)
 
 
 @pytest.fixture
@@ -23,17 +29,18 @@ def table(computed):
         computed.extend(text.title for text in texts)
         return np.array([[len(text.title)] for text in texts])
 
-    table = TextTable(lengths, np.array([[1], [2], [0]]), CATALOG.updates.values(), 2, print)
+    pinned = [item.text for item in FILE.values()]
+    table = TextTable(lengths, np.array([[1], [2], [0]]), pinned, 2, print)
     computed.clear()
     return table
 
 
 def inline(*titles):
-    return [CATALOG.item(title, ItemText(title)) for title in titles]
+    return CATALOG.items(Entries.of([Mention(title, ItemText(title)) for title in titles]))
 
 
 def test_only_text_from_the_request_is_computed(table, computed):
-    items = [*map(CATALOG.item, ["a", "b", "added", "blank", "unknown"]), *inline("xxxxx", "xxxxx")]
+    items = CATALOG.items(Entries(["a", "b", "added", "blank", "unknown"])) + inline(*["xxxxx"] * 2)
     assert table.rows(items)[:, 0].tolist() == [1, 4, 3, 0, 0, 5, 5]
     assert computed == ["xxxxx"]
 

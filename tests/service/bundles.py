@@ -7,13 +7,13 @@ from safetensors.numpy import save
 
 from nextrank.bundle.manifest import MANIFEST, FileRecord, Manifest
 from nextrank.catalog import StoredItems
-from nextrank.schema.items import ItemText
+from nextrank.schema.items import ItemData, ItemText
 from nextrank.text.terms import terms_of
 
 
 def write_bundle(folder, titles):
     texts = {item_id: ItemText(title) for item_id, title in titles.items()}
-    items = StoredItems.pack(list(texts), texts)
+    items = StoredItems.pack(list(texts), {key: ItemData(text) for key, text in texts.items()})
     files = {
         "items.ids.json": json.dumps(items.ids).encode(),
         "catalog.jsonl": items.lines.tobytes(),

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from nextrank.backends.base import Scores
-from nextrank.engine import engine
+from nextrank.engine import fallback
 from nextrank.errors import BackendError, RequestError, UnusableAnswerError
 from nextrank.usage import Usage
 from tests.service.stubs import Gated, Stub, failing, hang, metric, post, refusal, rerank
@@ -139,12 +139,12 @@ def test_a_late_fallback_says_so_and_a_stuck_one_is_given_up(monkeypatch):
     with serve(stubs | {"good": Stub(), "stuck": Stub(hang)}) as client:
         assert "late" in warnings_of(rerank(client, deadline_ms=0.001))
         assert not stubs["a"].queries
-        monkeypatch.setattr(engine, "GRACE_S", 0.05)
+        monkeypatch.setattr(fallback, "GRACE_S", 0.05)
         assert refusal(post(client, backend="b", deadline_ms=10)) == (504, "deadline")
 
 
 def test_a_crowd_behind_a_hung_backend_all_get_the_fallback(monkeypatch):
-    monkeypatch.setattr(engine, "GRACE_S", 60)  # the callers share this process's GIL
+    monkeypatch.setattr(fallback, "GRACE_S", 60)  # the callers share this process's GIL
     stubs = {"hung": Stub(hang, fallback="good"), "good": Gated(is_open=True)}
     with serve(stubs) as client, ThreadPoolExecutor(200) as pool:
         answers = list(pool.map(lambda _: rerank(client, deadline_ms=200), range(200)))

@@ -29,8 +29,8 @@ def echo(query):
 
 
 class KnowsAnn(Stub):
-    def knows_id(self, item):
-        return item.id in ABC
+    def usable(self, items):
+        return np.isin(items.ids, list(ABC))
 
     def knows_user(self, user_id):
         return user_id in ("ann", "7")
@@ -65,6 +65,7 @@ def test_an_answer_has_the_documented_shape(client):
     assert answer == {
         "backend": "abc",
         "model": "stub-1",
+        "bundle": None,
         "score_type": "score",
         "tied": 0,
         "results": [
@@ -241,6 +242,7 @@ def test_the_catalog_can_be_searched(client):
         "main_category": "",
         "categories": [],
         "description": "Sleeps two",
+        "attributes": {},
     }
     assert client.get("/items", params={"q": "DOME"}).json() == {"items": [tent]}
     assert len(client.get("/items").json()["items"]) == 2

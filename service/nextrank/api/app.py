@@ -20,7 +20,6 @@ from nextrank.api.openapi import describe
 from nextrank.api.replies import PROBLEM_TYPE, TITLES, problem, status_of
 from nextrank.api.rerank import RerankRoute
 from nextrank.api.routes import routes
-from nextrank.bundle import Bundle
 from nextrank.engine.engine import Engine
 from nextrank.errors import NextrankError
 from nextrank.metrics import Metrics
@@ -30,7 +29,7 @@ PLAYGROUND = Path(__file__).parent / "playground"
 
 
 def create_app(
-    engine: Engine, bundle: Bundle | None, settings: Settings, metrics: Metrics, keys: Sequence[str]
+    engine: Engine, settings: Settings, metrics: Metrics, keys: Sequence[str]
 ) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -54,7 +53,7 @@ def create_app(
     rerank = RerankRoute(engine, settings, metrics)
     # The gateway calls `rerank` directly; this route gives other methods their 405.
     app.router.routes.append(Route("/rerank", rerank, methods=["POST"]))
-    app.include_router(routes(engine, bundle, settings, metrics))
+    app.include_router(routes(engine, settings, metrics))
     if (PLAYGROUND / "index.html").is_file():
         app.add_route("/", _playground, include_in_schema=False)
         app.mount("/static", StaticFiles(directory=PLAYGROUND))

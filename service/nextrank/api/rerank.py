@@ -8,10 +8,10 @@ import orjson
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from nextrank.api.parsing import RequestParser
 from nextrank.api.replies import Reply, TooLargeError, problem, status_of
 from nextrank.engine.engine import Engine
-from nextrank.engine.request import Answer, Spent
+from nextrank.engine.parsing import RequestParser
+from nextrank.engine.request import Spent
 from nextrank.errors import BackendError, NextrankError
 from nextrank.metrics import Metrics, k_bucket
 from nextrank.settings import Settings
@@ -56,7 +56,7 @@ class RerankRoute:
         total_s, k = perf_counter() - spent.started, k_bucket(len(request.candidates))
         self._metrics.duration(name, k).observe(total_s)
         self._metrics.queue(name, k).observe(spent.queue_s)
-        document = _document(answer, spent, total_s)
+        document = answer.document(spent, total_s)
         return Reply(200, orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY))
 
     async def _read_body(self, scope: Scope, receive: Receive) -> bytes:
@@ -105,26 +105,3 @@ class DisconnectWatch:
     async def _watch(self, work: asyncio.Task[Any] | None) -> None:
         await self._receive()  # the body has been read, so only a disconnect can follow
         self._left = work is not None and work.cancel()
-
-
-def _document(answer: Answer, spent: Spent, total_s: float) -> dict[str, Any]:
-    fallback = answer.fallback
-    document = {
-        "backend": answer.backend,
-        "model": answer.model,
-        "score_type": answer.score_type,
-        "tied": answer.tied,
-        "results": answer.results,
-        "fallback": fallback and {"from": fallback.source, "reason": fallback.reason},
-        "warnings": answer.warnings,
-        "usage": spent.usage,
-        "timing_ms": {
-            "total": round(total_s * 1000, 3),
-            "queue": round(spent.queue_s * 1000, 3),
-            "backend": round(spent.backend_s * 1000, 3),
-            "retries": round(spent.retries_s * 1000, 3),
-        },
-    }
-    if answer.explanation is not None:
-        document["explanation"] = answer.explanation
-    return document

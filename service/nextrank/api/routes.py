@@ -8,17 +8,18 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from nextrank.api import schemas
+from nextrank.backends.resources import Resources
 from nextrank.bundle import Bundle
 from nextrank.engine.engine import Engine
 from nextrank.engine.lane import Lane
 from nextrank.errors import UnavailableError
 from nextrank.metrics import Metrics
+from nextrank.schema.columns import Entries
 from nextrank.settings import Settings
 
 
-def routes(
-    engine: Engine, bundle: Bundle | None, settings: Settings, metrics: Metrics
-) -> APIRouter:
+def routes(engine: Engine, settings: Settings, metrics: Metrics) -> APIRouter:
+    bundle = engine.resources.bundle
     router = APIRouter(generate_unique_id_function=lambda route: route.name)
     searching = asyncio.Lock()  # several scans at once would crowd rankings out of the GIL
 
@@ -27,8 +28,9 @@ def routes(
         """The backends that are on, the bundle behind them, and the request limits."""
         return schemas.BackendList(
             default=engine.default,
-            backends=[_backend_info(engine, lane) for lane in engine.lanes.values()],
-            bundle=_bundle_info(bundle) if bundle else None,
+            backends=[_backend_info(lane) for lane in engine.lanes.values()],
+            bundle=_bundle_info(bundle, engine.resources) if bundle else None,
+            catalog_size=len(engine.resources.catalog),
             limits=schemas.Limits.model_validate(settings, from_attributes=True),
         )
 
@@ -36,11 +38,19 @@ def routes(
     async def items(
         q: Annotated[str, Query(max_length=200)] = "",
         limit: Annotated[int, Query(ge=1, le=200)] = 20,
+        ids: Annotated[list[str] | None, Query(alias="id", max_length=200)] = None,
     ) -> schemas.ItemList:
-        """Catalog items whose id or title holds every word of `q`."""
-        async with searching:
-            matches = await asyncio.to_thread(engine.catalog.search, q, limit)
-        found = [{"id": item.id, **item.text._asdict()} for item in matches]
+        """Catalog items whose id or title holds every word of `q`, or else those named by `id`."""
+        catalog = engine.resources.catalog
+        if ids:
+            matches = catalog.items(Entries([key for key in dict.fromkeys(ids) if key in catalog]))
+        else:
+            async with searching:
+                matches = await asyncio.to_thread(catalog.search, q, limit)
+        found = [
+            {"id": item.id, **item.text._asdict(), "attributes": matches.attributes(item.place)}
+            for item in matches
+        ]
         return schemas.ItemList.model_validate({"items": found})
 
     @router.head("/healthz", include_in_schema=False)  # as `wget --spider` and uptime checks ask
@@ -67,24 +77,30 @@ def routes(
     return router
 
 
-def _backend_info(engine: Engine, lane: Lane) -> schemas.BackendInfo:
+def _backend_info(lane: Lane) -> schemas.BackendInfo:
     traits = lane.backend.traits
     return schemas.BackendInfo(
         name=lane.name,
         type=lane.type_name,
         model=lane.backend.model,
+        bundle=lane.resources.bundle.version if lane.resources.bundle else None,
         score_type=traits.score_type,
         needs=traits.needs,
         needs_history=traits.needs_history,
+        reads_order=traits.reads_order,
+        reads_times=traits.reads_times,
+        attributes=list(traits.attributes),
+        event_types=list(traits.event_types),
         order_sensitive=traits.order_sensitive,
         max_candidates=traits.max_candidates,
         fallback=lane.fallback,
         shortlist=lane.settings.shortlist,
         tie_break=lane.settings.tie_break,
         permutations=lane.settings.permutations,
-        deadline_ms=engine.default_deadline_ms(lane),
+        deadline_ms=lane.deadline_ms,
     )
 
 
-def _bundle_info(bundle: Bundle) -> schemas.BundleInfo:
-    return schemas.BundleInfo.model_validate({**dict(bundle.manifest), "version": bundle.version})
+def _bundle_info(bundle: Bundle, resources: Resources) -> schemas.BundleInfo:
+    more = {"version": bundle.version, "last_event_time": resources.activity.trained_until or None}
+    return schemas.BundleInfo.model_validate(dict(bundle.manifest) | more)

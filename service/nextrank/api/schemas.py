@@ -41,6 +41,7 @@ class Timing(BaseModel):
 class RerankResponse(BaseModel):
     backend: str = Field(description="The backend that answered.")
     model: str
+    bundle: str | None = Field(description="The version of the bundle behind that backend.")
     score_type: ScoreType
     tied: int = Field(description="How many candidates share their score with another.")
     results: list[Result] = Field(description="Best first.")
@@ -66,9 +67,14 @@ class BackendInfo(BaseModel):
     name: str
     type: str
     model: str
+    bundle: str | None
     score_type: ScoreType
     needs: Needs
     needs_history: bool
+    reads_order: bool = Field(description="It reads the candidates' order as the retriever's.")
+    reads_times: bool
+    attributes: list[str] = Field(description="The item attributes that it reads.")
+    event_types: list[str] = Field(description="Those that it was trained on.")
     order_sensitive: bool
     max_candidates: int | None = Field(description="The model's own limit, after any shortlist.")
     fallback: str | None
@@ -85,6 +91,7 @@ class BundleInfo(BaseModel):
     holdout: str
     repeats: str
     fingerprint: str
+    last_event_time: float | None = Field(description="Of the newest event that training saw.")
 
 
 class Limits(BaseModel):
@@ -97,6 +104,7 @@ class BackendList(BaseModel):
     default: str
     backends: list[BackendInfo]
     bundle: BundleInfo | None
+    catalog_size: int
     limits: Limits
 
 
@@ -106,6 +114,7 @@ class CatalogItem(BaseModel):
     main_category: str
     categories: list[str]
     description: str
+    attributes: dict[str, bool | int | float | str | list[str]]
 
 
 class ItemList(BaseModel):

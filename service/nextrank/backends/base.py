@@ -4,31 +4,43 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from threading import Event
+from time import time as now
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nextrank.arrays import Bools, Times
 from nextrank.backends.resources import Resources
 from nextrank.backends.settings import BackendSettings
-from nextrank.schema.items import Item
+from nextrank.schema.columns import Items
+from nextrank.schema.items import Attributes
+from nextrank.text.table import TextTable
 from nextrank.usage import Usage
 
 ScoreType = Literal["probability", "choice_probability", "score", "rank"]
 Needs = Literal["nothing", "text", "id", "id_or_text"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Query:
     """Holds only items that the backend can use, and at least one candidate, each id once."""
 
-    history: Sequence[Item]  # oldest first
-    candidates: Sequence[Item]
+    history: Items  # oldest first
+    candidates: Items  # in the order sent, unless the backend is `order_sensitive`
+    history_times: Times = field(default_factory=lambda: np.empty(0))  # NaN where absent
+    history_types: Sequence[str | None] | None = None  # only those in `Traits.event_types`
+    time: float = field(default_factory=now)  # the moment to rank for
+    context: Attributes = field(default_factory=dict)
     user_id: str | None = None
     cache: bool = True
     explain: bool = False
     # Set when the caller has left or the deadline has passed; long work checks it between chunks.
     abandoned: Event = field(default_factory=Event)
+
+    def __post_init__(self) -> None:
+        if not len(self.history_times):
+            self.history_times = np.full(len(self.history), np.nan)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +72,10 @@ class Traits:
     max_candidates: int | None = None
     # A language model or a vendor: it gets a fallback and a breaker unless configured otherwise.
     fallible: bool = False
+    reads_order: bool = False  # the order of the candidates is the retriever's ranking to it
+    reads_times: bool = False  # the engine then sorts a history by its times
+    attributes: tuple[str, ...] = ()  # of items, the retriever's `score` among them
+    event_types: tuple[str, ...] = ()  # those that training saw
 
 
 class Backend(ABC):
@@ -68,6 +84,10 @@ class Backend(ABC):
     Settings: ClassVar[type[BackendSettings]] = BackendSettings
     traits: Traits
     model: str
+    trained_items: int = 0  # it knows the ids of the bundle's first rows, this many
+    # Text that these lack is computed before the backend's turn, so that it holds nobody up.
+    slow_tables: Sequence[TextTable] = ()
+    text_history: int = 0  # of how many of the latest history items it looks up the text
 
     def __init__(self, settings: BackendSettings, resources: Resources) -> None:
         self.settings = settings
@@ -76,23 +96,18 @@ class Backend(ABC):
     async def score(self, query: Query) -> Scores:
         """One attempt. The engine owns retries and the deadline, and cancels this to stop it."""
 
-    def knows_id(self, item: Item) -> bool:
-        return False
-
     def knows_user(self, user_id: str) -> bool:
         """Whether this user can be served without a history."""
         return False
 
-    def usable(self, items: Sequence[Item]) -> list[bool]:
-        match self.traits.needs:
-            case "nothing":
-                return [True] * len(items)
-            case "text":
-                return [item.has_text for item in items]
-            case "id":
-                return [self.knows_id(item) for item in items]
-            case "id_or_text":
-                return [item.has_text or self.knows_id(item) for item in items]
+    def usable(self, items: Items) -> Bools:
+        needs = self.traits.needs
+        if needs == "nothing":
+            return np.ones(len(items), np.bool_)
+        if needs == "text":
+            return items.has_text
+        known = (items.rows >= 0) & (items.rows < self.trained_items)
+        return known if needs == "id" else known | items.has_text
 
     def stalled_s(self) -> float:
         """How long its worker has been busy without making progress; readiness follows this."""

@@ -11,11 +11,10 @@ from nextrank.backends.settings import BackendSettings
 from nextrank.backends.text_tables import term_table, trained_embedding_table
 from nextrank.backends.threaded import ThreadedBackend
 from nextrank.backends.trained import bundle_with
-from nextrank.catalog import rows_of
 from nextrank.models.fusion.model import FusionRanker
 from nextrank.models.sasrec.model import MAX_LENGTH, SASRecModel
 from nextrank.models.signals import REMEMBERED_ITEMS, UNKNOWN, Lineup, Signals
-from nextrank.schema.items import Item
+from nextrank.schema.columns import Items
 from nextrank.text.recency import RECENT_ITEMS
 from nextrank.text.terms import blank_terms
 
@@ -32,22 +31,21 @@ class Fusion(ThreadedBackend):
         bundle = bundle_with("fusion", resources)
         self.model = bundle.version
         sasrec = SASRecModel(bundle.arrays("sasrec"))
-        self._trained_items = len(sasrec.items)
+        self.trained_items = len(sasrec.items)
         self._signals = Signals(bundle.arrays("signals"), sasrec)
         self._ranker = FusionRanker(bundle.arrays("fusion"), settings.new_item_lift)
         self._embeddings = trained_embedding_table(resources) if bundle.manifest.encoder else None
+        self.slow_tables = [self._embeddings] if self._embeddings else []
+        self.text_history = MAX_LENGTH
         reads_text = bundle.items.has_text.any()
         self._terms = term_table(resources) if reads_text else None
         self.traits = Traits("choice_probability", needs="id_or_text" if reads_text else "id")
 
-    def knows_id(self, item: Item) -> bool:
-        return 0 <= item.row < self._trained_items
-
     def compute(self, query: Query) -> Scores:
         # Sorted by id, since a matrix product rounds a row by its position.
-        ids = [item.id for item in query.candidates]
+        ids = query.candidates.ids
         order = sorted(range(len(ids)), key=ids.__getitem__)
-        lineup = self._lineup(query, [query.candidates[place] for place in order])
+        lineup = self._lineup(query, query.candidates.take(order))
         features = self._signals.features(lineup)
         logits, back = self._ranker.logits(features), np.argsort(order)
         values = softmax(logits)[back]
@@ -55,13 +53,12 @@ class Fusion(ThreadedBackend):
             return Scores(values)
         by_signal = {name: lift[back] for name, lift in self._ranker.lifts(features).items()}
         by_history = self._history_lifts(lineup, logits)[:, back]
-        recent = query.history[-RECENT_ITEMS:]
+        recent = query.history.ids[-RECENT_ITEMS:]
         return Scores(values, per_candidate=reasons(recent, by_history, by_signal))
 
-    def _lineup(self, query: Query, candidates: list[Item]) -> Lineup:
-        items = [*query.history[-MAX_LENGTH:], *candidates]
-        rows = rows_of(items)
-        rows[rows >= self._trained_items] = UNKNOWN
+    def _lineup(self, query: Query, candidates: Items) -> Lineup:
+        items = query.history[-MAX_LENGTH:] + candidates
+        rows = np.where(items.rows < self.trained_items, items.rows, UNKNOWN)
         if self._embeddings:
             embeddings = self._embeddings.rows(items, query.cache, query.abandoned)
         else:
@@ -71,8 +68,8 @@ class Fusion(ThreadedBackend):
             rows,
             embeddings,
             self._terms.rows(items, query.cache) if self._terms else blank_terms(len(items)),
-            [item.id for item in query.history[-REMEMBERED_ITEMS:]],
-            [item.id for item in candidates],
+            query.history.ids[-REMEMBERED_ITEMS:],
+            candidates.ids,
         )
 
     def _history_lifts(self, lineup: Lineup, logits: Floats) -> Floats:

@@ -1,7 +1,5 @@
 """Word overlap with the recent history."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from nextrank.arrays import Floats
@@ -11,7 +9,7 @@ from nextrank.backends.resources import Resources
 from nextrank.backends.settings import BackendSettings
 from nextrank.backends.text_tables import term_table
 from nextrank.backends.threaded import ThreadedBackend
-from nextrank.schema.items import Item
+from nextrank.schema.columns import Items
 from nextrank.text import terms
 from nextrank.text.recency import RECENT_ITEMS, recency_weights
 
@@ -24,9 +22,9 @@ class Lexical(ThreadedBackend):
         super().__init__(settings, resources)
         self._terms = term_table(resources)
 
-    def similarities(self, history: Sequence[Item], query: Query) -> dict[str, Floats]:
+    def similarities(self, history: Items, query: Query) -> dict[str, Floats]:
         """Each signal as [history, candidates]."""
-        words = terms.words(self._terms.rows([*history, *query.candidates], query.cache))
+        words = terms.words(self._terms.rows(history + query.candidates, query.cache))
         return {"words": terms.cosine(words, terms.idf_among(words), len(history))}
 
     def compute(self, query: Query) -> Scores:
@@ -38,4 +36,4 @@ class Lexical(ThreadedBackend):
         if not query.explain:
             return Scores(values)
         by_history = np.sum(list(lifts.values()), axis=0)
-        return Scores(values, per_candidate=reasons(history, by_history, by_signal))
+        return Scores(values, per_candidate=reasons(history.ids, by_history, by_signal))

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nextrank.arrays import Floats
-from nextrank.schema.items import Item
 
 NAMED_HISTORY_ITEMS = 3
 
 
 def reasons(
-    history: Sequence[Item], by_history: Floats, by_signal: Mapping[str, Floats]
+    history_ids: Sequence[str], by_history: Floats, by_signal: Mapping[str, Floats]
 ) -> dict[str, list[Any]]:
     """Takes lifts as [history, candidates], and one per candidate for each signal."""
     explained = []
@@ -19,7 +18,7 @@ def reasons(
         explained.append(
             {
                 "history": [
-                    {"id": history[place].id, "lift": _rounded(lifts[place])}
+                    {"id": history_ids[place], "lift": _rounded(lifts[place])}
                     for place in strongest
                     if _rounded(lifts[place]) > 0
                 ],

@@ -1,14 +1,13 @@
 """Sentence embeddings plus word overlap. It needs no training."""
 
-from collections.abc import Sequence
-
 from nextrank.arrays import Floats, dot_products
 from nextrank.backends.base import Query
 from nextrank.backends.lexical import Lexical
 from nextrank.backends.resources import Resources
 from nextrank.backends.settings import BackendSettings
 from nextrank.backends.text_tables import embedding_table
-from nextrank.schema.items import Item
+from nextrank.schema.columns import Items
+from nextrank.text.recency import RECENT_ITEMS
 
 MEANING_WEIGHT = 0.5
 
@@ -19,14 +18,16 @@ class SemanticSettings(BackendSettings):
 
 class Semantic(Lexical):
     Settings = SemanticSettings
+    text_history = RECENT_ITEMS
 
     def __init__(self, settings: SemanticSettings, resources: Resources) -> None:
         super().__init__(settings, resources)
         name = settings.encoder or resources.encoder
         self.model, self._embeddings = embedding_table(resources, name)
+        self.slow_tables = [self._embeddings]
 
-    def similarities(self, history: Sequence[Item], query: Query) -> dict[str, Floats]:
-        items = [*history, *query.candidates]
+    def similarities(self, history: Items, query: Query) -> dict[str, Floats]:
+        items = history + query.candidates
         vectors = self._embeddings.rows(items, query.cache, query.abandoned)
         meaning = dot_products(vectors, len(history))
         return {**super().similarities(history, query), "meaning": MEANING_WEIGHT * meaning}

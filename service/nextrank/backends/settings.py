@@ -1,5 +1,6 @@
 """The settings that every `[backends.NAME]` table takes. A type adds its own in a subclass."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt
@@ -15,6 +16,7 @@ class Shortlist(Strict):
 
 
 class BackendSettings(Strict):
+    bundle: Path | None = None  # in place of the service's
     fallback: str | Literal[False] | None = None
     shortlist: Shortlist | None = None
     tie_break: str | None = None

@@ -61,7 +61,7 @@ def _table(
 ) -> TextTable:
     bundle, catalog = resources.bundle, resources.catalog
     array = bundle.arrays("text")[kind] if bundle and stored else None
-    pinned = list(catalog.updates.values())
+    pinned = [change.text for change in catalog.layers[0].values() if change.text]
     if array is None:
         pinned += map(catalog.stored.text, catalog.stored.has_text.nonzero()[0].tolist())
     if len(pinned) > 1000:

@@ -9,10 +9,8 @@ from nextrank.backends.resources import Resources
 from nextrank.backends.settings import BackendSettings
 from nextrank.backends.threaded import ThreadedBackend
 from nextrank.bundle import Bundle
-from nextrank.catalog import rows_of
 from nextrank.errors import ConfigError
 from nextrank.models.id_model import IdModel
-from nextrank.schema.items import Item
 
 
 def bundle_with(model: str, resources: Resources) -> Bundle:
@@ -34,18 +32,15 @@ class TrainedBackend(ThreadedBackend):
         self.bundle = bundle_with(self.stored_as, resources)
         self.model = self.bundle.version
         self.network = self.Model(self.bundle.arrays(self.stored_as))
-        self._trained_items = len(self.network.items)
-
-    def knows_id(self, item: Item) -> bool:
-        return 0 <= item.row < self._trained_items
+        self.trained_items = len(self.network.items)
 
     def user_row(self, user_id: str | None) -> int | None:
         return None
 
     def compute(self, query: Query) -> Scores:
-        rows = rows_of(query.candidates)
+        rows = query.candidates.rows
         order = rows.argsort()  # a matrix product rounds a row by its position
         values = np.empty(len(rows))
         user = self.user_row(query.user_id)
-        values[order] = self.network.score(rows_of(query.history), rows[order], user)
+        values[order] = self.network.score(query.history.rows, rows[order], user)
         return Scores(values)

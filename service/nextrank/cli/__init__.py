@@ -40,7 +40,7 @@ def _options(
 
 def main() -> None:
     # By default these signals skip clean-up, and leave a half-written bundle or data file behind.
-    for stop in (signal.SIGTERM, signal.SIGHUP):
+    for stop in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
         if signal.getsignal(stop) == signal.SIG_DFL:  # nohup has it ignored
             signal.signal(stop, lambda number, _: sys.exit(128 + number))
     try:

@@ -30,12 +30,10 @@ def check(
 
 
 async def _report(settings: "Settings") -> bool:
-    from nextrank.cli.startup import load_resources
     from nextrank.engine.trial import try_backends
-    from nextrank.metrics import Metrics
 
-    metrics, outcomes = Metrics(), []
-    async for trial in try_backends(settings, load_resources(settings, metrics), metrics):
+    outcomes = []
+    async for trial in try_backends(settings):
         echo(f"{'ok' if trial.works else 'FAILED':<7} {trial.name:<12} {trial.detail}")
         outcomes.append(trial.works)
     echo(f"{sum(outcomes)} of {len(outcomes)} backends work.")

@@ -13,9 +13,6 @@ from uvicorn.config import STARTUP_FAILURE
 from nextrank.api.app import create_app
 from nextrank.api.server import interruptible, stop_with_supervisor
 from nextrank.backends.base import Backend
-from nextrank.backends.resources import Resources
-from nextrank.bundle import Bundle
-from nextrank.catalog import Catalog
 from nextrank.engine.loading import load_engine
 from nextrank.errors import NextrankError
 from nextrank.logs import configure_logging, logger
@@ -23,27 +20,10 @@ from nextrank.metrics import Metrics
 from nextrank.settings import Settings, api_keys, load_settings
 
 
-def load_resources(settings: Settings, metrics: Metrics) -> Resources:
-    bundle = Bundle(settings.bundle) if settings.bundle else None
-    updates = None
-    if settings.catalog:
-        from nextrank.data.items import read_items  # it brings in polars
-
-        updates = read_items(settings.catalog)
-    return Resources(
-        catalog=Catalog(bundle.items if bundle else None, updates),
-        bundle=bundle,
-        device=settings.device,
-        encoder=settings.encoder,
-        embedding_cache_size=settings.embedding_cache_size,
-        count_cache=metrics.count_cache,
-    )
-
-
 def build_app(settings: Settings, keys: Sequence[str], ready: Mapping[str, Backend]) -> ASGIApp:
     metrics = Metrics()
-    resources = load_resources(settings, metrics)
-    engine = load_engine(settings, resources, metrics, ready)
+    engine = load_engine(settings, metrics, ready)
+    resources = engine.resources
     loaded = {
         "default": engine.default,
         "backends": list(engine.lanes),
@@ -51,7 +31,7 @@ def build_app(settings: Settings, keys: Sequence[str], ready: Mapping[str, Backe
         "items": len(resources.catalog),
     }
     logger.info("Loaded.", extra={"fields": loaded})
-    return create_app(engine, resources.bundle, settings, metrics, keys)
+    return create_app(engine, settings, metrics, keys)
 
 
 def start_worker(flags: Mapping[str, Any]) -> ASGIApp:

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from nextrank.backends.base import Query, Scores
 from nextrank.engine.request import Order
-from nextrank.schema.items import Item
+from nextrank.schema.columns import Items
 
 
-def hashed_order(history: Sequence[Item], candidates: Sequence[Item], salt: int = 0) -> list[int]:
+def hashed_order(history: Items, candidates: Items, salt: int = 0) -> list[int]:
     """Places in `candidates`, in an order that follows only from the ids and the history."""
-    seed = blake2b(orjson.dumps([salt, [item.id for item in history]]), digest_size=16).digest()
-    keys = [blake2b(seed + item.id.encode(), digest_size=16).digest() for item in candidates]
+    seed = blake2b(orjson.dumps([salt, history.ids]), digest_size=16).digest()
+    keys = [blake2b(seed + key.encode(), digest_size=16).digest() for key in candidates.ids]
     return sorted(range(len(keys)), key=keys.__getitem__)
 
 

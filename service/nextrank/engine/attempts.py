@@ -23,10 +23,7 @@ async def score(lane: Lane, query: Query, order: Order, spent: Spent, until: flo
     if not lane.backend.traits.order_sensitive:
         return await _with_retries(lane, query, spent, until)
     orders = presentations(query, order, lane.settings.permutations)
-    queries = [
-        replace(query, candidates=[query.candidates[place] for place in places])
-        for places in orders
-    ]
+    queries = [replace(query, candidates=query.candidates.take(places)) for places in orders]
     if len(queries) == 1:
         return combine(orders, [await _with_retries(lane, queries[0], spent, until)])
     return combine(orders, await _concurrently(lane, queries, spent, until))
@@ -95,6 +92,9 @@ async def _attempt(lane: Lane, query: Query, spent: Spent) -> Scores:
         _check(lane, query, scores)
     except BackendError as error:
         _bill(lane, error.usage, spent)
+        if error.code == "reply_too_large":
+            text = "Replies over max_reply_bytes."
+            lane.metrics.counter("oversized_replies", text, "backend")(lane.name).inc()
         raise
     except NextrankError:
         raise

@@ -1,70 +1,122 @@
-"""Loads the selected backends and wires them into an engine."""
+"""From settings to an engine: reads the files and loads the backends."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from nextrank.backends.base import Backend
 from nextrank.backends.registry import backend_class
 from nextrank.backends.resources import Resources
+from nextrank.bundle import Bundle
+from nextrank.catalog import Catalog
 from nextrank.engine.engine import Engine
 from nextrank.engine.lane import Lane
 from nextrank.engine.selection import Selection, Spec, links, refuse_cycles, select
-from nextrank.errors import ConfigError, NextrankError
+from nextrank.errors import ConfigError, NextrankError, naming_missing_packages
 from nextrank.metrics import Metrics
+from nextrank.schema.items import ItemData
 from nextrank.settings import Settings
 
 DEFAULT_FALLBACKS = ("fusion", "semantic", "lexical")
 
 
 def load_engine(
-    settings: Settings, resources: Resources, metrics: Metrics, ready: Mapping[str, Backend]
+    settings: Settings, metrics: Metrics | None = None, ready: Mapping[str, Backend] | None = None
 ) -> Engine:
     """`ready` holds backends that are already made; they take the place of any of that name."""
-    selection = select_backends(settings, resources, ready)
+    loader, ready = Loader(settings, metrics or Metrics()), ready or {}
+    selection = loader.select(ready)
     backends = {
-        name: ready.get(name) or load_backend(name, spec, resources)
+        name: ready.get(name) or loader.backend(name, spec)
         for name, spec in selection.specs.items()
     }
-    return assemble(selection, backends, settings, resources, metrics)
+    return loader.assemble(selection, backends)
 
 
-def select_backends(
-    settings: Settings, resources: Resources, ready: Mapping[str, Backend]
-) -> Selection:
-    trained = resources.bundle.manifest.models if resources.bundle else []
-    specs = {name: Spec(type(made).__name__.lower(), made.settings) for name, made in ready.items()}
-    return select(settings, trained, specs)
+class Loader:
+    """Opens each bundle once, however many backends name it."""
 
+    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+        self._settings = settings
+        self._metrics = metrics
+        self._catalog_file = _read_catalog(settings)
+        self._resources: dict[Path | None, Resources] = {}
 
-def load_backend(name: str, spec: Spec, resources: Resources) -> Backend:
-    try:
-        backend = backend_class(spec.type_name)(spec.settings, resources)
-    except (NextrankError, OSError) as error:
-        raise ConfigError(f"Cannot load {name}: {error}") from error
-    shortlist, limit = spec.settings.shortlist, backend.traits.max_candidates
-    if shortlist and limit and shortlist.size > limit:
-        raise ConfigError(f"`backends.{name}.shortlist.size` is above its limit of {limit}.")
-    return backend
+    def resources(self, bundle_path: Path | None = None) -> Resources:
+        """Without a path, those of the service's own bundle."""
+        settings = self._settings
+        path = bundle_path or settings.bundle
+        if (key := path and path.resolve()) not in self._resources:
+            bundle = Bundle(path) if path else None
+            self._resources[key] = Resources(
+                catalog=Catalog(bundle.items if bundle else None, self._catalog_file),
+                bundle=bundle,
+                device=settings.device,
+                encoder=settings.encoder,
+                embedding_cache_size=settings.embedding_cache_size,
+                count_cache=self._metrics.count_cache,
+            )
+        return self._resources[key]
 
-
-def assemble(
-    selection: Selection,
-    backends: Mapping[str, Backend],
-    settings: Settings,
-    resources: Resources,
-    metrics: Metrics,
-) -> Engine:
-    lanes = {
-        name: Lane(name, selection.specs[name].type_name, made, _fallback(made, backends), metrics)
-        for name, made in backends.items()
-    }
-    # Only now are the default fallbacks known, and they can close a cycle too.
-    refuse_cycles(
-        {
-            name: [*links(lane.settings).values(), *filter(None, [lane.fallback])]
-            for name, lane in lanes.items()
+    def select(self, ready: Mapping[str, Backend]) -> Selection:
+        bundle = self.resources().bundle
+        made = {
+            name: Spec(type(each).__name__.lower(), each.settings) for name, each in ready.items()
         }
-    )
-    return Engine(lanes, selection.default, resources.catalog, settings.deadline_ms)
+        return select(self._settings, bundle.manifest.models if bundle else [], made)
+
+    def backend(self, name: str, spec: Spec) -> Backend:
+        try:
+            with naming_missing_packages(spec.type_name):
+                resources = self.resources(spec.settings.bundle)
+                backend = backend_class(spec.type_name)(spec.settings, resources)
+        except (NextrankError, OSError) as error:
+            raise ConfigError(f"Cannot load {name}: {error}") from error
+        shortlist, limit = spec.settings.shortlist, backend.traits.max_candidates
+        if shortlist and limit and shortlist.size > limit:
+            raise ConfigError(f"`backends.{name}.shortlist.size` is above its limit of {limit}.")
+        return backend
+
+    def lane(self, name: str, spec: Spec, backend: Backend, loaded: Mapping[str, Backend]) -> Lane:
+        usual = "popularity" if "popularity" in loaded else "passthrough"
+        return Lane(
+            name,
+            spec.type_name,
+            backend,
+            self.resources(backend.settings.bundle),
+            self._metrics,
+            fallback=_fallback(backend, loaded),
+            without_history=self._settings.without_history or usual,
+            deadline_ms=backend.settings.deadline_ms or self._settings.deadline_ms,
+        )
+
+    def assemble(self, selection: Selection, backends: Mapping[str, Backend]) -> Engine:
+        lanes = {
+            name: self.lane(name, selection.specs[name], backend, backends)
+            for name, backend in backends.items()
+        }
+        # Only now are the default fallbacks known, and they can close a cycle too.
+        refuse_cycles(
+            {
+                name: [*links(lane.settings).values(), *filter(None, [lane.fallback])]
+                for name, lane in lanes.items()
+            }
+        )
+        stand_in = backends.get(self._settings.without_history or "")
+        if stand_in and stand_in.traits.needs_history:
+            raise ConfigError(
+                "`without_history` must name a backend that needs no history, such as "
+                "`passthrough`, which keeps the order sent, or `popularity`."
+            )
+        return Engine(lanes, selection.default, self.resources())
+
+
+def _read_catalog(settings: Settings) -> Mapping[str, ItemData]:
+    if settings.catalog is None:
+        return {}
+    with naming_missing_packages("--catalog"):
+        from nextrank.data.items import read_items  # it brings in polars
+
+    return {item_id: ItemData(text) for item_id, text in read_items(settings.catalog).items()}
 
 
 def _fallback(backend: Backend, loaded: Mapping[str, Backend]) -> str | None:

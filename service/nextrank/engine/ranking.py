@@ -1,12 +1,12 @@
 """Scores for all of a request's candidates, and the one place where they are sorted."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nextrank.arrays import Ints
 from nextrank.backends.base import Notice, Scores
 
 UNSCORED = -np.inf  # sorts last, and no backend may return it
@@ -27,7 +27,7 @@ class Ranking:
         return cls(np.full(count, UNSCORED), np.arange(count))
 
     @classmethod
-    def of(cls, scores: Scores, places: Sequence[int], count: int) -> "Ranking":
+    def of(cls, scores: Scores, places: Ints, count: int) -> "Ranking":
         """`scores` are for the candidates at `places`, which ascend. Ties keep that order."""
         if len(places) == count:
             values = scores.values.astype(np.float64)
@@ -41,7 +41,10 @@ class Ranking:
             _count_tied(values[order[: len(places)]]),
             list(scores.warnings),
             scores.model,
-            {key: dict(zip(places, row, strict=True)) for key, row in scores.per_candidate.items()},
+            {
+                key: dict(zip(places.tolist(), row, strict=True))
+                for key, row in scores.per_candidate.items()
+            },
             scores.explanation,
         )
 

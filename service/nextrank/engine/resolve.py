@@ -1,63 +1,60 @@
-"""Turns a request's entries into items, each candidate once."""
+"""Looks up a request's lists, once, with each candidate once."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
 
+import numpy as np
+
+from nextrank.arrays import Ints, Times
 from nextrank.backends.base import Notice
 from nextrank.catalog import Catalog
-from nextrank.engine.request import Entry, InlineItem, Request
-from nextrank.schema.items import Item
-
-NAMES_SHOWN = 5
-NAME_CHARS = 60
+from nextrank.engine.request import Request, some_names
+from nextrank.schema.columns import Items
 
 
 @dataclass(slots=True)
 class Resolved:
-    history: list[Item]
-    candidates: list[Item]
-    indices: Sequence[int]  # each candidate's place in the request
-    warnings: list[Notice]
+    catalog: Catalog
+    history: Items
+    candidates: Items
+    indices: Ints  # each candidate's place in the request
+
+    def keep(self, places: Ints) -> None:
+        self.candidates, self.indices = self.candidates.take(places), self.indices[places]
+
+    def against(self, catalog: Catalog, request: Request) -> "Resolved":
+        """The same lists, for a backend with another bundle."""
+        if catalog.stored is self.catalog.stored:
+            return self
+        candidates = catalog.items(request.candidates).take(self.indices)
+        return Resolved(catalog, catalog.items(request.history), candidates, self.indices)
 
 
-def resolve(request: Request, catalog: Catalog) -> Resolved:
-    ignored: dict[str, None] = {}
-    history = _items(request.history, catalog, ignored)
-    candidates = _items(request.candidates, catalog, ignored)
-    resolved = Resolved(history, candidates, range(len(candidates)), [])
-    if len({item.id for item in candidates}) < len(candidates):
-        _drop_repeats(resolved)
-    if ignored:
-        message = f"These item keys were ignored: {some_names(ignored)}."
-        resolved.warnings.append(Notice("ignored_keys", message))
+def resolve(request: Request, catalog: Catalog, warnings: list[Notice]) -> Resolved:
+    ids = request.candidates.ids
+    history, candidates = catalog.items(request.history), catalog.items(request.candidates)
+    resolved = Resolved(catalog, history, candidates, np.arange(len(ids)))
+    if len(set(ids)) < len(ids):
+        first = dict(zip(reversed(ids), reversed(range(len(ids))), strict=True))
+        resolved.keep(np.sort(list(first.values())))
+        repeated = (item_id for item_id, count in Counter(ids).items() if count > 1)
+        message = f"Repeated candidates count once, at their first index: {some_names(repeated)}."
+        warnings.append(Notice("duplicate_candidates", message))
+    if (times := request.history.times) is not None and not is_oldest_first(times):
+        message = (
+            "The history's times are out of order. Send it oldest first: only a backend that "
+            "`reads_times` sorts it."
+        )
+        warnings.append(Notice("history_order", message))
     return resolved
 
 
-def some_names(names: Iterable[str]) -> str:
-    first = [repr(name[:NAME_CHARS]) for name in islice(names, NAMES_SHOWN + 1)]
-    return ", ".join(first[:NAMES_SHOWN]) + (" and more" if len(first) > NAMES_SHOWN else "")
+def is_oldest_first(times: Times) -> bool:
+    return not (times < np.fmax.accumulate(times)).any()
 
 
-def _items(entries: Sequence[Entry], catalog: Catalog, ignored: dict[str, None]) -> list[Item]:
-    def other(entry: Entry) -> Item:
-        if not isinstance(entry, InlineItem):
-            return catalog.item(str(entry))
-        ignored.update(dict.fromkeys(entry.ignored_keys))
-        return catalog.item(entry.id, entry.text)
-
-    by_id = catalog.item
-    return [by_id(entry) if type(entry) is str else other(entry) for entry in entries]
-
-
-def _drop_repeats(resolved: Resolved) -> None:
-    first: dict[str, int] = {}
-    repeated = {
-        item.id: None
-        for index, item in enumerate(resolved.candidates)
-        if first.setdefault(item.id, index) != index
-    }
-    resolved.indices = list(first.values())
-    resolved.candidates = [resolved.candidates[index] for index in resolved.indices]
-    message = f"Repeated candidates count once, at their first index: {some_names(repeated)}."
-    resolved.warnings.append(Notice("duplicate_candidates", message))
+def by_time(times: Times) -> Ints:
+    """Places, oldest first. An event without a time stays where it is."""
+    places, timed = np.arange(len(times)), (~np.isnan(times)).nonzero()[0]
+    places[timed] = timed[times[timed].argsort(kind="stable")]
+    return places

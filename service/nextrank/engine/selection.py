@@ -7,7 +7,7 @@ from typing import Any
 
 from nextrank.backends.registry import PRESETS, TYPES, backend_class
 from nextrank.backends.settings import BackendSettings
-from nextrank.errors import ConfigError
+from nextrank.errors import ConfigError, naming_missing_packages
 from nextrank.settings import Settings, suggestion, validated
 
 ALWAYS_ON = ("passthrough", "lexical")
@@ -36,6 +36,8 @@ def select(settings: Settings, trained: Collection[str], ready: Mapping[str, Spe
     specs: dict[str, Spec] = {}
     queue = [(name, "the backends to load") for name in (*wanted, *ALWAYS_ON)]
     queue.insert(0, (default, "the backends to load" if default in wanted else "`default_backend`"))
+    if settings.without_history:
+        queue.append((settings.without_history, "`without_history`"))
     for name, named_in in queue:
         if name in specs:
             continue
@@ -91,7 +93,9 @@ def _spec(name: str, settings: Settings) -> Spec:
             table["model"] = settings.llm
         if "model" not in table:
             raise ConfigError(f"{name} needs a model: pass --llm or set `backends.{name}.model`.")
-    return Spec(type_name, validated(backend_class(type_name).Settings, table, f"backends.{name}."))
+    with naming_missing_packages(name):
+        model = backend_class(type_name).Settings
+    return Spec(type_name, validated(model, table, f"backends.{name}."))
 
 
 def _check_workers(name: str, spec: Spec, workers: int) -> None:

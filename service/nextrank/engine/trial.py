@@ -3,18 +3,17 @@
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from time import perf_counter
 
 from nextrank.backends.base import Backend
-from nextrank.backends.resources import Resources
 from nextrank.catalog import Catalog
 from nextrank.engine.engine import Engine
 from nextrank.engine.lane import Lane
-from nextrank.engine.loading import assemble, load_backend, select_backends
-from nextrank.engine.request import Entry, InlineItem, Request, Spent
+from nextrank.engine.loading import Loader
+from nextrank.engine.request import Request, Spent
 from nextrank.errors import NextrankError
 from nextrank.metrics import Metrics
-from nextrank.schema.items import ItemText
+from nextrank.schema.columns import Entries
+from nextrank.schema.items import ItemText, Mention
 from nextrank.settings import Settings
 
 TITLES = ("Camping tent", "Camping stove", "Printer ink", "Camping lantern", "Yoga mat")
@@ -25,7 +24,6 @@ ALONE = {
     "tie_break": None,
     "permutations": 1,
     "max_attempts": 1,
-    "deadline_ms": None,
 }
 
 
@@ -36,33 +34,31 @@ class Trial:
     detail: str
 
 
-async def try_backends(
-    settings: Settings, resources: Resources, metrics: Metrics
-) -> AsyncIterator[Trial]:
-    selection = select_backends(settings, resources, {})
+async def try_backends(settings: Settings) -> AsyncIterator[Trial]:
+    loader = Loader(settings, Metrics())
+    selection = loader.select({})
     loaded: dict[str, Backend] = {}
     try:
         for name, spec in selection.specs.items():
             try:
-                loaded[name] = load_backend(name, spec, resources)
-                lane = Lane(name, spec.type_name, loaded[name], None, metrics)
-                yield Trial(name, True, await _try(lane, resources.catalog))
+                loaded[name] = loader.backend(name, spec)
+                yield Trial(name, True, await _try(loader.lane(name, spec, loaded[name], {})))
             except NextrankError as error:
                 yield Trial(name, False, str(error))
             except Exception as error:
                 yield Trial(name, False, f"{type(error).__name__}: {error}")
-        assemble(selection, loaded, settings, resources, metrics)  # for start-up's last checks
+        loader.assemble(selection, loaded)  # for start-up's last checks
     finally:
         for backend in loaded.values():
             await backend.close()
 
 
-async def _try(lane: Lane, catalog: Catalog) -> str:
-    lane.settings = lane.settings.model_copy(update=ALONE)
-    entries = _entries(lane.backend, catalog)
-    request = Request(entries[:HISTORY_ITEMS], entries[-3:], fallback=False)
-    spent = Spent(perf_counter())
-    answer = await Engine({lane.name: lane}, lane.name, catalog, None).rerank(request, spent)
+async def _try(lane: Lane) -> str:
+    lane.settings, lane.deadline_ms = lane.settings.model_copy(update=ALONE), None
+    items = _items(lane.backend, lane.resources.catalog)
+    request = Request(Entries.of(items[:HISTORY_ITEMS]), Entries.of(items[-3:]), fallback=False)
+    spent = Spent()
+    answer = await Engine({lane.name: lane}, lane.name, lane.resources).rerank(request, spent)
     facts = [answer.model, f"{spent.backend_s * 1000:.1f} ms"]
     if usage := spent.usage:
         facts.append(f"{usage.input_tokens} tokens in, {usage.output_tokens} out")
@@ -71,9 +67,9 @@ async def _try(lane: Lane, catalog: Catalog) -> str:
     return ", ".join(facts) + "".join(f" ({notice.message})" for notice in answer.warnings)
 
 
-def _entries(backend: Backend, catalog: Catalog) -> Sequence[Entry]:
+def _items(backend: Backend, catalog: Catalog) -> Sequence[str | Mention]:
     """Made-up items where they will do, so that no vendor is sent any of the catalog."""
     if backend.traits.needs != "id":
-        return [InlineItem(title, ItemText(title)) for title in TITLES]
-    ids = catalog.stored.ids
-    return list(compress(ids, backend.usable(list(map(catalog.item, ids)))))[: len(TITLES)]
+        return [Mention(title, ItemText(title)) for title in TITLES]
+    ids = list(catalog.stored.ids)
+    return list(compress(ids, backend.usable(catalog.items(Entries(ids)))))[: len(TITLES)]

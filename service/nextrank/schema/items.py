@@ -1,7 +1,6 @@
-"""Items as backends see them."""
+"""What can be said of one item."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -48,20 +47,3 @@ class Mention(NamedTuple):
     attributes: Attributes = NO_ATTRIBUTES
     time: float | None = None  # in a history: seconds since 1970
     type: str | None = None  # in a history
-
-
-@dataclass(slots=True)
-class Item:
-    """Made by `Catalog.item`. Stored text is decoded on demand, as most backends never read it."""
-
-    id: str
-    row: int  # in the bundle's arrays, or NO_ROW
-    has_text: bool
-    own_text: ItemText | None  # set where the text is not the bundle's
-    read_stored: Callable[[int], ItemText]
-
-    @property
-    def text(self) -> ItemText:
-        if self.own_text is not None:
-            return self.own_text
-        return self.read_stored(self.row) if self.has_text else ItemText()

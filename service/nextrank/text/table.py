@@ -9,9 +9,9 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from nextrank.catalog import rows_of
 from nextrank.errors import DeadlineError
-from nextrank.schema.items import Item, ItemText
+from nextrank.schema.columns import Items
+from nextrank.schema.items import ItemText
 
 Rows = NDArray[Any]
 CHUNK = 256
@@ -38,21 +38,17 @@ class TextTable:
         self._lock = Lock()
         self._count_lookups = count_lookups
 
-    def rows(
-        self, items: Sequence[Item], use_cache: bool = True, abandoned: Event | None = None
-    ) -> Rows:
+    def rows(self, items: Items, use_cache: bool = True, abandoned: Event | None = None) -> Rows:
         """Items without text get zeros."""
         if self._stored is None:
             table = np.empty((len(items), *self._blank.shape), self._blank.dtype)
-            others = list(range(len(items)))
         else:
-            table = self._stored.take(rows_of(items), axis=0)
-            others = [i for i, item in enumerate(items) if item.own_text or not item.has_text]
+            table = self._stored.take(items.rows, axis=0)
+        table[~items.has_text] = self._blank
+        computed = items.computed.get(self, {})
         missing: dict[ItemText, list[int]] = {}
-        for place in others:
-            if not items[place].has_text:
-                table[place] = self._blank
-            elif (row := self._pinned.get(text := items[place].text)) is not None:
+        for place, text in self._not_stored(items).items():
+            if (row := self._pinned.get(text, computed.get(text))) is not None:
                 table[place] = row
             else:
                 missing.setdefault(text, []).append(place)
@@ -62,6 +58,11 @@ class TextTable:
             for text, row in zip(chunk, self._fetch(chunk, use_cache), strict=True):
                 table[missing[text]] = row
         return table
+
+    def _not_stored(self, items: Items) -> dict[int, ItemText]:
+        if self._stored is not None:
+            return items.own_texts
+        return {place: items.text(place) for place in items.has_text.nonzero()[0].tolist()}
 
     def _fetch(self, texts: list[ItemText], use_cache: bool) -> Iterable[Rows]:
         if not use_cache or not self._cache.maxsize:

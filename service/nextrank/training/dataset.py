@@ -10,7 +10,7 @@ from nextrank.catalog import StoredItems
 from nextrank.data.options import Holdout
 from nextrank.fitting.split import Stage, hold_out
 from nextrank.schema.events import EventLog, Sequences
-from nextrank.schema.items import ItemText
+from nextrank.schema.items import ItemData, ItemText
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def build_dataset(log: EventLog, texts: Mapping[str, ItemText], holdout: Holdout
     rows = {item_id: row for row, item_id in enumerate(item_ids)}
     renumbered = np.array([rows[item_id] for item_id in log.item_ids])[log.sequences.items]
     sequences = Sequences(log.sequences.offsets, renumbered)
-    catalog = StoredItems.pack(stored, texts)
+    catalog = StoredItems.pack(stored, {key: ItemData(text) for key, text in texts.items()})
 
     digest = hashlib.sha256("\n".join(log.user_ids + item_ids).encode())
     for array in (sequences.offsets, sequences.items, catalog.lines):

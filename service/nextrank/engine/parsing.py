@@ -1,20 +1,25 @@
 """The body of POST /rerank: its schema, and messages that name what is wrong with one."""
 
 from codecs import BOM_UTF8
-from itertools import islice
-from typing import Annotated, Any, cast
+from contextlib import suppress
+from time import time as now
+from typing import Annotated, Any
 
+import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails, from_json
 
-from nextrank.engine.request import Entry, InlineItem, Order, Request
-from nextrank.engine.resolve import NAME_CHARS, NAMES_SHOWN
+from nextrank.engine.entries import EntryReader, InvalidError
+from nextrank.engine.request import NAME_CHARS, Order, Request
 from nextrank.errors import RequestError
-from nextrank.schema.items import ItemText
+from nextrank.schema.times import read_time
+from nextrank.schema.values import read_attributes
 from nextrank.settings import Settings, suggestion
 
+MOST_FIELDS = 100  # describing each unknown one would hold up other requests
 PROBLEMS_SHOWN = 5
 LONGEST_DEADLINE_MS = 3_600_000
+TIME_FORMATS = "ISO 8601, or an epoch in s, ms, us or ns."
 LIMIT_CODES = {"candidates": "too_many_candidates", "history": "history_too_long"}
 EXPECTED = {
     "item": "an id (a string or a whole number), or an object with `id` or `title`",
@@ -26,7 +31,7 @@ EXPECTED = {
 
 
 class Candidate(BaseModel):
-    """Needs `id` or `title`. Fields sent here win over the catalog's; other keys are ignored."""
+    """Needs `id` or `title`. Any other key is an attribute. What is sent wins over the catalog."""
 
     model_config = ConfigDict(strict=True, extra="allow")
 
@@ -42,22 +47,12 @@ class Candidate(BaseModel):
             raise ValueError("needs an `id`, or a `title` that is not blank")
         return self
 
-    def inline(self) -> InlineItem:
-        categories = [self.categories] if isinstance(self.categories, str) else self.categories
-        text = ItemText(
-            self.title or "",
-            self.main_category or "",
-            tuple(filter(str.strip, categories or ())),
-            self.description or "",
-        )
-        item_id = text.title if self.id is None else str(self.id)
-        return InlineItem(item_id, text, tuple(islice(self.model_extra or (), NAMES_SHOWN + 1)))
-
 
 class HistoryItem(Candidate):
-    """As a candidate, with an optional `time`."""
+    """As a candidate, with the event's `time` and `type`."""
 
-    time: float | str | None = Field(None, description="Accepted; the list's order is what counts.")
+    time: float | str | None = Field(None, description=TIME_FORMATS)
+    type: Any = Field(None, description="A string, such as `purchase`.")
 
 
 class RequestParser:
@@ -83,27 +78,43 @@ class RequestParser:
             order: Order = Field("canonical", description="How candidates are shown to a model.")
             cache: bool = Field(True, description="If false, reuse nothing from earlier requests.")
             explain: bool = False
+            time: float | str | None = Field(None, description=f"Default: now. {TIME_FORMATS}")
+            context: dict[str, Any] | None = Field(None, description="Such as the device.")
 
         self.model = RerankRequest
+        self._settings = settings
 
     def parse(self, body: bytes) -> Request:
+        with suppress(ValueError):
+            return self._read(orjson.loads(body), all_finite=True)
+        # The slow way says what is wrong. It also reads a BOM, NaN and ids beyond 64 bits.
         document = _decode(body)
         try:
-            sent = self.model.model_validate(document)
+            self.model.model_validate(document)
         except ValidationError as error:
             raise self._refusal(error) from None
-        has_objects = body.count(b"{") > 1
+        return self._read(document, all_finite=False)
+
+    def _read(self, document: Any, all_finite: bool) -> Request:
+        if type(document) is not dict or len(document) > MOST_FIELDS:
+            raise InvalidError
+        sent = self.model.model_validate(document | {"history": [], "candidates": []})
+        reader, settings = EntryReader(all_finite), self._settings
         return Request(
-            _entries(sent.history) if has_objects else cast(list[Entry], sent.history),
-            _entries(sent.candidates) if has_objects else cast(list[Entry], sent.candidates),
-            sent.backend,
-            sent.top_n,
-            None if sent.user_id is None else str(sent.user_id),
-            sent.deadline_ms,
-            sent.fallback,
-            sent.order,
-            sent.cache,
-            sent.explain,
+            reader.read(document.get("history"), settings.max_history, is_history=True),
+            reader.read(document.get("candidates"), settings.max_candidates, is_history=False),
+            backend=sent.backend,
+            top_n=sent.top_n,
+            user_id=None if sent.user_id is None else str(sent.user_id),
+            deadline_ms=sent.deadline_ms,
+            fallback=sent.fallback,
+            order=sent.order,
+            cache=sent.cache,
+            explain=sent.explain,
+            time=_moment(sent.time),
+            context=read_attributes(sent.context) if sent.context else {},
+            item_keys=reader.keys,
+            warnings=reader.warnings,
         )
 
     def _refusal(self, error: ValidationError) -> RequestError:
@@ -132,8 +143,8 @@ class RequestParser:
                 return f"`{name}[{index}]` must be {EXPECTED['item']}."
             case (name, int(index), _, key, *_):
                 return f"`{name}[{index}].{key}` must be {EXPECTED.get(str(key), 'a string')}."
-            case ("user_id", *_):
-                return f"`user_id` must be {EXPECTED['user_id']}."
+            case ("user_id" | "time" as name, *_):
+                return f"`{name}` must be {EXPECTED[name]}."
         return f"`{problem['loc'][0]}`: {message}."
 
 
@@ -145,12 +156,15 @@ def _decode(body: bytes) -> dict[str, Any]:
         raise RequestError(f"Invalid JSON: {error}.") from None
     if not isinstance(document, dict):
         raise RequestError("The body must be a JSON object with `history` and `candidates`.")
-    if len(document) > 100:  # describing each unknown one would hold up other requests
+    if len(document) > MOST_FIELDS:
         raise RequestError(f"The request has {len(document)} fields; /docs lists the known ones.")
     if isinstance(top_n := document.get("top_n"), float) and top_n.is_integer():
         document["top_n"] = int(top_n)
     return document
 
 
-def _entries(sent: list[Any]) -> list[Entry]:
-    return [entry.inline() if isinstance(entry, Candidate) else entry for entry in sent]
+def _moment(sent: float | str | None) -> float:
+    moment = now() if sent is None else read_time(sent)
+    if moment is None:
+        raise RequestError(f"`time` cannot be read. It takes {TIME_FORMATS}")
+    return moment

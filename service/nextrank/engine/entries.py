@@ -1,0 +1,119 @@
+"""Turns a request's decoded lists into columns, a column at a time."""
+
+from itertools import chain, repeat
+from typing import Any
+
+import numpy as np
+
+from nextrank.backends.base import Notice
+from nextrank.engine.request import some_names
+from nextrank.schema.columns import Entries
+from nextrank.schema.items import ItemText
+from nextrank.schema.times import read_times
+from nextrank.schema.values import read_attributes
+from nextrank.text.cleaning import clean_categories, clean_paragraphs, clean_text
+
+NULL = type(None)
+Objects = list[dict[str, Any]]
+
+
+class InvalidError(ValueError):
+    """It gives no cause: the request's schema is asked for that."""
+
+
+class EntryReader:
+    """Reads one request's lists, and empties their objects as it goes."""
+
+    def __init__(self, all_finite: bool) -> None:
+        self._all_finite = all_finite  # whether the decoder has ruled out NaN and huge numbers
+        self.keys: dict[str, bool] = {}  # each attribute, and whether its values could be read
+        self.warnings: list[Notice] = []
+
+    def read(self, sent: object, limit: int, is_history: bool) -> Entries:
+        if type(sent) is not list or len(sent) > limit:
+            raise InvalidError
+        kinds = _kinds(sent, str, int, dict)
+        if dict not in kinds:
+            return Entries(_as_ids(sent, kinds))
+        if len(kinds) > 1:
+            sent = [entry if type(entry) is dict else {"id": entry} for entry in sent]
+        entries = Entries(_popped(sent, "id"))
+        if is_history:
+            self._read_times(_popped(sent, "time"), entries)
+            _read_types(_popped(sent, "type"), entries)
+        if any(sent) and not set(ItemText._fields).isdisjoint(chain.from_iterable(sent)):
+            _read_texts(sent, entries)
+        if any(sent):
+            self._read_attributes(sent, entries)
+        entries.ids = _as_ids(entries.ids, _kinds(entries.ids, str, int))
+        return entries
+
+    def _read_times(self, sent: list[Any], entries: Entries) -> None:
+        if _kinds(sent, str, int, float, NULL) == {NULL}:
+            return
+        entries.times = read_times(sent)
+        absent = np.isnan(entries.times).nonzero()[0].tolist()
+        if unread := [str(sent[place]) for place in absent if sent[place] is not None]:
+            message = (
+                f"{len(unread)} of the history's times cannot be read, and count as absent: "
+                f"{some_names(unread)}. Send ISO 8601 or an epoch."
+            )
+            self.warnings.append(Notice("unreadable_time", message))
+
+    def _read_attributes(self, sent: Objects, entries: Entries) -> None:
+        self.keys = dict.fromkeys(chain(self.keys, *sent), True) | self.keys
+        values = list(chain.from_iterable(map(dict.values, sent)))
+        scalars = set(map(type, values)) <= {bool, int, float, str}
+        if scalars and self._all_finite and "" not in values:
+            entries.attributes = {place: fields for place, fields in enumerate(sent) if fields}
+            return
+        for place, fields in enumerate(sent):
+            if attributes := read_attributes(fields):
+                entries.attributes[place] = attributes
+            if len(attributes) < len(fields):
+                self.keys |= {
+                    key: False for key in fields.keys() - attributes.keys() if fields[key]
+                }
+
+
+def _read_types(sent: list[Any], entries: Entries) -> None:
+    kinds = set(map(type, sent))
+    if not kinds <= {str, NULL}:
+        sent = [str(kind) if type(kind) in (str, int) else None for kind in sent]
+    entries.types = sent if any(sent) else None
+
+
+def _read_texts(sent: Objects, entries: Entries) -> None:
+    columns = [_popped(sent, field) for field in ItemText._fields]
+    for place, (title, main_category, categories, description) in enumerate(
+        zip(*columns, strict=True)
+    ):
+        _kinds([title, main_category, description], str, NULL)
+        if type(categories) is list:
+            _kinds(categories, str)
+            categories = tuple(dict.fromkeys(filter(None, map(clean_text, categories))))
+        else:
+            _kinds([categories], str, NULL)
+            categories = clean_categories(categories) if categories else ()
+        text = ItemText(
+            clean_text(title), clean_text(main_category), categories, clean_paragraphs(description)
+        )
+        if any(text):
+            entries.texts[place] = text
+        if entries.ids[place] is None and title and title.strip():
+            entries.ids[place] = title
+
+
+def _popped(sent: Objects, key: str) -> list[Any]:
+    return list(map(dict.pop, sent, repeat(key), repeat(None)))
+
+
+def _kinds(values: list[Any], *allowed: type) -> set[type]:
+    kinds = set(map(type, values))
+    if not kinds.issubset(allowed):
+        raise InvalidError
+    return kinds
+
+
+def _as_ids(ids: list[Any], kinds: set[type]) -> list[str]:
+    return list(map(str, ids)) if int in kinds else ids
