@@ -62,9 +62,8 @@ class StoredItems:
     @cached_property
     def attribute_names(self) -> frozenset[str]:
         """The first call decodes every line that has attributes."""
-        return frozenset(
-            chain.from_iterable(map(self.attributes, self.has_attributes.nonzero()[0]))
-        )
+        rows = self.has_attributes.nonzero()[0].tolist()
+        return frozenset(chain.from_iterable(map(self.attributes, rows)))
 
     def _decoded(self, row: int) -> Any:
         return orjson.loads(self.lines[self.offsets[row] : self.offsets[row + 1]].data)

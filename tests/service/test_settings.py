@@ -175,6 +175,7 @@ def test_backends_describes_what_is_on():
 
 
 def test_every_setting_is_documented():
-    page = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
+    docs = Path(__file__).parents[2] / "docs"
+    page = "".join(path.read_text() for path in docs.glob("*.md"))
     names = [*Settings.model_fields, *BackendSettings.model_fields]
     assert [name for name in names if f"`{name}`" not in page] == []

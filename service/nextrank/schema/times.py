@@ -45,7 +45,8 @@ def read_times(values: Sequence[Any]) -> Times:
 def _from_epochs(epochs: Times) -> Times:
     bounds, per_second = zip(*EPOCH_UNITS, strict=True)
     units = np.array([*per_second, np.nan])[np.searchsorted(bounds, np.abs(epochs), "right")]
-    return epochs / units
+    seconds: Times = epochs / units
+    return seconds
 
 
 def _from_iso(texts: Sequence[str]) -> Iterable[float]:
