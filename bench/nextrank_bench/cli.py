@@ -16,6 +16,7 @@ from typer import Argument, Option
 from nextrank_bench import formats, screen, store
 from nextrank_bench.analysis.findings import Findings, analyse
 from nextrank_bench.errors import BenchError, first_problem
+from nextrank_bench.online.command import online
 from nextrank_bench.runner import execute
 from nextrank_bench.settings import CONTROLS, CasesSource, Order, Protocol, RunSettings
 from nextrank_bench.study import missing_from, read_study, run_study
@@ -161,6 +162,9 @@ def study(
     )
     findings = analyse(runs, described.budget_ms, reference)
     _publish(findings, out, described.published, missing_from(described, runs))
+
+
+app.command()(online)
 
 
 def _publish(findings: Findings, out: Path, published: bool, notes: Sequence[str] = ()) -> None:

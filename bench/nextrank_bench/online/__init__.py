@@ -1,0 +1,1 @@
+"""Judges the arms and shadows of live traffic, from what `nextrank export` wrote."""
