@@ -1,0 +1,22 @@
+"""The settings of live state."""
+
+import os
+
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
+
+WRITE_KEYS = "NEXTRANK_WRITE_KEYS"
+
+
+class LiveSettings(BaseModel):
+    state: str | None = Field(None, repr=False)  # a folder, or a URL that may hold a password
+    max_batch: PositiveInt = 10_000
+
+    # Both count from arrival, so that an old log can be replayed. The first limit met applies.
+    keep_events_days: PositiveFloat = 90
+    keep_events_mb: PositiveFloat = 1024
+    keep_rankings_days: PositiveFloat = 30
+    keep_rankings_mb: PositiveFloat = 1024
+
+
+def write_keys() -> list[str]:
+    return [key.strip() for key in os.environ.get(WRITE_KEYS, "").split(",") if key.strip()]
