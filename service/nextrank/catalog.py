@@ -138,12 +138,13 @@ class Catalog:
         return (key for key in chain(self.stored.ids, added) if key not in deleted)
 
     def search(self, phrase: str, limit: int) -> Items:
-        """The first items whose id or title holds every word. It scans, so keep it off the loop."""
+        """The first with every word in their id, title or categories. Keep it off the loop."""
         words, ids = phrase.casefold().split(), self.ids()
         found: list[str] = []
         while len(found) < limit and (chunk := list(islice(ids, SEARCH_CHUNK))):
             for item in self.items(Entries(chunk)):
-                label = f"{item.id} {item.text.title}".casefold()
+                title, main_category, categories, _ = item.text
+                label = " ".join([item.id, title, main_category, *categories]).casefold()
                 if all(word in label for word in words):
                     found.append(item.id)
         return self.items(Entries(found[:limit]))

@@ -5,18 +5,16 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import cache
 from importlib.metadata import version
-from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse
-from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from nextrank.api.gateway import Gateway
 from nextrank.api.openapi import describe
+from nextrank.api.pages import add_pages
 from nextrank.api.replies import PROBLEM_TYPE, TITLES, problem, status_of
 from nextrank.api.rerank import RerankRoute
 from nextrank.api.routes import routes
@@ -24,8 +22,6 @@ from nextrank.engine.engine import Engine
 from nextrank.errors import NextrankError
 from nextrank.metrics import Metrics
 from nextrank.settings import Settings
-
-PLAYGROUND = Path(__file__).parent / "playground"
 
 
 def create_app(
@@ -45,6 +41,7 @@ def create_app(
         summary="Reranks a user's candidate items by their recent history.",
         version=version("nextrank"),
         lifespan=lifespan,
+        docs_url=None,
         redoc_url=None,
         exception_handlers=dict.fromkeys(
             (HTTPException, RequestValidationError, NextrankError), _as_problem
@@ -54,9 +51,7 @@ def create_app(
     # The gateway calls `rerank` directly; this route gives other methods their 405.
     app.router.routes.append(Route("/rerank", rerank, methods=["POST"]))
     app.include_router(routes(engine, settings, metrics))
-    if (PLAYGROUND / "index.html").is_file():
-        app.add_route("/", _playground, include_in_schema=False)
-        app.mount("/static", StaticFiles(directory=PLAYGROUND))
+    add_pages(app)
     app.openapi = cache(lambda: describe(app, rerank.parser.model, bool(keys)))  # type: ignore[method-assign]
     return Gateway(rerank, app, keys, metrics)
 
@@ -66,10 +61,6 @@ async def _keep_reporting_stalls(engine: Engine) -> None:
     while True:
         engine.report_stalls()
         await asyncio.sleep(0.5)
-
-
-async def _playground(request: Request) -> Response:
-    return FileResponse(PLAYGROUND / "index.html")
 
 
 async def _as_problem(request: Request, error: Exception) -> Response:

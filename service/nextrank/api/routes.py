@@ -40,7 +40,7 @@ def routes(engine: Engine, settings: Settings, metrics: Metrics) -> APIRouter:
         limit: Annotated[int, Query(ge=1, le=200)] = 20,
         ids: Annotated[list[str] | None, Query(alias="id", max_length=200)] = None,
     ) -> schemas.ItemList:
-        """Catalog items whose id or title holds every word of `q`, or else those named by `id`."""
+        """Items whose id, title or categories hold every word of `q`, or those named by `id`."""
         catalog = engine.resources.catalog
         if ids:
             matches = catalog.items(Entries([key for key in dict.fromkeys(ids) if key in catalog]))
