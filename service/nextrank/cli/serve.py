@@ -29,6 +29,7 @@ def serve(
 ) -> None:
     """Serve POST /rerank. SIGHUP loads a new bundle, catalog or settings file."""
     from nextrank.api import server
+    from nextrank.experiments.reloading import watch_for_reload
     from nextrank.logs import configure_logging
     from nextrank.settings import api_keys, load_settings
 
@@ -48,6 +49,7 @@ def serve(
     configure_logging(settings.log_level)
     if not sys.stderr.isatty():  # the hub's and transformers' bars would break the JSON Lines
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    watch_for_reload(partial(load_settings, flags))
     if not server.run(partial(_worker_app, flags), settings):
         raise Exit(1)
 
