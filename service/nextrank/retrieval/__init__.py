@@ -1,0 +1,1 @@
+"""Candidates from the whole catalog, for POST /recommend."""

@@ -1,0 +1,103 @@
+"""Joins the sources that the bundle and the catalog allow into one list of candidates."""
+
+import asyncio
+from collections.abc import Sequence
+
+import numpy as np
+
+from nextrank.arrays import Ints
+from nextrank.backends.resources import Resources
+from nextrank.models.sasrec.model import SASRecModel
+from nextrank.retrieval.behaviour import CoOccurrence, OwnItems
+from nextrank.retrieval.search import Search, Source, joined
+from nextrank.retrieval.sequence import NextItems
+from nextrank.retrieval.trends import Trends
+from nextrank.retrieval.words import WORDS_OF, SharedWords
+from nextrank.rules.model import NO_RULES, Rules
+from nextrank.rules.rulebook import Rulebook, seen
+from nextrank.schema.columns import Entries
+from nextrank.schema.items import NO_ROW
+from nextrank.text.terms import Terms, words
+
+LARGE_CATALOG = 50_000  # a search of more items would hold up the event loop
+
+
+class Retriever:
+    def __init__(self, resources: Resources, rulebook: Rulebook) -> None:
+        self._rulebook = rulebook
+        bundle, index = resources.bundle, rulebook.index
+        models = bundle.manifest.models if bundle else []
+        self._repeats = bundle is not None and bundle.manifest.repeats == "keep"
+        event_counts = np.zeros(0, np.float32)
+        if bundle and "popularity" in models:
+            event_counts = bundle.arrays("popularity")["items"][:, 0]
+        self._trends = Trends(resources.activity, event_counts)
+        self._words = SharedWords(self._words_of(Entries(index.ids)))
+        self.sources: list[Source] = [self._words]
+        if bundle and "sasrec" in models:
+            self.sources.append(NextItems(SASRecModel(bundle.arrays("sasrec"))))
+        if bundle and "fusion" in models:
+            self.sources.append(CoOccurrence(bundle.arrays("signals"), event_counts))
+        if self._repeats:
+            self.sources.append(OwnItems())
+        # Compiled now, so that no request waits for it.
+        _find(self._search(Entries(index.ids[:1]), NO_RULES, 1), self.sources)
+
+    async def retrieve(
+        self, history: Entries, rules: Rules, size: int, item_id: str | None = None
+    ) -> Entries:
+        """With `item_id`, the items like that one; `history` then serves only `exclude_seen`.
+
+        Whatever the rules would remove is left out before the cut, and pinned items are added.
+        """
+        index = self._rulebook.index
+        alike = [] if item_id is None else [item_id]
+        search = self._search(Entries(alike) if alike else history, rules, size)
+        if unwanted := [*rules.exclude, *seen(rules, history), *alike]:
+            search.allowed[self._slots(unwanted)] = False
+        pins = self._slots([pin.id for pin in rules.pin]).tolist() if rules.pin else []
+        pins = [slot for slot in dict.fromkeys(pins) if search.allowed[slot]][:size]
+        if not self._repeats:
+            search.allowed[search.history] = False
+        sources = [*self.sources, *self._trends.sources(index, only_to_fill=bool(alike))]
+        if len(search.allowed) > LARGE_CATALOG:
+            slots = await asyncio.to_thread(_find, search, sources)
+        else:
+            slots = _find(search, sources)
+        if pins:
+            slots = [slot for slot in slots if slot not in pins][: size - len(pins)] + pins
+        return Entries(list(map(index.ids.__getitem__, slots)))
+
+    def _search(self, history: Entries, rules: Rules, size: int) -> Search:
+        index = self._rulebook.index
+        if index.retitled:
+            changed = sorted(index.retitled)
+            index.retitled.clear()
+            ids = [index.ids[slot] for slot in changed]
+            self._words.update(np.array(changed), self._words_of(Entries(ids)))
+        ids, places = history.ids, list(range(len(history))[-WORDS_OF:])
+        if history.times is not None and not np.isnan(history.times).any():
+            by_time = history.times.argsort(kind="stable").tolist()
+            ids, places = list(map(ids.__getitem__, by_time)), by_time[-WORDS_OF:]
+        texts = {
+            at: history.texts[place] for at, place in enumerate(places) if place in history.texts
+        }
+        recent = self._words_of(Entries(ids[-WORDS_OF:], texts))
+        return Search(self._slots(ids), recent, index.passing(rules.filter).copy(), size)
+
+    def _slots(self, ids: Sequence[str]) -> Ints:
+        slots = self._rulebook.index.slots(ids)
+        return slots[slots != NO_ROW]
+
+    def _words_of(self, entries: Entries) -> Terms:
+        return words(self._rulebook.terms.rows(self._rulebook.index.catalog.items(entries)))
+
+
+def _find(search: Search, sources: Sequence[Source]) -> list[int]:
+    _, _, allowed, size = search
+    lists = [source.find(search) for source in sources]
+    slots: list[int] = joined(lists, [source.weight for source in sources], allowed, size).tolist()
+    if len(slots) < size:  # items that no source knows come last, in the catalog's order
+        allowed[slots] = False
+        slots += allowed.nonzero()[0][: size - len(slots)].tolist()
+    return slots

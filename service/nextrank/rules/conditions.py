@@ -1,0 +1,64 @@
+"""Which values meet a condition. Candidates and the whole catalog are tested by the same code."""
+
+import math
+from collections.abc import Collection, Sequence
+from types import NoneType
+
+import numpy as np
+
+from nextrank.arrays import Bools
+from nextrank.errors import RequestError
+from nextrank.rules.model import Condition
+from nextrank.schema.items import Value
+
+Values = Sequence[Value | None]
+COMPARISONS = {"lt": np.less, "lte": np.less_equal, "gt": np.greater, "gte": np.greater_equal}
+NUMBER, TEXT, BOOLEAN = "numbers", "text", "true or false"
+KINDS: dict[type, str] = {int: NUMBER, float: NUMBER, str: TEXT, tuple: TEXT, bool: BOOLEAN}
+KEY_KINDS: dict[type, str] = KINDS | {tuple: BOOLEAN}
+NUMERIC = {int, float, NoneType}
+
+
+def meeting(condition: Condition, values: Values, types: set[type]) -> Bools:
+    """`types` holds the type of every value. Most attributes have one, which needs no branches."""
+    _, operator, operand, _ = condition
+    if operator in COMPARISONS:
+        if not types <= NUMERIC:
+            values = [value if type(value) in NUMERIC else math.nan for value in values]
+        met: Bools = COMPARISONS[operator](np.array(values, np.float64), np.array(operand))
+        return met
+    if not isinstance(operand, frozenset):
+        return np.array([(value is not None) == operand for value in values], np.bool_)
+    if types.isdisjoint((tuple, bool)):
+        held = bytes(map(operand.__contains__, values))
+    elif types <= {bool, NoneType}:
+        held = bytes(
+            map({each for each in (True, False) if (each,) in operand}.__contains__, values)
+        )
+    else:
+        held = bytes(
+            [
+                not operand.isdisjoint(value)
+                if type(value) is tuple
+                else ((value,) if type(value) is bool else value) in operand
+                for value in values
+            ]
+        )
+    return np.frombuffer(held, np.bool_) == (operator == "in")
+
+
+def refuse_mismatch(condition: Condition, types: Collection[type]) -> None:
+    """A condition on a kind of value that the attribute never has is a mistake in the rule."""
+    attribute, operator, operand, written_at = condition
+    if operator in COMPARISONS:
+        wanted = {NUMBER}
+    elif isinstance(operand, frozenset):
+        wanted = {KEY_KINDS[kind] for kind in set(map(type, operand))}
+    else:
+        return
+    held = {KINDS[kind] for kind in types if kind is not NoneType}
+    if wanted and held and wanted.isdisjoint(held):
+        raise RequestError(
+            f"`{written_at}` compares with {' and '.join(sorted(wanted))}, but the items' "
+            f"`{attribute}` holds {' and '.join(sorted(held))}."
+        )
