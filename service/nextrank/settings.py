@@ -48,6 +48,7 @@ class Settings(Limits):
     default_backend: str | None = None
     without_history: str | None = None  # None: popularity if it is on, or else passthrough
     backends: dict[str, dict[str, Any]] = Field({})  # each table is checked by its backend's type
+    scenarios: dict[str, dict[str, Any]] = Field({})  # checked by `Scenarios`
 
     device: str = "auto"
     encoder: str | None = None
@@ -81,12 +82,18 @@ class Settings(Limits):
         return name
 
 
-def load_settings(flags: Mapping[str, Any]) -> Settings:
+def load_settings(
+    flags: Mapping[str, Any], environment: Mapping[str, str] = os.environ
+) -> Settings:
     """`flags` holds settings and `config`, the TOML file; None means that one was not given."""
     given = {name: value for name, value in flags.items() if value is not None}
-    config = given.pop("config", None) or os.environ.get(CONFIG)
+    config = given.pop("config", None) or environment.get(CONFIG)
     merged: dict[str, Any] = {}
-    for layer in (_read_file(Path(config)) if config else {}, _read_environment(), given):
+    for layer in (
+        _read_file(Path(config)) if config else {},
+        _read_environment(environment),
+        given,
+    ):
         merged |= _with_backend_list(layer)
     return validated(Settings, merged)
 
@@ -144,10 +151,10 @@ def _read_file(path: Path) -> dict[str, Any]:
     return values
 
 
-def _read_environment() -> dict[str, Any]:
+def _read_environment(environment: Mapping[str, str]) -> dict[str, Any]:
     known = {PREFIX + name.upper(): name for name in Settings.model_fields}
     values = {}
-    for variable, value in os.environ.items():
+    for variable, value in environment.items():
         if not variable.startswith(PREFIX) or variable in (API_KEYS, CONFIG):
             continue
         if SERVICE_LINK.match(f"{variable}={value}"):

@@ -1,7 +1,5 @@
 """Fallbacks, deadlines, retries and the circuit breaker."""
 
-import asyncio
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -102,36 +100,13 @@ def test_fallible_backends_get_the_best_loaded_fallback(others, settings, expect
     assert not any(fallbacks[1:])
 
 
-def test_a_missed_deadline_abandons_the_work():
-    slow = Stub(hang, fallback="good")
-    with serve({"slow": slow, "good": Stub()}) as client:
-        answer = rerank(client, deadline_ms=300)
-        assert refusal(post(client, deadline_ms=300, fallback=False)) == (504, "deadline")
-        assert metric(client, "in_flight") == 0
-    assert answer["fallback"] == {"from": "slow", "reason": "deadline"}
-    assert slow.queries
-    assert all(query.abandoned.is_set() for query in slow.queries)
-
-
 def test_the_deadline_comes_from_the_request_then_the_backend_then_the_service():
     with serve({"own": Stub(hang, deadline_ms=20), "bare": Stub(hang)}, deadline_ms=30) as client:
         assert "within 10 ms" in post(client, deadline_ms=10).json()["detail"]
         assert "within 20 ms" in post(client).json()["detail"]
         assert "within 30 ms" in post(client, backend="bare").json()["detail"]
-
-
-def test_room_is_left_for_a_fallback_that_is_known_to_be_slow():
-    async def slowly(query):
-        await asyncio.sleep(0.3)
-        return [1, 2, 3]
-
-    # This wait fits the deadline, but not with the fallback's time set aside.
-    asks_to_wait = failing(BackendError("Busy.", transient=True, retry_after_s=2.5))
-    vendor = Stub(asks_to_wait, fallback="slow")
-    with serve({"vendor": vendor, "slow": Stub(slowly)}) as client:
-        rerank(client, backend="slow")
-        assert rerank(client, deadline_ms=3000)["backend"] == "slow"
-    assert len(vendor.queries) == 1
+        assert refusal(post(client)) == (504, "deadline")
+        assert metric(client, "in_flight") == 0
 
 
 def test_a_late_fallback_says_so_and_a_stuck_one_is_given_up(monkeypatch):
@@ -218,24 +193,3 @@ def test_the_breaker_closes_when_a_trial_succeeds():
     with serve({"vendor": vendor}) as client:
         wait_until(lambda: post(client).status_code == 200)
         assert (len(vendor.queries), metric(client, "breaker_open")) == (3, 0)
-
-
-def test_only_the_configured_deadline_can_open_the_breaker():
-    with serve({"hung": Stub(hang, breaker_failures=1, deadline_ms=300)}) as client:
-        assert refusal(post(client, deadline_ms=100)) == (504, "deadline")
-        assert metric(client, "breaker_open") == 0
-        assert refusal(post(client)) == (504, "deadline")
-        assert metric(client, "breaker_open") == 1
-
-
-def test_a_queued_request_that_cannot_finish_in_time_is_never_started():
-    stub = Gated(concurrency=1, fallback="passthrough")
-    with serve({"stub": stub}) as client, ThreadPoolExecutor() as pool:
-        pool.submit(rerank, client)
-        wait_until(lambda: stub.queries)
-        queued = pool.submit(rerank, client, deadline_ms=1000)
-        wait_until(lambda: queued.done() or metric(client, "in_flight") == 2)
-        time.sleep(0.45)  # the first call then takes longer than the second has left
-        stub.gate.set()
-        assert queued.result()["fallback"]["reason"] == "deadline"
-    assert len(stub.queries) == 1

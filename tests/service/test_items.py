@@ -6,8 +6,8 @@ import random
 import numpy as np
 import pytest
 
-from nextrank.api.schemas import RerankResponse
 from nextrank.backends.base import Notice, Scores
+from nextrank.schema.answers import RerankResponse
 from nextrank.schema.items import ItemText
 from tests.service.stubs import ABC, Stub, by_id, post, refusal, rerank, warnings
 from tests.support.answers import ids, scores
@@ -62,7 +62,10 @@ def test_an_answer_has_the_documented_shape(client):
     answer = rerank(client)
     RerankResponse.model_validate(answer, strict=True, extra="forbid")
     assert answer.pop("timing_ms")["retries"] == 0
+    assert len(answer.pop("ranking_id")) == 32
     assert answer == {
+        "scenario": None,
+        "arm": None,
         "backend": "abc",
         "model": "stub-1",
         "bundle": None,

@@ -49,10 +49,10 @@ def create_app(
     )
     rerank = RerankRoute(engine, settings, metrics)
     # The gateway calls `rerank` directly; this route gives other methods their 405.
-    app.router.routes.append(Route("/rerank", rerank, methods=["POST"]))
+    app.router.routes += [Route(path, rerank, methods=["POST"]) for path in rerank.parser.models]
     app.include_router(routes(engine, settings, metrics))
     add_pages(app)
-    app.openapi = cache(lambda: describe(app, rerank.parser.model, bool(keys)))  # type: ignore[method-assign]
+    app.openapi = cache(lambda: describe(app, rerank.parser.models, bool(keys)))  # type: ignore[method-assign]
     return Gateway(rerank, app, keys, metrics)
 
 

@@ -1,5 +1,6 @@
 """The OpenAPI document: FastAPI's, plus /rerank, the problem responses and the key."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from fastapi import FastAPI
@@ -9,7 +10,8 @@ from pydantic.json_schema import models_json_schema
 
 from nextrank.api.gateway import PUBLIC_PATHS
 from nextrank.api.replies import PROBLEM_TYPE
-from nextrank.api.schemas import Problem, RerankResponse
+from nextrank.api.schemas import Problem
+from nextrank.schema.answers import RerankResponse
 
 REFERENCE = "#/components/schemas/{model}"
 PROBLEMS = {
@@ -21,7 +23,12 @@ PROBLEMS = {
     503: "A backend is unavailable.",
     504: "The deadline was missed, and no fallback answered.",
 }
-PROBLEMS_BY_PATH = {"/rerank": list(PROBLEMS), "/items": [422], "/readyz": [503]}
+PROBLEMS_BY_PATH = {
+    "/rerank": list(PROBLEMS),
+    "/recommend": list(PROBLEMS),
+    "/items": [422],
+    "/readyz": [503],
+}
 EXAMPLES = {
     "titles": {
         "summary": "Items with their text, which needs no catalog",
@@ -50,19 +57,30 @@ EXAMPLES = {
         },
     },
 }
+RANKINGS = {
+    "/rerank": (
+        "Returns the candidates in the order that this user is likely to want them.",
+        EXAMPLES,
+    ),
+    "/recommend": (
+        "Retrieves candidates from the whole catalog, and ranks them as /rerank does.",
+        {"history": {"value": {"history": [{"title": "Camping gas stove"}], "top_n": 10}}},
+    ),
+}
 
 
-def describe(app: FastAPI, request_model: type[BaseModel], has_keys: bool) -> dict[str, Any]:
+def describe(app: FastAPI, bodies: Mapping[str, type[BaseModel]], has_keys: bool) -> dict[str, Any]:
     document = get_openapi(
         title=app.title, version=app.version, summary=app.summary, routes=app.routes
     )
-    models = (request_model, RerankResponse, Problem)
+    models: list[type[BaseModel]] = [*bodies.values(), RerankResponse, Problem]
     _, found = models_json_schema([(m, "validation") for m in models], ref_template=REFERENCE)
     components = document["components"]
     components["schemas"] |= found["$defs"]
     for unused in ("HTTPValidationError", "ValidationError"):
         del components["schemas"][unused]
-    document["paths"] = {"/rerank": {"post": _rerank(request_model)}} | document["paths"]
+    rankings = {path: {"post": _ranking(path, model)} for path, model in bodies.items()}
+    document["paths"] = rankings | document["paths"]
     if has_keys:
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     for path, operations in document["paths"].items():
@@ -78,12 +96,13 @@ def describe(app: FastAPI, request_model: type[BaseModel], has_keys: bool) -> di
     return document
 
 
-def _rerank(request_model: type[BaseModel]) -> dict[str, Any]:
-    body = {"schema": _reference(request_model), "examples": EXAMPLES}
+def _ranking(path: str, model: type[BaseModel]) -> dict[str, Any]:
+    description, examples = RANKINGS[path]
+    body = {"schema": _reference(model), "examples": examples}
     return {
-        "summary": "Rerank",
-        "description": "Returns the candidates in the order that this user is likely to want them.",
-        "operationId": "rerank",
+        "summary": path[1:].title(),
+        "description": description,
+        "operationId": path[1:],
         "requestBody": {"required": True, "content": {"application/json": body}},
         "responses": {"200": _response("The ranking.", "application/json", RerankResponse)},
     }

@@ -1,6 +1,7 @@
 """POST /rerank, as a plain ASGI app: a framework's routing would cost more than a refusal does."""
 
 import asyncio
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -45,9 +46,10 @@ class RerankRoute:
         await reply(scope, receive, send)
 
     async def _reply(self, scope: Scope, receive: Receive, spent: Spent) -> Reply:
-        body, parse = await self._read_body(scope, receive), self.parser.parse
+        body = await self._read_body(scope, receive)
+        parse = partial(self.parser.parse, path=scope["path"])
         request = parse(body) if len(body) < LARGE_BODY else await asyncio.to_thread(parse, body)
-        name, log = self._engine.lane(request.backend).name, scope["log"]
+        name, log = self._engine.route(request)[1].name, scope["log"]
         log["backend"], log["k"] = name, len(request.candidates)
         with DisconnectWatch(receive):
             answer = await self._engine.rerank(request, spent)

@@ -30,6 +30,7 @@ def routes(engine: Engine, settings: Settings, metrics: Metrics) -> APIRouter:
             default=engine.default,
             backends=[_backend_info(lane) for lane in engine.lanes.values()],
             bundle=_bundle_info(bundle, engine.resources) if bundle else None,
+            scenarios=list(map(schemas.ScenarioInfo.model_validate, engine.scenarios.describe())),
             catalog_size=len(engine.resources.catalog),
             limits=schemas.Limits.model_validate(settings, from_attributes=True),
         )

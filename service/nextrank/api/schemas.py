@@ -1,55 +1,12 @@
-"""The responses' shapes. /rerank builds its JSON by hand, and tests hold it to these."""
+"""The shapes of the responses that are no ranking."""
 
 from typing import Any
 
 from pydantic import BaseModel, Field
 
-from nextrank.backends.base import Needs, ScoreType
+from nextrank.backends.base import Needs
 from nextrank.backends.settings import Shortlist
-from nextrank.engine.request import Reason
-
-
-class Result(BaseModel):
-    id: str
-    index: int = Field(description="The candidate's place in the request.")
-    score: float | None = Field(description="Higher is better; null if it was not scored.")
-
-
-class FallbackLabel(BaseModel):
-    source: str = Field(alias="from", description="The backend that was asked.")
-    reason: Reason
-
-
-class ResponseWarning(BaseModel):
-    code: str
-    message: str
-
-
-class TokenUsage(BaseModel):
-    input_tokens: int
-    output_tokens: int
-    cost_usd: float | None
-
-
-class Timing(BaseModel):
-    total: float
-    queue: float = Field(description="Waiting for admission.")
-    backend: float = Field(description="The successful attempt.")
-    retries: float = Field(description="Failed attempts and the waits between them.")
-
-
-class RerankResponse(BaseModel):
-    backend: str = Field(description="The backend that answered.")
-    model: str
-    bundle: str | None = Field(description="The version of the bundle behind that backend.")
-    score_type: ScoreType
-    tied: int = Field(description="How many candidates share their score with another.")
-    results: list[Result] = Field(description="Best first.")
-    fallback: FallbackLabel | None
-    warnings: list[ResponseWarning]
-    usage: TokenUsage | None
-    timing_ms: Timing
-    explanation: dict[str, Any] | None = Field(None, description="Only with `explain`.")
+from nextrank.schema.answers import ScoreType, TokenUsage
 
 
 class Problem(BaseModel):
@@ -84,6 +41,14 @@ class BackendInfo(BaseModel):
     deadline_ms: float | None
 
 
+class ScenarioInfo(BaseModel):
+    name: str
+    backend: str | None
+    split: dict[str, float] | None
+    shadow: dict[str, float]
+    rules: dict[str, Any]
+
+
 class BundleInfo(BaseModel):
     version: str
     name: str
@@ -104,6 +69,7 @@ class BackendList(BaseModel):
     default: str
     backends: list[BackendInfo]
     bundle: BundleInfo | None
+    scenarios: list[ScenarioInfo]
     catalog_size: int
     limits: Limits
 

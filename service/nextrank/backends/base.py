@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from nextrank.arrays import Bools, Times
 from nextrank.backends.resources import Resources
 from nextrank.backends.settings import BackendSettings
+from nextrank.schema.answers import ScoreType
 from nextrank.schema.columns import Items
 from nextrank.schema.items import Attributes
 from nextrank.text.table import TextTable
 from nextrank.usage import Usage
 
-ScoreType = Literal["probability", "choice_probability", "score", "rank"]
 Needs = Literal["nothing", "text", "id", "id_or_text"]
 
 

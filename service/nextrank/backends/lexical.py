@@ -17,10 +17,12 @@ from nextrank.text.recency import RECENT_ITEMS, recency_weights
 class Lexical(ThreadedBackend):
     traits = Traits("score", needs="text")
     model = "tf-idf"
+    text_history = RECENT_ITEMS
 
     def __init__(self, settings: BackendSettings, resources: Resources) -> None:
         super().__init__(settings, resources)
         self._terms = term_table(resources)
+        self.slow_tables = [self._terms]
 
     def similarities(self, history: Items, query: Query) -> dict[str, Floats]:
         """Each signal as [history, candidates]."""

@@ -7,7 +7,6 @@ from nextrank.backends.resources import Resources
 from nextrank.backends.settings import BackendSettings
 from nextrank.backends.text_tables import embedding_table
 from nextrank.schema.columns import Items
-from nextrank.text.recency import RECENT_ITEMS
 
 MEANING_WEIGHT = 0.5
 
@@ -18,13 +17,12 @@ class SemanticSettings(BackendSettings):
 
 class Semantic(Lexical):
     Settings = SemanticSettings
-    text_history = RECENT_ITEMS
 
     def __init__(self, settings: SemanticSettings, resources: Resources) -> None:
         super().__init__(settings, resources)
         name = settings.encoder or resources.encoder
         self.model, self._embeddings = embedding_table(resources, name)
-        self.slow_tables = [self._embeddings]
+        self.slow_tables = [self._terms, self._embeddings]
 
     def similarities(self, history: Items, query: Query) -> dict[str, Floats]:
         items = history + query.candidates

@@ -7,7 +7,7 @@ from time import perf_counter
 from nextrank.backends.base import Notice
 from nextrank.engine.lane import Lane
 from nextrank.engine.ranking import Ranking
-from nextrank.engine.request import Fallback, Reason
+from nextrank.engine.request import Fallback
 from nextrank.engine.scoring import Scoring
 from nextrank.errors import (
     CircuitOpenError,
@@ -18,6 +18,7 @@ from nextrank.errors import (
     RequestError,
 )
 from nextrank.logs import logger
+from nextrank.schema.answers import Reason
 
 # The last fallback may overrun the deadline by this much, as a late ranking beats an error.
 GRACE_S = 2.0

@@ -8,7 +8,7 @@ from prometheus_client import Gauge
 
 from nextrank.backends.base import Backend
 from nextrank.backends.resources import Resources
-from nextrank.engine.request import Reason, Spent
+from nextrank.engine.request import Spent
 from nextrank.errors import (
     BackendError,
     CircuitOpenError,
@@ -18,6 +18,7 @@ from nextrank.errors import (
 )
 from nextrank.logs import logger
 from nextrank.metrics import Metrics
+from nextrank.schema.answers import Reason
 from nextrank.usage import Usage
 
 SCORING_MARGIN = 1.25

@@ -8,10 +8,11 @@ from nextrank.backends.registry import backend_class
 from nextrank.backends.resources import Resources
 from nextrank.bundle import Bundle
 from nextrank.catalog import Catalog
-from nextrank.engine.engine import Engine
+from nextrank.engine.engine import Engine, retriever, rulebook
 from nextrank.engine.lane import Lane
 from nextrank.engine.selection import Selection, Spec, links, refuse_cycles, select
-from nextrank.errors import ConfigError, NextrankError, naming_missing_packages
+from nextrank.errors import ConfigError, NextrankError, RequestError, naming_missing_packages
+from nextrank.experiments.scenarios import Scenarios
 from nextrank.metrics import Metrics
 from nextrank.schema.items import ItemData
 from nextrank.settings import Settings
@@ -107,7 +108,15 @@ class Loader:
                 "`without_history` must name a backend that needs no history, such as "
                 "`passthrough`, which keeps the order sent, or `popularity`."
             )
-        return Engine(lanes, selection.default, self.resources())
+        scenarios = Scenarios(self._settings.scenarios)
+        for resources in self._resources.values():
+            retriever(resources)  # now, so that no request waits for it
+        for scenario in scenarios.by_name.values():
+            try:
+                rulebook(self.resources()).check(scenario.rules)
+            except RequestError as error:
+                raise ConfigError(str(error)) from None
+        return Engine(lanes, selection.default, self.resources(), scenarios)
 
 
 def _read_catalog(settings: Settings) -> Mapping[str, ItemData]:

@@ -4,34 +4,40 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from time import perf_counter
-from time import time as now
 from typing import Any, Literal, NamedTuple
 
-from nextrank.backends.base import Notice, ScoreType
+from nextrank.backends.base import Notice
+from nextrank.experiments.scenarios import Route
+from nextrank.rules.model import NO_RULES, Rules
+from nextrank.schema.answers import Reason, ScoreType
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import Attributes
 from nextrank.usage import Usage
 
 Order = Literal["canonical", "given"]
-Reason = Literal["deadline", "overloaded", "circuit_open", "error", "no_history"]
 NAMES_SHOWN = 5
 NAME_CHARS = 60
 
 
 @dataclass(slots=True)
 class Request:
-    history: Entries
-    candidates: Entries
+    history: Entries | None  # None: the one stored for the user
+    candidates: Entries  # with `retrieve`, the engine fills them in
     backend: str | None = None
+    scenario: str | None = None
+    rules: Rules = NO_RULES
     top_n: int | None = None
     user_id: str | None = None
+    time: float | None = None  # None: now
+    context: Attributes = field(default_factory=dict)
     deadline_ms: float | None = None
     fallback: bool = True
     order: Order = "canonical"
     cache: bool = True
     explain: bool = False
-    time: float = field(default_factory=now)
-    context: Attributes = field(default_factory=dict)
+    record: bool = True
+    retrieve: int = 0  # how many candidates to take from the catalog
+    item_id: str | None = None  # with `retrieve`: it stands in for the history
     # From parsing: the attributes sent, with whether each could be read, and what was amiss.
     item_keys: Mapping[str, bool] = field(default_factory=dict)
     warnings: Sequence[Notice] = ()
@@ -59,12 +65,15 @@ class Fallback(NamedTuple):
 
 @dataclass(slots=True)
 class Answer:
+    ranking_id: str
+    route: Route
     backend: str
     model: str
     bundle: str | None
     score_type: ScoreType
     tied: int
     results: list[dict[str, Any]]
+    removed: list[dict[str, str]] | None  # None without rules
     fallback: Fallback | None
     warnings: list[Notice]
     explanation: dict[str, Any] | None
@@ -73,9 +82,12 @@ class Answer:
         """The response, for orjson. Tests hold it to `RerankResponse`."""
         fallback = self.fallback
         document = {
+            "ranking_id": self.ranking_id,
             "backend": self.backend,
             "model": self.model,
             "bundle": self.bundle,
+            "scenario": self.route.scenario,
+            "arm": self.route.arm,
             "score_type": self.score_type,
             "tied": self.tied,
             "results": self.results,
@@ -89,6 +101,8 @@ class Answer:
                 "retries": round(spent.retries_s * 1000, 3),
             },
         }
+        if self.removed is not None:
+            document["removed"] = self.removed
         if self.explanation is not None:
             document["explanation"] = self.explanation
         return document

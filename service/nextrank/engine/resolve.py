@@ -1,7 +1,8 @@
 """Looks up a request's lists, once, with each candidate once."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from time import time as now
 
 import numpy as np
 
@@ -9,38 +10,48 @@ from nextrank.arrays import Ints, Times
 from nextrank.backends.base import Notice
 from nextrank.catalog import Catalog
 from nextrank.engine.request import Request, some_names
-from nextrank.schema.columns import Items
+from nextrank.schema.columns import Entries, Items
 
 
 @dataclass(slots=True)
 class Resolved:
-    catalog: Catalog
+    time: float  # the moment to rank for
+    user_id: str | None
+    events: Entries  # the history, with its times and types
     history: Items
-    candidates: Items
-    indices: Ints  # each candidate's place in the request
+    sent: Entries  # the candidates
+    candidates: Items  # those that are still in
+    indices: Ints  # the place of each in `sent`
 
     def keep(self, places: Ints) -> None:
-        self.candidates, self.indices = self.candidates.take(places), self.indices[places]
+        if len(places) < len(self.indices):
+            self.candidates, self.indices = self.candidates.take(places), self.indices[places]
 
-    def against(self, catalog: Catalog, request: Request) -> "Resolved":
-        """The same lists, for a backend with another bundle."""
-        if catalog.stored is self.catalog.stored:
+    def against(self, catalog: Catalog) -> "Resolved":
+        """The same lists, for a backend that may have another bundle."""
+        if catalog.stored is self.history.stored:
             return self
-        candidates = catalog.items(request.candidates).take(self.indices)
-        return Resolved(catalog, catalog.items(request.history), candidates, self.indices)
+        candidates = catalog.items(self.sent).take(self.indices)
+        return replace(self, history=catalog.items(self.events), candidates=candidates)
 
 
-def resolve(request: Request, catalog: Catalog, warnings: list[Notice]) -> Resolved:
-    ids = request.candidates.ids
-    history, candidates = catalog.items(request.history), catalog.items(request.candidates)
-    resolved = Resolved(catalog, history, candidates, np.arange(len(ids)))
+def resolve(
+    request: Request, events: Entries, catalog: Catalog, warnings: list[Notice]
+) -> Resolved:
+    sent, ids = request.candidates, request.candidates.ids
+    time = now() if request.time is None else request.time
+    user_id = request.user_id
+    if request.item_id is not None:  # "more like this" is the same for everyone
+        user_id, events = None, Entries([request.item_id])
+    history, candidates = catalog.items(events), catalog.items(sent)
+    resolved = Resolved(time, user_id, events, history, sent, candidates, np.arange(len(ids)))
     if len(set(ids)) < len(ids):
         first = dict(zip(reversed(ids), reversed(range(len(ids))), strict=True))
         resolved.keep(np.sort(list(first.values())))
         repeated = (item_id for item_id, count in Counter(ids).items() if count > 1)
         message = f"Repeated candidates count once, at their first index: {some_names(repeated)}."
         warnings.append(Notice("duplicate_candidates", message))
-    if (times := request.history.times) is not None and not is_oldest_first(times):
+    if events.times is not None and not is_oldest_first(events.times):
         message = (
             "The history's times are out of order. Send it oldest first: only a backend that "
             "`reads_times` sorts it."

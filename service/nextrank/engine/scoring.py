@@ -14,6 +14,7 @@ from nextrank.backends.settings import Shortlist
 from nextrank.engine import attempts
 from nextrank.engine.arrange import hashed_order
 from nextrank.engine.lane import Lane
+from nextrank.engine.new_text import NewText
 from nextrank.engine.ranking import Ranking
 from nextrank.engine.request import Request, Spent, some_names
 from nextrank.engine.resolve import Resolved, by_time, is_oldest_first
@@ -29,7 +30,12 @@ WHAT_TO_SEND = {
 
 class Scoring:
     def __init__(
-        self, request: Request, lists: Resolved, spent: Spent, lanes: Mapping[str, Lane]
+        self,
+        request: Request,
+        lists: Resolved,
+        spent: Spent,
+        lanes: Mapping[str, Lane],
+        new_text: NewText,
     ) -> None:
         self.request = request
         self.spent = spent
@@ -37,6 +43,7 @@ class Scoring:
         self.until = math.inf  # no retry waits past this
         self.interrupted: Lane | None = None  # the one that was scoring when cancelled
         self._lists = lists
+        self._new_text = new_text
         # One backend often serves as shortlist, tie-break and fallback; it then runs once.
         self._rankings: dict[Lane, Ranking] = {}
 
@@ -56,7 +63,7 @@ class Scoring:
 
     async def _rank(self, lane: Lane) -> Ranking:
         warnings: list[Notice] = []
-        lists = self._lists.against(lane.resources.catalog, self.request)
+        lists = self._lists.against(lane.resources.catalog)
         query, count = self._query(lane, lists, warnings), len(lists.candidates)
         places = _usable_places(lane, lists.candidates, warnings)
         first_stage = tie_break = None
@@ -80,9 +87,9 @@ class Scoring:
     def _query(self, lane: Lane, lists: Resolved, warnings: list[Notice]) -> Query:
         """With the history as this backend reads it."""
         request, traits = self.request, lane.backend.traits
-        history, times = lists.history, request.history.times
-        types = _known_types(lane, request.history.types, warnings)
-        places = _usable_history(lane, history, request.user_id, warnings)
+        history, times = lists.history, lists.events.times
+        types = _known_types(lane, lists.events.types, warnings)
+        places = _usable_history(lane, history, lists.user_id, warnings)
         is_sorted = times is None or not traits.reads_times or is_oldest_first(times)
         if times is not None and not is_sorted:
             places = places[by_time(times[places])]
@@ -95,9 +102,9 @@ class Scoring:
             lists.candidates,
             np.full(len(history), np.nan) if times is None else times,
             types,
-            request.time,
+            lists.time,
             request.context,
-            request.user_id,
+            lists.user_id,
             request.cache,
             request.explain,
         )
@@ -128,6 +135,8 @@ class Scoring:
     async def _score(self, lane: Lane, query: Query) -> Scores:
         _check_size(lane, len(query.candidates))
         lane.breaker.refuse_if_open()
+        if query.candidates.own_texts or query.history.own_texts:
+            await self._new_text.prepare(lane, query, self.spent)
         started = await lane.admit(self.spent, self.until)
         try:
             scores = await attempts.score(lane, query, self.request.order, self.spent, self.until)

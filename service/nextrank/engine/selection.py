@@ -8,6 +8,7 @@ from typing import Any
 from nextrank.backends.registry import PRESETS, TYPES, backend_class
 from nextrank.backends.settings import BackendSettings
 from nextrank.errors import ConfigError, naming_missing_packages
+from nextrank.experiments.scenarios import Scenarios
 from nextrank.settings import Settings, suggestion, validated
 
 ALWAYS_ON = ("passthrough", "lexical")
@@ -36,6 +37,7 @@ def select(settings: Settings, trained: Collection[str], ready: Mapping[str, Spe
     specs: dict[str, Spec] = {}
     queue = [(name, "the backends to load") for name in (*wanted, *ALWAYS_ON)]
     queue.insert(0, (default, "the backends to load" if default in wanted else "`default_backend`"))
+    queue += [(name, f"`{key}`") for key, name in Scenarios(settings.scenarios).backends.items()]
     if settings.without_history:
         queue.append((settings.without_history, "`without_history`"))
     for name, named_in in queue:

@@ -6,6 +6,7 @@ from threading import Event, Lock
 from typing import Any
 
 import numpy as np
+import orjson
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
@@ -45,41 +46,50 @@ class TextTable:
         else:
             table = self._stored.take(items.rows, axis=0)
         table[~items.has_text] = self._blank
-        computed = items.computed.get(self, {})
-        missing: dict[ItemText, list[int]] = {}
-        for place, text in self._not_stored(items).items():
-            if (row := self._pinned.get(text, computed.get(text))) is not None:
-                table[place] = row
-            else:
-                missing.setdefault(text, []).append(place)
-        for chunk in _chunks(list(missing)):
-            if abandoned and abandoned.is_set():
-                raise DeadlineError("The caller has left.")
-            for text, row in zip(chunk, self._fetch(chunk, use_cache), strict=True):
-                table[missing[text]] = row
+        texts, rows = self._not_stored(items), items.computed.get(self, {})
+        if wanted := [text for text in dict.fromkeys(texts.values()) if text not in rows]:
+            rows = rows | self.at_hand(wanted, use_cache)
+            for chunk in _chunks([text for text in wanted if text not in rows]):
+                if abandoned and abandoned.is_set():
+                    raise DeadlineError("The caller has left.")
+                rows |= self.computed(chunk, use_cache)
+        for place, text in texts.items():
+            table[place] = rows[text]
         return table
+
+    def at_hand(self, texts: Sequence[ItemText], use_cache: bool) -> dict[ItemText, Rows]:
+        """The rows that need no computing."""
+        rows = {text: self._pinned[text] for text in texts if text in self._pinned}
+        if use_cache and self._cache.maxsize and len(rows) < len(texts):
+            keys = {text: _key(text) for text in texts if text not in rows}
+            with self._lock:
+                hits = {text: self._cache[key] for text, key in keys.items() if key in self._cache}
+            self._count_lookups(len(hits), len(keys) - len(hits))
+            rows |= hits
+        return rows
+
+    def computed(self, texts: Sequence[ItemText], use_cache: bool) -> dict[ItemText, Rows]:
+        if not (use_cache and self._cache.maxsize):
+            return dict(zip(texts, self._compute(texts), strict=True))
+        keys = {text: _key(text) for text in texts}
+        # Requests that arrive together with the same new text pay for it once.
+        with self._lock:
+            rows = {text: self._cache[key] for text, key in keys.items() if key in self._cache}
+        if new := [text for text in texts if text not in rows]:
+            rows |= {text: row.copy() for text, row in zip(new, self._compute(new), strict=True)}
+            with self._lock:
+                self._cache.update({keys[text]: rows[text] for text in new})
+        return rows
 
     def _not_stored(self, items: Items) -> dict[int, ItemText]:
         if self._stored is not None:
             return items.own_texts
         return {place: items.text(place) for place in items.has_text.nonzero()[0].tolist()}
 
-    def _fetch(self, texts: list[ItemText], use_cache: bool) -> Iterable[Rows]:
-        if not use_cache or not self._cache.maxsize:
-            return self._compute(texts)
-        # Digests keep the cache's size independent of how long callers' texts are.
-        keys = [hashlib.blake2b(repr(text).encode(), digest_size=16).digest() for text in texts]
-        with self._lock:
-            found = {key: self._cache[key] for key in keys if key in self._cache}
-        new = {key: text for key, text in zip(keys, texts, strict=True) if key not in found}
-        self._count_lookups(len(found), len(new))
-        if new:
-            computed = self._compute(list(new.values()))
-            fresh = {key: row.copy() for key, row in zip(new, computed, strict=True)}
-            with self._lock:
-                self._cache.update(fresh)
-            found |= fresh
-        return [found[key] for key in keys]
+
+def _key(text: ItemText) -> bytes:
+    """A digest keeps the cache's size independent of how long callers' texts are."""
+    return hashlib.blake2b(orjson.dumps(tuple(text)), digest_size=16).digest()
 
 
 def _chunks(texts: list[ItemText]) -> list[list[ItemText]]:

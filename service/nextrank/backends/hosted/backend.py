@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic
 
 import numpy as np
 
-from nextrank.backends.base import Backend, Notice, Query, Scores, ScoreType, Traits
+from nextrank.backends.base import Backend, Notice, Query, Scores, Traits
 from nextrank.backends.hosted.client import Client, Reply, ReplyT
 from nextrank.backends.hosted.failures import PromptTooLongError
 from nextrank.backends.hosted.settings import HostedSettings, Prices
@@ -17,6 +17,7 @@ from nextrank.backends.hosted.tokens import estimate_tokens
 from nextrank.backends.item_text import render_to_fit
 from nextrank.backends.resources import Resources
 from nextrank.errors import BackendError, RequestError
+from nextrank.schema.answers import ScoreType
 from nextrank.usage import Usage
 
 MODEL_NAME = re.compile(r"[\w.:/@+-]{1,100}", re.ASCII)

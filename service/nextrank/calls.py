@@ -1,0 +1,156 @@
+"""The methods of `Reranker` and `Client`, each described once for its blocking and async forms."""
+
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from functools import wraps
+from typing import (
+    Any,
+    Concatenate,
+    Generic,
+    Literal,
+    ParamSpec,
+    Protocol,
+    TypedDict,
+    TypeVar,
+    Unpack,
+)
+from urllib.parse import quote
+
+import orjson
+
+from nextrank.errors import RequestError
+from nextrank.schema.answers import RerankResponse
+
+T = TypeVar("T")
+P = ParamSpec("P")
+Id = str | int
+Fields = Mapping[str, Any]
+Json = dict[str, Any]
+
+
+class Options(TypedDict, total=False):
+    backend: str | None
+    scenario: str | None
+    top_n: int | None
+    user_id: Id | None
+    time: datetime | float | str | None
+    context: Fields | None
+    rules: Fields | None
+    record: bool
+    deadline_ms: float | None
+    fallback: bool
+    order: Literal["canonical", "given"]
+    cache: bool
+    explain: bool
+
+
+@dataclass(frozen=True)
+class Call(Generic[T]):
+    method: str
+    path: str
+    read: Callable[[bytes], T]
+    body: bytes | None = None
+    repeatable: bool = True  # whether it may be sent again when its fate is unknown
+
+
+class Sender(Protocol):
+    def _send(self, call: Call[T]) -> T: ...
+
+    async def _asend(self, call: Call[T]) -> T: ...
+
+
+def blocking(make: Callable[P, Call[T]]) -> Callable[Concatenate[Sender, P], T]:
+    def method(self: Sender, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._send(make(*args, **kwargs))
+
+    return wraps(make)(method)
+
+
+def awaitable(
+    make: Callable[P, Call[T]],
+) -> Callable[Concatenate[Sender, P], Coroutine[Any, Any, T]]:
+    async def method(self: Sender, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._asend(make(*args, **kwargs))
+
+    return wraps(make)(method)
+
+
+def rerank(
+    *,
+    history: Sequence[Id | Fields] | None = None,
+    candidates: Sequence[Id | Fields],
+    **options: Unpack[Options],
+) -> Call[RerankResponse]:
+    """Ranks the candidates. The arguments are the fields of POST /rerank."""
+    return _ranking("/rerank", {"history": history, "candidates": candidates, **options})
+
+
+def recommend(
+    *,
+    history: Sequence[Id | Fields] | None = None,
+    item_id: Id | None = None,
+    retrieve: int | None = None,
+    **options: Unpack[Options],
+) -> Call[RerankResponse]:
+    """Ranks from the whole catalog. The arguments are the fields of POST /recommend."""
+    fields = {"history": history, "item_id": item_id, "retrieve": retrieve, **options}
+    return _ranking("/recommend", fields)
+
+
+def send_events(events: Sequence[Fields]) -> Call[Json]:
+    """Stores all of the events or none. Returns `accepted` and `duplicates`."""
+    # The service dates an event that has no time, so a second copy would count again.
+    dated = all(isinstance(event, Mapping) and event.get("time") is not None for event in events)
+    return Call("POST", "/events", orjson.loads, _encoded({"events": events}), dated)
+
+
+def send_items(items: Sequence[Fields]) -> Call[Json]:
+    """Adds items, or changes the fields given."""
+    return Call("POST", "/items", orjson.loads, _encoded({"items": items}))
+
+
+def delete_item(item_id: Id) -> Call[Json]:
+    """Makes the item unknown."""
+    return Call("DELETE", f"/items/{_segment(item_id)}", orjson.loads)
+
+
+def user(user_id: Id) -> Call[Json]:
+    """What the service holds on this user."""
+    return Call("GET", f"/users/{_segment(user_id)}", orjson.loads)
+
+
+def delete_user(user_id: Id) -> Call[Json]:
+    """Erases what the service holds on this user."""
+    return Call("DELETE", f"/users/{_segment(user_id)}", orjson.loads)
+
+
+def _ranking(path: str, fields: Json) -> Call[RerankResponse]:
+    given = {name: value for name, value in fields.items() if value is not None}
+    return Call("POST", path, RerankResponse.model_validate_json, _encoded(given))
+
+
+def _segment(key: Id) -> str:
+    return quote(str(key), safe="").replace(".", "%2E")  # or the id ".." would change the path
+
+
+def _encoded(document: Json) -> bytes:
+    try:
+        return orjson.dumps(document, _plain, orjson.OPT_SERIALIZE_NUMPY)
+    except orjson.JSONEncodeError as error:
+        raise RequestError(f"The arguments cannot be written as JSON. {error}.") from None
+
+
+def _plain(value: Any) -> object:
+    """For what data frames and databases hand out."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Decimal):
+        return float(value)
+    for method in ("isoformat", "tolist", "to_list"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    if isinstance(value, Sequence | set | frozenset) and not isinstance(value, bytes):
+        return list(value)
+    raise TypeError

@@ -1,0 +1,96 @@
+"""`Reranker`: the service's engine, in the caller's process."""
+
+import asyncio
+import os
+import threading
+import weakref
+from concurrent.futures import Future
+from time import perf_counter
+from typing import Any, Self, TypeVar
+
+import orjson
+
+from nextrank import calls
+from nextrank.calls import Call, awaitable, blocking
+from nextrank.engine.engine import Engine
+from nextrank.engine.loading import load_engine
+from nextrank.engine.parsing import RequestParser
+from nextrank.engine.request import Spent
+from nextrank.errors import UnavailableError
+from nextrank.settings import load_settings
+
+T = TypeVar("T")
+
+
+class Reranker:
+    """Made by `load`, and safe to share between threads.
+
+    The engine has an event loop on a thread of its own, so the caller's may be running or not.
+    """
+
+    def __init__(self, engine: Engine, parser: RequestParser) -> None:
+        self._engine = engine
+        self._parser = parser
+        self._process = os.getpid()
+        self._loop = loop = asyncio.new_event_loop()
+        self._submitting = threading.Lock()
+        thread = threading.Thread(target=_run, args=(loop, engine), name="nextrank", daemon=True)
+        thread.start()
+        self._thread = thread
+        self._stop = weakref.finalize(self, loop.call_soon_threadsafe, loop.stop)
+
+    @classmethod
+    def load(cls, bundle: str | os.PathLike[str] | None = None, **settings: Any) -> Self:
+        """Takes the service's settings, or a TOML file as `config`, but no NEXTRANK_ variable."""
+        checked = load_settings({"bundle": bundle, **settings}, environment={})
+        return cls(load_engine(checked), RequestParser(checked))
+
+    rerank = blocking(calls.rerank)
+    arerank = awaitable(calls.rerank)
+    recommend = blocking(calls.recommend)
+    arecommend = awaitable(calls.recommend)
+
+    def close(self) -> None:
+        """Waits for the calls that are running."""
+        with self._submitting:
+            self._stop()
+        self._thread.join()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _send(self, call: Call[T]) -> T:
+        answer = self._submit(call)
+        try:
+            return call.read(answer.result())
+        finally:
+            answer.cancel()  # after Ctrl-C, nobody waits for it
+
+    async def _asend(self, call: Call[T]) -> T:
+        return call.read(await asyncio.wrap_future(self._submit(call)))
+
+    def _submit(self, call: Call[Any]) -> Future[bytes]:
+        if os.getpid() != self._process:
+            raise UnavailableError("A Reranker does not survive a fork. Load one in each process.")
+        spent, request = Spent(), self._parser.parse(call.body or b"", call.path)
+
+        async def answer() -> bytes:
+            ranked = await self._engine.rerank(request, spent)
+            document = ranked.document(spent, perf_counter() - spent.started)
+            return orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
+
+        with self._submitting:
+            if not self._stop.alive:
+                raise UnavailableError("This Reranker has been closed.")
+            return asyncio.run_coroutine_threadsafe(answer(), self._loop)
+
+
+def _run(loop: asyncio.AbstractEventLoop, engine: Engine) -> None:
+    loop.run_forever()
+    if running := asyncio.all_tasks(loop):
+        loop.run_until_complete(asyncio.wait(running))
+    loop.run_until_complete(engine.close())
+    loop.close()

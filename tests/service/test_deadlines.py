@@ -1,0 +1,90 @@
+"""Deadlines, on a clock that moves only while everything waits, so that nothing can race it."""
+
+import asyncio
+import selectors
+import sys
+
+import pytest
+
+from nextrank.engine.loading import load_engine
+from nextrank.engine.request import Request, Spent
+from nextrank.errors import BackendError, DeadlineError
+from nextrank.schema.columns import Entries
+from nextrank.settings import Settings
+from tests.service.stubs import BODY, Stub, failing, hang
+
+
+class Clock(selectors.DefaultSelector):
+    now = 1000.0
+
+    def select(self, timeout=None):
+        assert timeout is not None, "everything waits for ever"
+        self.now += timeout
+        return super().select(0)
+
+
+@pytest.fixture
+def run(monkeypatch):
+    clock = Clock()
+    loop = asyncio.SelectorEventLoop(clock)
+    loop.time = lambda: clock.now
+    for name, module in list(sys.modules.items()):
+        if name.startswith("nextrank.engine.") and hasattr(module, "perf_counter"):
+            monkeypatch.setattr(module, "perf_counter", loop.time)
+    yield loop.run_until_complete
+    loop.close()
+
+
+def engine_of(**stubs):
+    return load_engine(Settings(enabled_backends=list(stubs)), ready=stubs)
+
+
+async def rerank(engine, **fields):
+    request = Request(Entries(BODY["history"]), Entries(BODY["candidates"]), **fields)
+    return await engine.rerank(request, Spent(asyncio.get_running_loop().time()))
+
+
+def taking(seconds):
+    return lambda query: asyncio.sleep(seconds, [1, 2, 3])
+
+
+def test_a_missed_deadline_abandons_the_work(run):
+    slow = Stub(hang, fallback="good")
+    engine = engine_of(slow=slow, good=Stub())
+    answer = run(rerank(engine, deadline_ms=300))
+    assert (answer.fallback, [each.code for each in answer.warnings]) == (
+        ("slow", "deadline"),
+        ["fallback"],
+    )
+    with pytest.raises(DeadlineError):
+        run(rerank(engine, deadline_ms=300, fallback=False))
+    assert [query.abandoned.is_set() for query in slow.queries] == [True, True]
+
+
+def test_room_is_left_for_a_fallback_that_is_known_to_be_slow(run):
+    # This wait fits the deadline, but not with the fallback's time set aside.
+    asks_to_wait = failing(BackendError("Busy.", transient=True, retry_after_s=2.5))
+    vendor = Stub(asks_to_wait, fallback="slow")
+    engine = engine_of(vendor=vendor, slow=Stub(taking(0.3)))
+    run(rerank(engine, backend="slow"))
+    assert run(rerank(engine, deadline_ms=3000)).backend == "slow"
+    assert len(vendor.queries) == 1
+
+
+def test_only_the_configured_deadline_can_open_the_breaker(run):
+    engine = engine_of(hung=Stub(hang, breaker_failures=1, deadline_ms=300))
+    for deadline_ms, opens in (100, False), (None, True):
+        with pytest.raises(DeadlineError):
+            run(rerank(engine, deadline_ms=deadline_ms))
+        assert engine.lanes["hung"].breaker.is_open == opens
+
+
+def test_a_queued_request_that_cannot_finish_in_time_is_never_started(run):
+    stub = Stub(taking(0.45), concurrency=1, fallback="passthrough")
+    engine = engine_of(stub=stub)
+
+    async def both():
+        return await asyncio.gather(rerank(engine), rerank(engine, deadline_ms=1000))
+
+    assert [answer.fallback for answer in run(both())] == [None, ("stub", "deadline")]
+    assert len(stub.queries) == 1
