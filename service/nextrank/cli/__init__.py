@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from nextrank.cli import check, data, rollback, serve, train
+from nextrank.cli import check, data, export, rollback, serve, train
 from nextrank.errors import NextrankError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 app.command()(serve.serve)
 app.command()(train.train)
+app.command()(export.export)
 app.command()(rollback.rollback)
 app.command()(check.check)
 app.add_typer(data.app, name="data")

@@ -1,0 +1,142 @@
+"""The bodies of POST /events and POST /items: from bytes to records, or a 422 that names why."""
+
+from codecs import BOM_UTF8
+from time import time as now
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails, from_json
+
+from nextrank.engine.entries import EntryReader
+from nextrank.engine.parsing import TIME_FORMATS
+from nextrank.engine.request import NAME_CHARS
+from nextrank.errors import RequestError
+from nextrank.live.records import Event, event_record, item_record, whole_microseconds
+from nextrank.live.stores.base import Record
+from nextrank.schema.items import ItemData, ItemText
+from nextrank.schema.times import read_time
+from nextrank.schema.values import read_value
+from nextrank.settings import suggestion
+
+LONGEST_ID = 512
+Name = Annotated[str, Field(max_length=LONGEST_ID)]
+Id = Annotated[Name, Field(pattern=r"\S")] | int
+AN_ID = f"a whole number, or a string of 1 to {LONGEST_ID} characters that is not blank"
+EXPECTED = dict.fromkeys(("id", "user_id", "item_id"), AN_ID) | {
+    "time": f"from 1970 on: {TIME_FORMATS.rstrip('.')}",
+    "type": f"a string of up to {LONGEST_ID} characters",
+    "ranking_id": f"a string of up to {LONGEST_ID} characters",
+    "categories": "a list of strings, or one string",
+}
+
+
+class PostedEvent(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    user_id: Id
+    item_id: Id
+    time: int | float | str | None = Field(None, description=f"Default: now. {TIME_FORMATS}")
+    type: Name | None = None
+    ranking_id: Name | None = Field(None, description="Of the ranking that showed the item.")
+
+
+class PostedItem(BaseModel):
+    """Any other key is an attribute. A field that is left out, null or empty stays as it is."""
+
+    model_config = ConfigDict(strict=True, extra="allow")
+
+    id: Id
+    title: str | None = None
+    main_category: str | None = None
+    categories: Annotated[list[str], Field(fail_fast=True)] | str | None = None
+    description: str | None = None
+
+
+Posted = TypeVar("Posted", PostedEvent, PostedItem)
+
+
+class Batch(Generic[Posted]):
+    def __init__(self, name: str, model: type[Posted], limit: int) -> None:
+        self._name, self._limit = name, limit
+        self._model: type[Posted] = model
+        listed: Any = list[model]  # type: ignore[valid-type]
+        self._adapter: TypeAdapter[list[Posted]] = TypeAdapter(
+            Annotated[listed, Field(fail_fast=True)]
+        )
+
+    def openapi(self) -> dict[str, Any]:
+        entries = {
+            "type": "array",
+            "maxItems": self._limit,
+            "items": self._model.model_json_schema(),
+        }
+        schema = {
+            "type": "object",
+            "properties": {self._name: entries},
+            "required": [self._name],
+            "additionalProperties": False,
+        }
+        content = {"application/json": {"schema": schema}}
+        return {"requestBody": {"required": True, "content": content}}
+
+    def read(self, body: bytes) -> list[Posted]:
+        try:
+            document = from_json(body.removeprefix(BOM_UTF8), cache_strings="keys")
+        except ValueError as error:
+            raise RequestError(f"Invalid JSON: {error}.") from None
+        sent = document.get(self._name) if isinstance(document, dict) else None
+        if not isinstance(sent, list) or len(document) > 1:
+            raise RequestError(f'The body must be {{"{self._name}": [...]}}, with no other field.')
+        if len(sent) > self._limit:
+            message = f"`{self._name}` has more than the limit of {self._limit}. Send it in parts."
+            raise RequestError(message, code="batch_too_large")
+        try:
+            return self._adapter.validate_python(sent)
+        except ValidationError as error:
+            problems = error.errors(include_url=False, include_input=False)
+            # A misspelt key is also a missing one, and the spelling is the better hint.
+            first = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
+            raise self._refusal(first) from None
+
+    def _refusal(self, problem: ErrorDetails) -> RequestError:
+        index, *inside = problem["loc"]
+        if not inside:
+            return _refusal(f"{self._name}[{index}]", "must be an object.")
+        key = str(inside[0])[:NAME_CHARS]
+        place, known = f"{self._name}[{index}].{key}", list(self._model.model_fields)
+        if problem["type"] == "extra_forbidden":
+            hint = suggestion(key, known) or f" The fields are {', '.join(known)}."
+            return _refusal(place, f"is unknown.{hint}")
+        if problem["type"] == "missing":
+            return _refusal(place, "is required.")
+        return _refusal(place, f"must be {EXPECTED.get(key, 'a string')}.")
+
+
+def event_records(events: list[PostedEvent]) -> list[Record]:
+    arrived, records = now(), []
+    for index, sent in enumerate(events):
+        time = arrived if sent.time is None else read_time(sent.time)
+        if time is None or time < 0:
+            raise _refusal(f"events[{index}].time", f"must be {EXPECTED['time']}.")
+        user, item, time = str(sent.user_id), str(sent.item_id), whole_microseconds(time)
+        event = Event(user, item, time, sent.type or None, sent.ranking_id or None)
+        records.append(event_record(event))
+    return records
+
+
+def item_records(items: list[PostedItem]) -> list[Record]:
+    for index, item in enumerate(items):
+        for key, value in (item.model_extra or {}).items():
+            if isinstance(value, dict | list) and value and read_value(value) is None:
+                expected = "must be a number, a boolean, a string or a list of strings."
+                raise _refusal(f"items[{index}].{key[:NAME_CHARS]}", expected)
+    # The reader of requests, so that the same text gives the same item.
+    read = EntryReader(all_finite=False).read(list(map(dict, items)), len(items), is_history=False)
+    return [
+        item_record(item_id, ItemData(read.texts.get(at, ItemText()), read.attributes.get(at, {})))
+        for at, item_id in enumerate(read.ids)
+    ]
+
+
+def _refusal(place: str, problem: str) -> RequestError:
+    return RequestError(f"`{place}` {problem} Nothing was stored.")

@@ -1,0 +1,143 @@
+"""The routes that write and show live state. The gateway checks their key."""
+
+import asyncio
+import math
+import random
+from itertools import repeat
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Path, Query, Request, Response
+from pydantic import BaseModel, Field
+
+from nextrank.api.batches import Batch, PostedEvent, PostedItem, event_records, item_records
+from nextrank.api.replies import PROBLEM_TYPE, problem
+from nextrank.live.settings import LiveSettings
+from nextrank.live.state import NO_STATE, Live
+
+PROBLEMS = {
+    403: "The key may rank, but is no write key.",
+    404: "The service runs without --state.",
+    413: "The body is too large.",
+    422: "A bad request. Nothing was stored.",
+    429: "Writes arrive too fast. Wait as long as Retry-After says.",
+    503: "The store is down. Wait as long as Retry-After says.",
+}
+PROBLEM = {PROBLEM_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+WRITES = {
+    "/events": "POST",
+    "/items": "POST",
+    "/items/{id:path}": "DELETE",
+    "/users/{id:path}": "DELETE",
+}
+IdInPath = Annotated[str, Path(alias="id", min_length=1)]
+
+
+class EventsStored(BaseModel):
+    accepted: int
+    duplicates: int
+
+
+class ItemsStored(BaseModel):
+    accepted: int
+
+
+class ItemDeleted(BaseModel):
+    deleted: str
+
+
+class UserErased(BaseModel):
+    erased: str
+
+
+class UserSample(BaseModel):
+    users: list[str]
+
+
+class PastEvent(BaseModel):
+    id: str
+    time: float | None = Field(description="Seconds since 1970.")
+    type: str | None
+
+
+class LoggedRanking(BaseModel):
+    ranking_id: str
+    time: float
+
+
+class User(BaseModel):
+    user_id: str
+    history: list[PastEvent] = Field(description="From the bundle and the store, oldest first.")
+    stored_events: int
+    rankings: list[LoggedRanking]
+
+
+def live_routes(live: Live, settings: LiveSettings) -> APIRouter:
+    problems: dict[int | str, dict[str, Any]] = {
+        status: {"description": text, "content": PROBLEM} for status, text in PROBLEMS.items()
+    }
+    router = APIRouter(generate_unique_id_function=lambda route: route.name, responses=problems)
+    events = Batch("events", PostedEvent, settings.max_batch)
+    items = Batch("items", PostedItem, settings.max_batch)
+    if not live.is_on:  # these match first
+        for path, method in WRITES.items():
+            router.add_api_route(path, _no_state, methods=[method], include_in_schema=False)
+
+    @router.post("/events", openapi_extra=events.openapi())
+    async def post_events(request: Request) -> EventsStored:
+        """Stores all of the events or none. The same user, item, type and time counts once."""
+        records = await asyncio.to_thread(
+            lambda body: event_records(events.read(body)), await request.body()
+        )
+        accepted = await live.add_events(records)
+        return EventsStored(accepted=accepted, duplicates=len(records) - accepted)
+
+    @router.post("/items", openapi_extra=items.openapi())
+    async def post_items(request: Request) -> ItemsStored:
+        """Adds items, or changes the fields given."""
+        records = await asyncio.to_thread(
+            lambda body: item_records(items.read(body)), await request.body()
+        )
+        await live.add_items(records)
+        return ItemsStored(accepted=len(records))
+
+    @router.delete("/items/{id:path}")
+    async def delete_item(item_id: IdInPath) -> ItemDeleted:
+        """The item is unknown from now on, until it is posted again."""
+        await live.delete_item(item_id)
+        return ItemDeleted(deleted=item_id)
+
+    @router.get("/users")
+    async def sample_users(limit: Annotated[int, Query(ge=1, le=200)] = 20) -> UserSample:
+        """Some of the bundle's users, at random."""
+        if live.users is None:
+            return UserSample(users=[])
+        chosen = random.sample(range(len(live.users)), min(limit, len(live.users)))
+        return UserSample(users=[u for u in map(live.users.id, chosen) if not live.is_erased(u)])
+
+    @router.get("/users/{id:path}")
+    async def get_user(user_id: IdInPath) -> User:
+        """What is held on a user. The lists are empty for an unknown one."""
+        history, stored_events, rankings = await live.held_on(user_id)
+        times = repeat(math.nan) if history.times is None else history.times.tolist()
+        past = zip(history.ids, times, history.types or repeat(None), strict=False)
+        return User(
+            user_id=user_id,
+            history=[
+                PastEvent(id=item_id, time=None if math.isnan(time) else time, type=kind)
+                for item_id, time, kind in past
+            ],
+            stored_events=stored_events,
+            rankings=[LoggedRanking(ranking_id=name, time=time) for name, time in rankings],
+        )
+
+    @router.delete("/users/{id:path}")
+    async def erase_user(user_id: IdInPath) -> UserErased:
+        """Erases the user's events and rankings, and hides their history in the bundle."""
+        await live.erase_user(user_id)
+        return UserErased(erased=user_id)
+
+    return router
+
+
+async def _no_state() -> Response:
+    return Response(problem(404, "no_state", NO_STATE).body, 404, media_type=PROBLEM_TYPE)

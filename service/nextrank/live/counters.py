@@ -1,0 +1,98 @@
+"""Gives each served bundle's counters every event once, unless that bundle has learned it."""
+
+import heapq
+import threading
+from collections.abc import Container, Sequence
+from itertools import compress, count
+from time import time as now
+from typing import Any
+
+import numpy as np
+
+from nextrank.arrays import Bools, Times
+from nextrank.backends.resources import Resources
+from nextrank.bundle.users import SAME_TIME_S, Users, read_users
+from nextrank.live.records import CLOCK_SKEW_S, owner_of
+
+Row = Sequence[Any]  # an event's body
+
+
+def users_of(resources: Resources) -> Users | None:
+    bundle = resources.bundle
+    return resources.shared("users", lambda: read_users(bundle.path) if bundle else None)
+
+
+def types_read(resources: Resources) -> frozenset[str | None] | None:
+    """None unless training left some types of event out, which live ones then follow."""
+    manifest = resources.bundle.manifest if resources.bundle else None
+    if manifest is None or not getattr(manifest, "only_these_types", False):
+        return None
+    return frozenset([*manifest.event_types, None])
+
+
+class Counters:
+    def __init__(self, served: Sequence[Resources]) -> None:
+        self.last_event_time: float | None = None
+        self._feeds = [_Feed(resources) for resources in served]
+        self._waiting: list[tuple[float, int, Row]] = []  # a heap of events dated in the future
+        self._arrivals = count()
+        self._adding = threading.Lock()
+
+    def add_events(self, rows: Sequence[Row]) -> None:
+        horizon = now() + CLOCK_SKEW_S
+        if rows and max(row[2] for row in rows) > horizon:
+            for row in rows:
+                if row[2] > horizon:
+                    heapq.heappush(self._waiting, (row[2], next(self._arrivals), row))
+            rows = [row for row in rows if row[2] <= horizon]
+        if not rows:
+            return
+        users, items, seconds, types, _ = zip(*rows, strict=True)
+        times = np.array(seconds, np.float64)
+        self.last_event_time = float(times.max(initial=self.last_event_time or 0))
+        for feed in self._feeds:
+            is_new = feed.is_new(users, items, times, types)
+            new = is_new.tolist()
+            ids, kinds = list(compress(items, new)), list(compress(types, new))
+            with self._adding:
+                feed.activity.add_events(ids, times[is_new], kinds)
+
+    def add_due_events(self) -> None:
+        due = []
+        while self._waiting and self._waiting[0][0] <= now():
+            due.append(heapq.heappop(self._waiting)[2])
+        self.add_events(due)
+
+    def add_shown(self, rankings: Sequence[tuple[float, Sequence[str]]]) -> None:
+        for feed in self._feeds:
+            with self._adding:
+                for time, ids in rankings:
+                    if time > feed.shown_until:
+                        feed.activity.add_shown(ids, time)
+
+    def forget(self, owners: Container[bytes]) -> None:
+        self._waiting = [each for each in self._waiting if owner_of(each[2][0]) not in owners]
+        heapq.heapify(self._waiting)
+
+
+class _Feed:
+    def __init__(self, resources: Resources) -> None:
+        self.activity = resources.activity
+        self.shown_until = self.activity.shown.until + SAME_TIME_S  # training counted those
+        self._users = users_of(resources)
+        self._types = types_read(resources)
+        # These compile on first use, which no request should wait for.
+        self.activity.add_events([], np.zeros(0), [])
+        if self._users is not None:
+            self._users.holds([], [], np.zeros(0), [])
+
+    def is_new(
+        self, users: Sequence[str], items: Sequence[str], times: Times, types: Sequence[str | None]
+    ) -> Bools:
+        learned = times <= self.activity.trained_until + SAME_TIME_S
+        # An older event may have come late, or been held out. Only `users/` can tell.
+        if self._users is not None and learned.any():
+            learned = self._users.holds(users, items, times, types)
+        if self._types is not None:
+            learned |= np.array([kind not in self._types for kind in types])
+        return ~learned

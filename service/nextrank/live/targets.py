@@ -1,0 +1,57 @@
+"""Decides which events are the outcome of which logged ranking."""
+
+import sys
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any
+
+from nextrank.live.records import Event
+
+
+@dataclass(slots=True)
+class Outcome:
+    time: float
+    shown: tuple[str, ...]
+    targets: dict[str, float] = field(default_factory=dict)  # each with its first event's time
+
+
+class Outcomes:
+    """An event goes to the ranking that it names.
+
+    One that names none goes to its user's latest ranking that showed the item, within the window.
+    """
+
+    def __init__(
+        self, rankings: Iterable[dict[str, Any]], window_s: float, target_types: Collection[str]
+    ) -> None:
+        self.by_id: dict[str, Outcome] = {}
+        self._by_user: dict[str, list[Outcome]] = defaultdict(list)
+        self._window_s = window_s
+        self._target_types = target_types
+        for row in rankings:
+            if row["shadow_of"] is None:
+                outcome = Outcome(row["time"], tuple(map(sys.intern, row["shown"])))
+                self.by_id[row["ranking_id"]] = outcome
+                self._by_user[row["user_id"]].append(outcome)
+        for outcomes in self._by_user.values():
+            outcomes.sort(key=attrgetter("time"))
+
+    def add(self, event: Event) -> None:
+        if self._target_types and event.type is not None and event.type not in self._target_types:
+            return
+        outcome = self.by_id.get(event.ranking_id) if event.ranking_id else self._latest(event)
+        if outcome is not None:
+            earlier = outcome.targets.get(event.item_id, event.time)
+            outcome.targets[event.item_id] = min(earlier, event.time)
+
+    def _latest(self, event: Event) -> Outcome | None:
+        outcomes = self._by_user.get(event.user_id, [])
+        for at in reversed(range(bisect_right(outcomes, event.time, key=attrgetter("time")))):
+            if event.time - outcomes[at].time > self._window_s:
+                break
+            if event.item_id in outcomes[at].shown:
+                return outcomes[at]
+        return None

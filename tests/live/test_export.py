@@ -1,0 +1,125 @@
+"""The ranking log and `nextrank export`, and the erasure of a user from both."""
+
+import asyncio
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from nextrank.cli import app
+from nextrank.errors import ConfigError, DataError
+from nextrank.schema.columns import Entries
+from nextrank.schema.items import ItemData, ItemText
+from tests.live.workers import T0, bundle_of, worker
+from tests.support.server import wait_until
+
+LEARNED = [("ann", "tent", T0, "view"), ("erased-user", "stove", T0, "buy")]
+
+
+def export(state, out, *flags):
+    arguments = ["export", "--state", state, "--out", out, *flags]
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return {
+        path.stem: list(map(json.loads, path.read_text().splitlines()))
+        for path in out.glob("*.jsonl")
+    }
+
+
+def test_targets_are_joined_by_id_or_else_by_the_latest_showing(tmp_path):
+    with worker(state := str(tmp_path / "state")) as one:
+        one.rank("first", "ann", T0, ["tent", "stove", "ink"])
+        one.rank("second", "ann", T0 + 60, ["tent", "pen"])
+        one.rank("unseen", "ann", T0 + 61, ["tent"], shadow_of="second")
+        one.rank("guest", None, T0 + 60, ["ink"])
+        one.post(
+            ("ann", "tent", T0 + 70, "buy"),
+            ("ann", "stove", T0 + 70, "view"),
+            ("ann", "ink", T0 + 1801, "buy"),  # too late
+            ("bo", "pen", T0 + 70, "buy"),  # another user
+            ("ann", "pen", T0 + 9000, "buy", "first"),
+            ("cy", "ink", T0 + 59, "buy", "guest"),  # by a slow clock
+        )
+    files = export(state, tmp_path / "out")
+    assert [(case.get("user_id"), case["time"], case["targets"]) for case in files["cases"]] == [
+        ("ann", T0, ["stove", "pen"]),
+        ("ann", T0 + 60, ["tent"]),
+        (None, T0 + 59, ["ink"]),
+    ]
+    assert [row["shadow_of"] for row in files["rankings"]] == [None, None, "second", None]
+    files = export(state, tmp_path / "out", "--target-types", "buy", "--window-minutes", "31")
+    assert files["cases"][0]["targets"] == ["ink", "pen"]
+
+
+def test_a_case_keeps_what_was_sent(tmp_path):
+    retrieved = Entries(["a", "b"], {1: ItemText("Bee")}, {1: {"score": 0.5, "tags": ("x",)}})
+    history = Entries(["h", "i"], times=np.array([np.nan, T0 - 1]), types=["view", None])
+    with worker(state := str(tmp_path / "state")) as one:
+        one.rank("r", "ann", T0, ["b"], retrieved=retrieved, history=history, context={"on": "tv"})
+    [case] = export(state, tmp_path / "out")["cases"]
+    text = {"title": "Bee", "main_category": "", "categories": [], "description": ""}
+    assert case == {
+        "user_id": "ann",
+        "time": T0,
+        "context": {"on": "tv"},
+        "history": [
+            {"id": "h", "time": None, "type": "view"},
+            {"id": "i", "time": T0 - 1, "type": None},
+        ],
+        "retrieved": ["a", {"id": "b", "score": 0.5, "tags": ["x"], **text}],
+        "shown": ["b"],
+        "targets": [],
+    }
+
+
+def test_with_a_bundle_it_holds_every_event_and_item_once(state, tmp_path):
+    bundle = bundle_of(tmp_path / "b", LEARNED)
+    with worker(state, bundle) as one:
+        one.post((*LEARNED[0], "r"), ("bo", "new", T0 + 0.000001), ("bo", "new", 4e9))
+        one.post_items([("tent", ItemData(attributes={"price": 9})), ("new", ItemData())])
+        asyncio.run(one.live.delete_item("ink"))
+    files = export(state, tmp_path / "out", "--bundle", bundle)
+    assert [tuple(event.values()) for event in files["events"]] == [
+        (*LEARNED[0], "r"),
+        ("bo", "new", T0 + 0.000001, None, None),
+        (*LEARNED[1], None),
+    ]
+    items = {item["item_id"]: item for item in files["items"]}
+    assert list(items) == ["tent", "stove", "pen", "new"]
+    assert (items["tent"]["title"], items["tent"]["price"]) == ("camping tent", 9)
+
+
+def test_it_overwrites_no_file_of_the_users(tmp_path):
+    with pytest.raises(ConfigError, match="holds no live state"):
+        export(tmp_path / "state", tmp_path)
+    with worker(state := str(tmp_path / "state")):
+        (tmp_path / "events.jsonl").write_text("mine")
+    with pytest.raises(DataError, match="not from an earlier export"):
+        export(state, tmp_path)
+    assert (tmp_path / "events.jsonl").read_text() == "mine"
+
+
+def test_an_erased_user_is_gone_from_everywhere(state, tmp_path):
+    bundle, user = bundle_of(tmp_path / "b", LEARNED), "erased-user"
+    with worker(state, bundle) as one, worker(state, bundle) as other:
+        one.post((user, "pen", T0 + 1), ("ann", "pen", T0 + 1))
+        one.rank("stored", user, T0 + 2, ["ink"])
+        wait_until(lambda: asyncio.run(one.live.held_on(user)).rankings)
+        assert len(one.history(user)) == len(other.history(user)) == 2
+        other.rank("in flight", user, T0 + 3, ["ink"])
+        one.erase(user)
+        assert one.history(user) == []
+        wait_until(lambda: other.history(user) == [])
+    if "://" not in state:
+        assert not any(user.encode() in file.read_bytes() for file in Path(state).iterdir())
+    files = export(state, tmp_path / "out", "--bundle", bundle)
+    assert user not in json.dumps(files)
+    assert len(files["events"]) == 2
+    with worker(state, bundle) as restarted:
+        assert restarted.history(user) == []
+        assert list(restarted.live.user_ids()) == ["ann"]
+        assert restarted.counts()["pen"] == 1
+        restarted.post((user, "ink", T0 + 9))
+        assert restarted.history(user) == [("ink", T0 + 9, None)]

@@ -1,0 +1,88 @@
+"""A worker's live state without its web server, over a bundle that takes no time to make."""
+
+import asyncio
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextrank.backends.resources import Resources
+from nextrank.bundle import Bundle
+from nextrank.bundle.reading import read_manifest
+from nextrank.bundle.users import write_users
+from nextrank.bundle.writing import BundleWriter
+from nextrank.catalog import Catalog
+from nextrank.live.rankings import Ranked
+from nextrank.live.records import Event, event_record, item_record
+from nextrank.live.settings import LiveSettings
+from nextrank.live.state import Live
+from nextrank.metrics import Metrics
+from nextrank.schema.activity import Activity
+from nextrank.schema.columns import Entries
+from tests.live.logs import as_log
+from tests.service.bundles import write_bundle
+
+T0 = 1_300_000_000.0  # in 2011
+TITLES = {"tent": "camping tent", "stove": "camping stove", "ink": "printer ink", "pen": "ink pen"}
+
+
+def bundle_of(folder, events, shown=(), **manifest):
+    """It has the counters and the histories that training would have written."""
+    writer = BundleWriter(write_bundle(folder, TITLES), folder)
+    activity = Activity({}, list(TITLES), ())
+    _, items, times, types = zip(*events, strict=True)
+    activity.add_events(items, np.array(times), types)
+    for time, ids in shown:
+        activity.add_shown(ids, time)
+    writer.arrays("activity", activity.arrays())
+    write_users(folder / "users", as_log(events))
+    writer.finish(read_manifest(folder).model_copy(update=manifest))
+    return folder
+
+
+@dataclass
+class Worker:
+    live: Live
+    served: list[Resources]
+
+    def post(self, *events):
+        return asyncio.run(self.live.add_events([event_record(Event(*each)) for each in events]))
+
+    def post_items(self, items):
+        asyncio.run(self.live.add_items([item_record(*each) for each in items]))
+
+    def erase(self, user_id):
+        asyncio.run(self.live.erase_user(user_id))
+
+    def rank(self, ranking_id, user_id, time, shown, **more):
+        async def record():
+            usual = {"backend": "b", "bundle": None, "latency_ms": 1, "retrieved": Entries(shown)}
+            named = {"ranking_id": ranking_id, "user_id": user_id, "time": time, "shown": shown}
+            self.live.record(Ranked(**usual | named | more))
+            await asyncio.sleep(0)
+
+        asyncio.run(record())
+
+    def history(self, user_id, time=None):
+        found = asyncio.run(self.live.history(user_id, time))
+        times = [None] * len(found) if found.times is None else found.times.tolist()
+        return list(zip(found.ids, times, found.types or [None] * len(found), strict=True))
+
+    def counts(self, counter="events", bundle=0):
+        activity = self.served[bundle].activity
+        table, total = getattr(activity, counter).table, len(activity.events.half_lives) - 1
+        rows = {item: activity.row(item) for item in (*TITLES, "new")}
+        counts = {item: table[row, total] for item, row in rows.items() if 0 <= row < len(table)}
+        return {item: count for item, count in counts.items() if count}
+
+
+@contextmanager
+def worker(state, *bundles, **settings):
+    served = [Resources(Catalog(each.items), each) for each in map(Bundle, bundles)] or [
+        Resources()
+    ]
+    live = Live(LiveSettings(state=state, **settings), served, Metrics())
+    try:
+        yield Worker(live, served)
+    finally:
+        live.close()
