@@ -31,5 +31,6 @@ class Manifest(BaseModel):
     metrics: dict[str, Any]
     event_types: list[str] = []  # those that training saw
     target_types: list[str] = []  # empty where all of them are targets
+    only_these_types: bool = False  # events of other types were left out, and live ones are too
     files: dict[str, FileRecord] = {}
     cases: list[str] = []  # not checked on opening, since serving does not need them

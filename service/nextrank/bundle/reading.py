@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from nextrank.arrays import Arrays
 from nextrank.bundle.manifest import FORMAT_VERSION, MANIFEST, FileRecord, Manifest
+from nextrank.bundle.users import read_users
 from nextrank.catalog import StoredItems
 from nextrank.errors import DataError
 
@@ -33,6 +34,7 @@ class Bundle:
         self.manifest = read_manifest(path)
         # All files are mapped now, so that replacing the folder later cannot mix two bundles.
         self._files = {name: self._map(name, file) for name, file in self.manifest.files.items()}
+        self.users = read_users(path)
         with self._damage():
             index = self.arrays("catalog")
             lines = np.frombuffer(self._files["catalog.jsonl"], np.uint8)

@@ -59,8 +59,8 @@ class Activity:
             wanted = np.array([kind is None or kind in self._target_types for kind in types], "?")
             self.targets.add(rows[wanted], times[wanted])
 
-    def add_shown(self, ids: Sequence[str], time: float) -> None:
-        self.shown.add(self._rows_making_room(ids), np.full(len(ids), float(time)))
+    def add_shown(self, ids: Sequence[str], time: float | Times) -> None:
+        self.shown.add(self._rows_making_room(ids), np.full(len(ids), time, np.float64))
 
     def row(self, item_id: str) -> int:
         return self._rows.get(item_id, NO_ROW)
