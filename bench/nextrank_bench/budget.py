@@ -3,7 +3,8 @@
 import math
 from collections import Counter
 
-from nextrank_bench.results import HOSTED_TYPES, Record, Run
+from nextrank_bench.results import Record, Run
+from nextrank_bench.service import HOSTED_TYPES
 
 # Until a hosted backend has answered once, all that is known is that it is not free.
 SOME_COST = 1e-9

@@ -6,22 +6,17 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
-from pydantic import ValidationError
 from typer import Argument, Option
 
-from nextrank_bench import formats, screen, store
+from nextrank_bench import run_command, screen, store
 from nextrank_bench.analysis.findings import Findings, analyse
-from nextrank_bench.errors import BenchError, first_problem
+from nextrank_bench.errors import INTERRUPTED, BenchError
 from nextrank_bench.online.command import online
-from nextrank_bench.runner import execute
-from nextrank_bench.settings import CONTROLS, CasesSource, Order, Protocol, RunSettings
+from nextrank_bench.settings import CONTROLS
 from nextrank_bench.study import missing_from, read_study, run_study
-
-INTERRUPTED = 130
 
 app = typer.Typer(
     help="Replay held-out users through a nextrank service, and say which backend to use.",
@@ -30,10 +25,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-
-MaxCost = Annotated[
-    float | None, Option(metavar="USD", help="Stop at this total, earlier attempts included.")
-]
 
 
 def _print_version(asked: bool) -> None:
@@ -51,69 +42,7 @@ def _options(
     pass
 
 
-@app.command()
-def run(
-    url: Annotated[str, Option(help="The service, such as http://127.0.0.1:8000.")],
-    cases: Annotated[list[Path], Option(help="A cases file. Repeat it to compare retrievers.")],
-    backends: Annotated[str, Option(help="Comma-separated names.")],
-    out: Annotated[
-        Path | None, Option(help="Keep the results here. The same command resumes a run.")
-    ] = None,
-    k: Annotated[str, Option(help="Candidate set sizes, comma-separated.")] = "20,50,100,200",
-    protocol: Annotated[
-        Protocol, Option(help="The retriever's real top K, or the target and K-1 others, shuffled.")
-    ] = "natural",
-    users: Annotated[int | None, Option(help="At most this many users for each K.")] = None,
-    shuffles: Annotated[
-        int, Option(help="Also send each list in this many other orders, and once more unchanged.")
-    ] = 0,
-    order: Annotated[
-        Order | None,
-        Option(help="The requests' `order`. Default: the protocol's, and both with --shuffles."),
-    ] = None,
-    max_cost: MaxCost = None,
-    concurrency: Annotated[int, Option(help="Requests in flight at once.")] = 1,
-    warmup: Annotated[
-        int, Option(help="The first requests of each backend and K, left out of latency.")
-    ] = 3,
-    seed: Annotated[int, Option(help="For the choice of users and the shuffles.")] = 0,
-    timeout: Annotated[float, Option(help="Seconds to wait for one answer.")] = 900,
-    dataset: Annotated[
-        list[str] | None, Option(help="Its name, once or for each --cases. Default: the folder's.")
-    ] = None,
-    retriever: Annotated[
-        list[str] | None, Option(help="Its name, once or for each --cases. Default: the file's.")
-    ] = None,
-) -> None:
-    """Replay a cases file, and print quality and latency for each backend."""
-    names = zip(_each(dataset, cases, "dataset"), _each(retriever, cases, "retriever"), strict=True)
-    try:
-        settings = RunSettings(
-            url=url,
-            cases=[CasesSource.named(file, *pair) for file, pair in zip(cases, names, strict=True)],
-            backends=_split(backends),
-            k=_split(k),
-            protocol=protocol,
-            order=order,
-            shuffles=shuffles,
-            users=users,
-            seed=seed,
-            concurrency=concurrency,
-            warmup=warmup,
-            max_cost=max_cost,
-            timeout=timeout,
-        )
-    except ValidationError as error:
-        raise _flag_error(error) from None
-    with TemporaryDirectory() as scratch:
-        result = execute(settings, out or Path(scratch))
-    screen.show(result)
-    if out:
-        print(f"Results are in {out}. The same command sends only what is missing or failed.")
-    if result.summary.status == "interrupted":
-        raise typer.Exit(INTERRUPTED)
-    if result.records and not any(result.answers(cell) for cell in result.records):
-        raise BenchError("every request failed")
+app.command(context_settings=run_command.SETTINGS)(run_command.run)
 
 
 @app.command()
@@ -141,7 +70,7 @@ def report(
 def study(
     file: Annotated[Path, Argument(help="A study file, such as bench/study.toml.")],
     out: Annotated[Path, Option(help="For the runs and the report. The same command resumes.")],
-    max_cost: MaxCost = None,
+    max_cost: run_command.MaxCost = None,
 ) -> None:
     """Run a whole experiment, skipping the backends that are not on, and write its report."""
     if max_cost is not None and not 0 <= max_cost < math.inf:
@@ -169,29 +98,11 @@ app.command()(online)
 
 def _publish(findings: Findings, out: Path, published: bool, notes: Sequence[str] = ()) -> None:
     # matplotlib takes a second to load, which `run` need not pay.
-    from nextrank_bench.report.sections import leading
     from nextrank_bench.report.writing import write_report
 
     page = write_report(findings, out, published, notes)
-    for row in leading(findings["verdicts"]):
-        print(f"{formats.title(row)}, K={row['k']}\n  {row['headline']} {row['reasons']}")
+    screen.show_verdicts(findings["verdicts"])
     print(f"The report is {page}, with Markdown, CSV and JSON beside it.")
-
-
-def _split(text: str) -> list[str]:
-    return [part.strip() for part in text.split(",") if part.strip()]
-
-
-def _each(names: list[str] | None, cases: list[Path], flag: str) -> list[str]:
-    names = names or [""]
-    if len(names) not in (1, len(cases)):
-        raise BenchError(f"give --{flag} once, or once for each --cases")
-    return names if len(names) == len(cases) else names * len(cases)
-
-
-def _flag_error(error: ValidationError) -> BenchError:
-    flag = str(error.errors()[0]["loc"][0]).replace("_", "-")
-    return BenchError(f"--{flag}: {first_problem(error).partition(': ')[2]}")
 
 
 def main() -> None:

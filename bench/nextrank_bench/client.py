@@ -1,151 +1,143 @@
-"""The two calls that the bench makes to the service."""
+"""The calls that the bench makes to the service."""
 
-import os
 import time
-from typing import Any
+from collections.abc import Sequence
+from itertools import count
+from urllib.parse import urlencode
 
-import httpx
 import orjson
 from pydantic import ValidationError
 
+from nextrank_bench.answers import NO_HISTORY, read_answer
+from nextrank_bench.case_line import Case, item_id
+from nextrank_bench.connection import API_KEYS, WRITE_KEYS, Connection, NoReplyError, Reply
 from nextrank_bench.errors import BenchError
 from nextrank_bench.plan import Job
-from nextrank_bench.results import BackendInfo, Record, ServiceInfo
+from nextrank_bench.results import Row
+from nextrank_bench.service import ServiceInfo
 
-KEYS_VARIABLE = "NEXTRANK_API_KEYS"
 UNREACHABLE = "unreachable"
 UNAUTHORIZED = "unauthorized"
-KEY_HINT = f"the service wants an API key that it knows; put it first in {KEYS_VARIABLE}"
+KEY_HINT = f"the service wants an API key that it knows; put it first in {API_KEYS}"
+WRITE_KEY_HINT = f"--live posts events, which needs a write key; put it first in {WRITE_KEYS}"
+ATTEMPTS = 5
+LONGEST_WAIT_S = 10
 
 
 class Client:
     def __init__(self, url: str, timeout: float = 30, concurrency: int = 1) -> None:
-        base = _parse_url(url)
-        self.url = str(base.copy_with(userinfo=b"")).rstrip("/")  # safe to show and to store
-        self._http = httpx.Client(
-            base_url=base,
-            headers=_headers(),
-            timeout=httpx.Timeout(timeout, connect=10),
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=concurrency),
-        )
-        self._rerank_url = self._http.base_url.join("rerank")
+        self._connection = Connection(url, timeout, concurrency)
+        self.url = self._connection.url
+        self.service = self._describe()
 
     def close(self) -> None:
-        self._http.close()
+        self._connection.close()
 
-    def describe(self) -> ServiceInfo:
+    def rank(self, job: Job, by_user_id: bool) -> Row:
+        """The fields of the job's record."""
+        body = self._body(job, by_user_id)
+        outcome = self._timed(job, body)
+        if outcome.get("error") == NO_HISTORY:
+            # New users are part of the traffic, so they count with what production gives them.
+            outcome = self._timed(job, body | {"fallback": True})
+        return outcome
+
+    def post_events(self, events: Sequence[Row]) -> None:
+        self._insist("events", {"events": events}, writes=True)
+
+    def record_shown(self, case: Case) -> None:
+        """Has the service log what the user was really shown, whichever backends ranked it."""
+        shown = [item_id(item) for item in case.retrieved] if case.shown is None else case.shown
+        if shown:
+            body = _who(case) | {"candidates": shown, "backend": "passthrough", "record": True}
+            self._insist("rerank", body if case.user_id else body | {"history": []})
+
+    def items(self, ids: Sequence[str]) -> list[Row]:
+        """What the catalog holds on those that it knows."""
+        found: list[Row] = self._insist(f"items?{urlencode({'id': ids}, doseq=True)}")["items"]
+        return found
+
+    def _describe(self) -> ServiceInfo:
         try:
-            response = self._http.get("backends", timeout=30)
-        except httpx.HTTPError as error:
+            reply = self._connection.send("backends")
+        except NoReplyError as error:
             raise BenchError(
                 f"cannot reach {self.url} ({error}); is `nextrank serve` there, and Ready?"
             ) from None
-        if response.status_code == 401:
+        if reply.status == 401:
             raise BenchError(KEY_HINT)
         try:
-            return ServiceInfo.model_validate_json(response.content)
+            return ServiceInfo.model_validate_json(reply.content)
         except ValidationError:
             raise BenchError(
-                f"{self.url}/backends answered {response.status_code} with no list of backends; "
+                f"{self.url}/backends answered {reply.status} with no list of backends; "
                 "--url is the root of a nextrank service"
             ) from None
 
-    def rerank(self, job: Job, backend: BackendInfo, warmup: bool) -> Record:
-        request = self._http.build_request("POST", self._rerank_url, content=_body(job))
-        response = None
+    def _body(self, job: Job, by_user_id: bool) -> Row:
+        case, cell = job.case, job.cell
+        body: Row = {"backend": cell.backend, "order": cell.order, "fallback": False}
+        body["cache"] = False
+        if self.service.knows_time:
+            body |= _who(case) | {"record": False}
+        elif case.user_id:
+            body["user_id"] = case.user_id
+        if job.history is not None and not (by_user_id and case.user_id):
+            body["history"] = job.history[-self.service.limits.get("max_history", 0) :]
+        if cell.scenario:
+            body["scenario"] = cell.scenario
+        sent = job.sent.candidates
+        return body | ({"candidates": sent} if sent else {"top_n": cell.k})
+
+    def _timed(self, job: Job, body: Row) -> Row:
+        content = orjson.dumps(body)
         start = time.perf_counter()
         try:
-            response = self._http.send(request)
-        except httpx.HTTPError as error:
-            code = "timeout" if isinstance(error, httpx.ReadTimeout) else UNREACHABLE
-            outcome: dict[str, Any] = {"error": code, "detail": str(error)}
-        ms = round((time.perf_counter() - start) * 1000, 3)
-        if response is not None:
-            outcome = _outcome(response, job, backend)
-        return Record(**job.cell._asdict(), user=job.case.user_id, ms=ms, warmup=warmup, **outcome)
+            reply = self._connection.send("rerank" if job.sent.candidates else "recommend", content)
+        except NoReplyError as error:
+            code = "timeout" if error.timed_out else UNREACHABLE
+            return {"ms": _ms_since(start), "error": code, "detail": str(error)}
+        took = {"ms": _ms_since(start)}
+        if reply.status == 401:
+            return took | {"error": UNAUTHORIZED, "detail": KEY_HINT}
+        backend = self.service.backend(job.cell.backend)
+        return took | read_answer(reply.status, reply.reason, reply.content, job, backend)
+
+    def _insist(self, route: str, body: Row | None = None, *, writes: bool = False) -> Row:
+        """For calls that the run cannot go on without."""
+        content = None if body is None else orjson.dumps(body)
+        for attempt in count(1):
+            try:
+                reply = self._connection.send(route, content, writes=writes)
+            except NoReplyError as error:
+                raise BenchError(self.lost(str(error))) from None
+            if reply.status not in (429, 503) or attempt == ATTEMPTS:
+                break
+            wait = reply.retry_after or ""
+            time.sleep(min(int(wait) if wait.isdecimal() else 1, LONGEST_WAIT_S))
+        if reply.status in (401, 403):
+            raise BenchError(WRITE_KEY_HINT if writes else KEY_HINT)
+        return _accepted(reply, route.partition("?")[0])
+
+    def lost(self, cause: str | None) -> str:
+        return f"lost {self.url} ({cause}); run the same command to resume"
 
 
-def _parse_url(url: str) -> httpx.URL:
+def _who(case: Case) -> Row:
+    fields = {"user_id": case.user_id or None, "time": case.time, "context": case.context}
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _accepted(reply: Reply, route: str) -> Row:
     try:
-        parsed = httpx.URL(url if "://" in url else f"http://{url}")
-    except httpx.InvalidURL as error:
-        raise BenchError(f"the service's URL is not valid: {error}") from None
-    if parsed.scheme not in ("http", "https") or not parsed.host or (parsed.port or 0) > 65535:
-        raise BenchError("the service's URL must look like http://127.0.0.1:8000")
-    return parsed
+        body: Row = orjson.loads(reply.content)
+        if reply.status == 200:
+            return body
+        detail = str(body["detail"])[:300]
+    except (ValueError, LookupError, TypeError):
+        detail = reply.reason
+    raise BenchError(f"/{route} answered {reply.status}: {detail}")
 
 
-def _headers() -> dict[str, str]:
-    headers = {"content-type": "application/json"}
-    keys = [key.strip() for key in os.environ.get(KEYS_VARIABLE, "").split(",") if key.strip()]
-    if keys:
-        if not (keys[0].isascii() and keys[0].isprintable()):
-            raise BenchError(f"the first key in {KEYS_VARIABLE} must be printable ASCII")
-        headers["authorization"] = f"Bearer {keys[0]}"
-    return headers
-
-
-def _body(job: Job) -> bytes:
-    return orjson.dumps(
-        {
-            "history": job.case.history,
-            "candidates": job.shown.candidates,
-            "backend": job.cell.backend,
-            "user_id": job.case.user_id,
-            "order": job.cell.order,
-            "fallback": False,
-            "cache": False,
-        }
-    )
-
-
-def _outcome(response: httpx.Response, job: Job, backend: BackendInfo) -> dict[str, Any]:
-    status = response.status_code
-    if status == 401:
-        return {"error": UNAUTHORIZED, "detail": KEY_HINT}
-    usage: dict[str, Any] = {}
-    try:
-        body = orjson.loads(response.content)
-        usage = _usage(body.get("usage") or {})  # a failure can be billed too
-        if status != 200:
-            return usage | {"error": str(body["code"]), "detail": str(body.get("detail"))[:300]}
-        if body.get("fallback") or body["backend"] != backend.name:
-            return usage | {"error": "fallback", "detail": f"{body['backend']} answered instead"}
-        return usage | _placing(body["results"], job, backend) | _extras(body, backend)
-    except (ValueError, LookupError, TypeError, AttributeError):
-        if status != 200:
-            return usage | {"error": f"http_{status}", "detail": response.reason_phrase}
-        return usage | {"error": "bad_answer", "detail": "not a ranking of the candidates sent"}
-
-
-def _placing(results: list[dict[str, Any]], job: Job, backend: BackendInfo) -> dict[str, Any]:
-    indices = [result["index"] for result in results]
-    if sorted(indices) != list(range(len(job.shown.candidates))):
-        raise ValueError("candidates are missing or repeated")
-    place = indices.index(job.shown.target_index)
-    score = results[place]["score"]
-    # Unscored candidates tie with each other, unless a shortlist's backend has ordered them.
-    if score is None and backend.shortlist:
-        return {"rank": place + 1}
-    tied = [rank for rank, result in enumerate(results, 1) if result["score"] == score]
-    return {"rank": place + 1, "tie": (tied[0], tied[-1]) if len(tied) > 1 else None}
-
-
-def _usage(usage: dict[str, Any]) -> dict[str, Any]:
-    cost = usage.get("cost_usd")
-    return {
-        "input_tokens": int(usage.get("input_tokens") or 0),
-        "output_tokens": int(usage.get("output_tokens") or 0),
-        "cost_usd": None if cost is None else float(cost),
-    }
-
-
-def _extras(body: dict[str, Any], backend: BackendInfo) -> dict[str, Any]:
-    timing = body.get("timing_ms") or {}
-    model = body.get("model")
-    return {
-        "backend_ms": round(float(timing["backend"]), 3) if "backend" in timing else None,
-        "retries_ms": round(float(timing.get("retries") or 0), 3),
-        "model": None if model in (None, backend.model) else str(model),
-        "warnings": tuple({str(warning["code"]): 0 for warning in body.get("warnings") or ()}),
-    }
+def _ms_since(start: float) -> float:
+    return round((time.perf_counter() - start) * 1000, 3)

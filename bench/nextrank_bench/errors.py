@@ -2,6 +2,8 @@
 
 from pydantic import ValidationError
 
+INTERRUPTED = 130  # the exit status
+
 
 class BenchError(Exception):
     """Stops a command with its message and no traceback."""

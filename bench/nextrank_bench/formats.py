@@ -1,5 +1,8 @@
 """How figures are written for people."""
 
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
 from nextrank_bench.results import Row
 
 MISSING = "\N{EN DASH}"
@@ -28,6 +31,14 @@ def interval(ends: Row, spec: str = ".3f") -> str:
     return f"[{ends['low']:{spec}}, {high}]"
 
 
+def ms_interval(ends: Row) -> str:
+    return f"[{ms(ends['low'])}, {ms(ends['high'])}]"
+
+
+def excludes_zero(ends: Row) -> bool:
+    return ends["low"] is not None and ends["high"] is not None and ends["low"] * ends["high"] > 0
+
+
 def lift(row: Row) -> str:
     if row["lift"] is None:
         return MISSING
@@ -35,11 +46,48 @@ def lift(row: Row) -> str:
     return f"{row['lift']:.2f}\N{MULTIPLICATION SIGN} {ends}".strip()
 
 
+def moment(seconds: float | None) -> str:
+    since = timedelta(seconds=seconds or 0)
+    return f"{datetime.fromtimestamp(0, UTC) + since:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def sample_size(row: Row) -> str:
+    users = count(row["users"], "user")
+    return users if row["cases"] == row["users"] else f"{row['cases']:,} cases of {users}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size(row: Row) -> str:
+    if row["protocol"] == "catalog":
+        return f"top {row['k']}"
+    return f"whole lists of up to {row['k']}" if row["whole_lists"] else f"K={row['k']}"
 
 
 def title(row: Row) -> str:
     """Names the cases, protocol and users that a row is about."""
     parts = [row["dataset"], f"{row['retriever']} retriever", f"{row['protocol']} protocol"]
     return " \N{MIDDLE DOT} ".join(filter(None, [*parts, row["sample"]]))
+
+
+def thin_tail(row: Row) -> bool:
+    """Whether too few requests were timed to bound the 99th percentile."""
+    return bool(row["timed_requests"]) and row["p99_ms_ci"]["high"] is None
+
+
+def difference(row: Row) -> str:
+    return f"{fixed(row['difference'], '+.3f')} {interval(row['difference_ci'], '+.3f')}".strip()
+
+
+LIST_COLUMNS: dict[str, Callable[[Row], str]] = {
+    "NDCG@10": lambda row: fixed(row["ndcg_at_10"]),
+    "change by rules [95%]": difference,
+    "items\nshown": lambda row: f"{row['items_shown']:,}",
+    "catalog\ncoverage": lambda row: fixed(row["catalog_coverage"], ".1%"),
+    "variety": lambda row: fixed(row["variety"]),
+    "novelty,\nbits": lambda row: fixed(row["novelty_bits"], ".2f"),
+    "new to\nthe user": lambda row: fixed(row["new_to_user"], ".1%"),
+    "removed\nper list": lambda row: fixed(row["removed"] or None, ".1f"),
+}

@@ -1,11 +1,14 @@
-"""Which users are replayed, and which candidates each is shown."""
+"""Which cases are replayed, and which candidates each is sent with."""
 
 import hashlib
 import random
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
-from nextrank_bench.cases import Case, CaseFile, Item
+from nextrank_bench.analysis.grouping import grouped
+from nextrank_bench.case_line import Case, Item
+from nextrank_bench.cases import CaseFile
 from nextrank_bench.settings import Protocol, RunSettings
 
 PAPER_DEPTH = 200
@@ -13,43 +16,60 @@ PAPER_DEPTH = 200
 
 class Presentation(NamedTuple):
     candidates: list[Item]
-    target_index: int
+    target_indices: list[int]
 
 
 def is_eligible(case: Case, protocol: Protocol, k: int) -> bool:
+    if protocol == "catalog":
+        return bool(case.targets)
     depth = PAPER_DEPTH if protocol == "paper" else k
-    return case.retriever_rank is not None and case.retriever_rank <= depth
+    return bool(case.retriever_ranks) and case.retriever_ranks[0] <= depth
 
 
 def coverage(file: CaseFile, protocol: Protocol, k: int) -> float:
-    return sum(is_eligible(case, protocol, k) for case in file.cases) / len(file.cases)
+    """Among the cases that have a target."""
+    eligible = [is_eligible(case, protocol, k) for case in file.cases if case.targets]
+    return sum(eligible) / max(len(eligible), 1)
 
 
-def choose_users(
+def choose_cases(
     file: CaseFile, files: Sequence[CaseFile], settings: RunSettings, k: int
 ) -> list[Case]:
     """Those eligible in every file of this data set. A smaller cap gives a prefix of a larger."""
     shared = set.intersection(
         *(
-            {(c.user_id, c.question) for c in other.cases if is_eligible(c, settings.protocol, k)}
+            {(c.key, c.question) for c in other.cases if is_eligible(c, settings.protocol, k)}
             for other in files
             if other.source.dataset == file.source.dataset
         )
     )
-    chosen = [case for case in file.cases if (case.user_id, case.question) in shared]
-    chosen.sort(
-        key=lambda case: hashlib.sha256(f"{settings.seed}/{case.user_id}".encode()).digest()
-    )
-    return chosen[: settings.users]
+    eligible = (case for case in file.cases if (case.key, case.question) in shared)
+    by_user = grouped(sorted(eligible, key=lambda c: c.key), lambda c: c.user_id or c.key)
+    users = sorted(by_user, key=lambda u: hashlib.sha256(f"{settings.seed}/{u}".encode()).digest())
+    return [case for user in users[: settings.users] for case in by_user[user]]
+
+
+def ranks_in_list(
+    retriever_ranks: Sequence[int], retrieved: int, protocol: Protocol, k: int
+) -> list[int]:
+    """Where the retriever puts the targets that are sent, among the candidates that are sent."""
+    if protocol != "paper":
+        return [rank for rank in retriever_ranks if rank <= k]
+    size = min(k, retrieved)
+    ranks = [rank for rank in retriever_ranks if rank <= max(k, PAPER_DEPTH)][:size]
+    # A target from below the top K takes one of the last places.
+    return [min(rank, last) for last, rank in enumerate(ranks, size - len(ranks) + 1)]
 
 
 def present(case: Case, protocol: Protocol, k: int, seed: int, shuffle: int = 0) -> Presentation:
     """Shuffle 0 is the protocol's own order. No backend's name enters, so all see the same."""
-    assert case.retriever_rank is not None
-    target = case.retriever_rank - 1
-    places = list(range(min(k, len(case.retrieved))))
-    if target >= k:
-        places[-1] = target
-    if protocol == "paper" or shuffle:
-        random.Random(f"{seed}/{case.user_id}/{k}/{shuffle}").shuffle(places)
-    return Presentation([case.retrieved[place] for place in places], places.index(target))
+    if protocol == "catalog":
+        return Presentation([], [])
+    ranks = ranks_in_list(case.retriever_ranks, len(case.retrieved), protocol, k)
+    if protocol == "natural" and not shuffle:
+        return Presentation(case.retrieved[:k], [rank - 1 for rank in ranks])
+    targets = [rank - 1 for rank in case.retriever_ranks[: len(ranks)]]
+    others = (place for place in range(len(case.retrieved)) if place not in targets)
+    places = sorted([*targets, *islice(others, k - len(targets))])
+    random.Random(f"{seed}/{case.key}/{k}/{shuffle}").shuffle(places)
+    return Presentation([case.retrieved[p] for p in places], [places.index(t) for t in targets])

@@ -2,18 +2,24 @@
 
 import sys
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from threading import Condition, Thread
 from typing import BinaryIO
 
 from tqdm import tqdm
 
 from nextrank_bench import store
+from nextrank_bench.answers import NO_HISTORY
 from nextrank_bench.budget import Budget
 from nextrank_bench.client import UNAUTHORIZED, UNREACHABLE, Client
 from nextrank_bench.errors import BenchError
+from nextrank_bench.lists import ListJudge
+from nextrank_bench.live import Step, live_steps
 from nextrank_bench.plan import Job, Plan
-from nextrank_bench.results import HOSTED_TYPES, Record, Run, Status
+from nextrank_bench.results import Record, Run, Status
+from nextrank_bench.service import HOSTED_TYPES
 
 UNREACHABLE_LIMIT = 10
 
@@ -26,7 +32,11 @@ class Replay:
         self._run, self._client, self._log = run, client, log
         self._settings = plan.settings
         self._backends = {backend.name: backend for backend in run.summary.service.backends}
-        self._jobs = plan.pending(run)
+        jobs = plan.pending(run)
+        self._steps: Iterator[Step] = jobs
+        if plan.settings.live and plan.events:
+            self._steps = live_steps(plan.files[0], jobs, plan.events, client)
+        self._judge = ListJudge(client, plan.pasts) if plan.settings.judges_lists else None
         self._budget = Budget(run)
         self._state = Condition()
         self._end: Status | None = None  # once set, nothing more is sent
@@ -61,10 +71,9 @@ class Replay:
             return self._end
 
     def _work(self) -> None:
-        while taken := self._take():
-            job, warmup = taken
+        while step := self._take():
             try:
-                self._keep(self._client.rerank(job, self._backends[job.cell.backend], warmup))
+                step()
             except Exception as error:  # the caller raises it again, once the summary is written
                 self._end, self.error = "stopped", self.error or error
             with self._state:
@@ -72,24 +81,35 @@ class Replay:
         with self._state:
             self._state.notify()
 
-    def _take(self) -> tuple[Job, bool] | None:
+    def _take(self) -> Callable[[], None] | None:
         with self._state:
-            if self._end or (job := next(self._jobs, None)) is None:
+            if self._end or (step := next(self._steps, None)) is None:
                 self._end = self._end or "complete"
                 return None
-            key = job.cell.backend, job.cell.k
-            if not self._budget.reserve(*key):
-                self._end = "max_cost"
-                return None
+            if isinstance(step, Job):
+                key = step.cell.backend, step.cell.k
+                if not self._budget.reserve(*key):
+                    self._end = "max_cost"
+                    return None
+                self._sent[key] += 1
+                step = partial(self._send, step, self._sent[key] <= self._settings.warmup)
             self._in_flight += 1
-            self._sent[key] += 1
-            return job, self._sent[key] <= self._settings.warmup
+            return step
+
+    def _send(self, job: Job, warmup: bool) -> None:
+        fields = self._client.rank(job, by_user_id=self._settings.live)
+        top = fields.pop("top", ())
+        if self._judge:
+            fields |= {"top": top, **self._judge.judge(job, top)}
+        user, key = job.case.user_id, job.case.key
+        case = None if key == user else key
+        self._keep(Record(**job.cell._asdict(), user=user, case=case, warmup=warmup, **fields))
 
     def _keep(self, record: Record) -> None:
         with self._state:
             changed = self._changed_model(record)
             if changed:
-                record = replace(record, rank=None, error="model_changed", detail=changed)
+                record = replace(record, rank=None, ranks=(), error="model_changed", detail=changed)
             store.append(self._log, record)
             self._run.add(record)
             self._budget.settle(record)
@@ -98,9 +118,7 @@ class Replay:
             if changed or record.error == UNAUTHORIZED:
                 raise BenchError(record.detail)
             if self._unreachable >= UNREACHABLE_LIMIT:
-                raise BenchError(
-                    f"lost {self._client.url} ({record.detail}); run the same command to resume"
-                )
+                raise BenchError(self._client.lost(record.detail))
 
     def _changed_model(self, record: Record) -> str | None:
         if not self._ranked(record):
@@ -117,7 +135,8 @@ class Replay:
     def _ranked(self, record: Record) -> bool:
         """A hosted backend orders a lone candidate itself, and then names no vendor's model."""
         hosted = self._backends[record.backend].type in HOSTED_TYPES
-        return record.rank is not None and (record.input_tokens > 0 or not hosted)
+        answered = record.error is None and NO_HISTORY not in record.warnings
+        return answered and (record.input_tokens > 0 or not hosted)
 
     def _show(self, record: Record) -> None:
         self._failed += record.error is not None

@@ -4,65 +4,34 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, PositiveInt
+from pydantic import BaseModel, NonNegativeInt, PositiveInt
 
-from nextrank_bench.cases import PopularitySource
+from nextrank_bench.metrics import Span
+from nextrank_bench.service import ServiceInfo
 from nextrank_bench.settings import CasesSource, Order, RunSettings
 
-FORMAT_VERSION = 1
-HOSTED_TYPES = ("gpt", "decisions", "jev")
+FORMAT_VERSION = 2
 
 Row = dict[str, Any]
 Status = Literal["complete", "interrupted", "max_cost", "stopped"]
-
-
-class Shortlist(BaseModel, extra="allow"):
-    backend: str
-    size: int
-
-
-class BackendInfo(BaseModel, extra="allow"):
-    name: str
-    type: str | None = None
-    model: str | None = None
-    shortlist: Shortlist | None = None
-    tie_break: str | None = None
-    permutations: int = 1
-
-
-class ServiceInfo(BaseModel, extra="allow"):
-    """What `GET /backends` said."""
-
-    backends: list[BackendInfo]
-    bundle: dict[str, Any] | None = None
-
-    def backend(self, name: str) -> BackendInfo:
-        return {backend.name: backend for backend in self.backends}[name]
-
-    def identity(self, name: str, model: str | None = None) -> str:
-        """All that the service tells about what decides a backend's rankings."""
-        backend = self.backend(name)
-        models = {other.name: other.model for other in self.backends}
-        parts = [model or backend.model or name]
-        if shortlist := backend.shortlist:
-            parts.append(f"top {shortlist.size} of {models.get(shortlist.backend)}")
-        if backend.tie_break:
-            parts.append(f"ties by {models.get(backend.tie_break)}")
-        if backend.permutations > 1:
-            parts.append(f"{backend.permutations} permutations")
-        return ", ".join(parts)
-
-    @property
-    def names(self) -> list[str]:
-        return [backend.name for backend in self.backends]
+PopularitySource = Literal["target_popularity", "events", "histories"]
 
 
 class CasesInfo(CasesSource, frozen=True):
+    """Counts are over the whole file."""
+
     fingerprint: str
     users: int
-    repeat_targets: int
+    cases: int
+    repeat_targets: int  # cases with a target in their history
+    without_target: int = 0
+    without_events: int = 0  # their user has no earlier event in `--events`
+    unknown_histories: int = 0  # left to the service
+    partly_shown: int = 0
+    targets: int = 0
+    targets_not_retrieved: int = 0
     popularity_source: PopularitySource
-    coverage: dict[int, float]  # by K, over the whole file
+    coverage: dict[int, float]  # by K
 
 
 class Summary(BaseModel):
@@ -72,28 +41,60 @@ class Summary(BaseModel):
     settings: RunSettings
     service: ServiceInfo
     possibly_leaked: bool
+    leak: str | None = None  # why
+    events_fingerprint: str | None = None
     cases: list[CasesInfo]
     cost_usd: float = 0
     rows: list[Row] = []
+    verdicts: list[Row] = []  # at any latency
+    scenarios: list[Row] = []
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class User:
-    """What the controls and slices need, so that a report needs no cases file."""
+class Target:
+    retriever_rank: PositiveInt | None = None
+    popularity: int
+    repeat: bool = False  # it is also in the history
 
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AboutCase:
     cases: int = 0  # a place in `Summary.cases`
     user: str
-    k: tuple[int, ...]  # the sizes that this user was chosen for
+    case: str | None = None  # where the user's id alone does not name it
+
+    @property
+    def key(self) -> str:
+        return self.case or self.user
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Replayed(AboutCase):
+    """What the controls and slices need of a case, so that a report needs no cases file."""
+
+    line: int | None = None
+    time: float | None = None
+    k: tuple[int, ...]  # the sizes that it was chosen for
     question: str
-    history_length: int
-    target_popularity: int
-    repeat: bool = False
-    retriever_rank: PositiveInt
-    retrieved: PositiveInt
+    history_length: int | None
+    targets: tuple[Target, ...]  # in the retriever's order
+    retrieved: NonNegativeInt
+
+    @property
+    def cluster(self) -> str:
+        return self.user or self.key
+
+    @property
+    def repeat(self) -> bool:
+        return any(target.repeat for target in self.targets)
+
+    @property
+    def retriever_ranks(self) -> list[int]:
+        return [target.retriever_rank for target in self.targets if target.retriever_rank]
 
 
 class Cell(NamedTuple):
-    """The requests that differ only in their user."""
+    """The requests that differ only in their case."""
 
     cases: int
     backend: str
@@ -101,21 +102,28 @@ class Cell(NamedTuple):
     order: Order
     shuffle: int = 0
     rerun: bool = False
+    scenario: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Record:
-    """One request. It has a `rank` or an `error`."""
+class Record(AboutCase):
+    """One request."""
 
-    cases: int = 0
-    user: str
     backend: str
+    scenario: str | None = None
     k: int
     order: Order
     shuffle: int = 0
     rerun: bool = False
-    rank: PositiveInt | None = None
-    tie: tuple[PositiveInt, PositiveInt] | None = None  # the ranks that share the target's score
+    rank: PositiveInt | None = None  # of a lone target, if it was returned
+    tie: Span | None = None
+    ranks: tuple[PositiveInt | None, ...] = ()  # of several targets, in the retriever's order
+    ties: tuple[Span | None, ...] = ()
+    removed: int = 0  # candidates that rules took out
+    top: tuple[str, ...] = ()  # with the next three, only where lists are judged as a whole
+    variety: float | None = None
+    novelty_bits: float | None = None
+    new_to_user: float | None = None
     ms: float
     backend_ms: float | None = None
     retries_ms: float = 0
@@ -130,22 +138,33 @@ class Record:
 
     @property
     def cell(self) -> Cell:
-        return Cell(self.cases, self.backend, self.k, self.order, self.shuffle, self.rerun)
+        return Cell(
+            self.cases, self.backend, self.k, self.order, self.shuffle, self.rerun, self.scenario
+        )
+
+    @property
+    def target_ranks(self) -> tuple[int | None, ...]:
+        return self.ranks or (self.rank,)
+
+    @property
+    def target_ties(self) -> tuple[Span | None, ...]:
+        """Empty unless some target shares its score."""
+        return (self.tie,) if self.tie else self.ties
 
 
 @dataclass(eq=False)
 class Run:
     folder: Path
     summary: Summary
-    users: list[User]
-    records: dict[Cell, dict[str, Record]] = field(default_factory=dict)  # each user's latest
+    replayed: list[Replayed]
+    records: dict[Cell, dict[str, Record]] = field(default_factory=dict)  # each case's latest
     cost_usd: float = 0  # of every attempt
     answered_by: dict[str, str] = field(default_factory=dict)  # where a vendor named its model
 
     def add(self, record: Record) -> None:
-        self.records.setdefault(record.cell, {})[record.user] = record
+        self.records.setdefault(record.cell, {})[record.key] = record
         self.cost_usd += record.cost_usd or 0
-        if record.model and record.rank:
+        if record.model and not record.error:
             self.answered_by[record.backend] = record.model
 
     def model(self, backend: str) -> str | None:
@@ -155,7 +174,7 @@ class Run:
         return self.summary.service.identity(backend, self.model(backend))
 
     def answers(self, cell: Cell) -> dict[str, Record]:
-        return {user: r for user, r in self.records.get(cell, {}).items() if r.rank is not None}
+        return {key: r for key, r in self.records.get(cell, {}).items() if r.error is None}
 
-    def chosen(self, cases: int, k: int) -> dict[str, User]:
-        return {user.user: user for user in self.users if user.cases == cases and k in user.k}
+    def chosen(self, cases: int, k: int) -> dict[str, Replayed]:
+        return {case.key: case for case in self.replayed if case.cases == cases and k in case.k}

@@ -1,15 +1,22 @@
 """What a run is asked to do."""
 
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, BaseModel, Field, NonNegativeInt, PositiveInt, model_validator
 
-Protocol = Literal["natural", "paper"]
+Protocol = Literal["natural", "paper", "catalog"]
 Order = Literal["given", "canonical"]
 
 CONTROLS = ("random", "retriever", "reversed")
-PROTOCOL_ORDER: dict[Protocol, Order] = {"natural": "canonical", "paper": "given"}
+SIMPLE_RULES = ("popularity", "trending", "buy-again", "recent")
+PROTOCOL_ORDER: dict[Protocol, Order] = {
+    "natural": "canonical",
+    "paper": "given",
+    "catalog": "canonical",
+}
+USUAL_K = [20, 50, 100, 200]
 
 T = TypeVar("T")
 Distinct = Annotated[
@@ -42,8 +49,14 @@ class CasesSource(BaseModel, frozen=True):
 class RunSettings(BaseModel):
     url: str
     cases: list[CasesSource] = Field(min_length=1)
-    backends: Distinct[str]
-    k: Annotated[Distinct[PositiveInt], AfterValidator(sorted)] = [20, 50, 100, 200]
+    backends: Distinct[str] = []  # none: the service's default
+    baselines: list[str] = []  # simple rules that join the comparison unasked
+    scenarios: list[str] = []
+    k: Annotated[Distinct[PositiveInt], AfterValidator(sorted)] = []  # none: to suit the cases
+    whole_lists: bool = False  # K is the length of the longest
+    events: list[Path] = []
+    event_flags: list[str] = []
+    live: bool = False
     protocol: Protocol = "natural"
     order: Order | None = None
     shuffles: int = Field(0, ge=0, le=20)
@@ -53,6 +66,30 @@ class RunSettings(BaseModel):
     warmup: NonNegativeInt = 3
     max_cost: Dollars | None = None
     timeout: float = Field(900, gt=0, le=86_400)
+
+    @model_validator(mode="after")
+    def _check_modes(self) -> Self:
+        if self.live and not self.events:
+            raise ValueError("--live needs --events, to post between the cases")
+        if self.live and (self.concurrency > 1 or len(self.cases) > 1):
+            raise ValueError("--live follows one order of time: one --cases, and --concurrency 1")
+        if self.protocol == "catalog" and (self.shuffles or self.whole_lists):
+            raise ValueError("--protocol catalog sends no lists, so no --shuffles and no --k all")
+        return self
+
+    @property
+    def judges_lists(self) -> bool:
+        return bool(self.scenarios) or self.protocol == "catalog"
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.backends, *self.baselines]
+
+    @property
+    def methods(self) -> list[tuple[str, str | None]]:
+        """Each backend alone, then under each scenario."""
+        alone = [(name, None) for name in self.names]
+        return [*alone, *product(self.backends, self.scenarios)]
 
     @property
     def orders(self) -> list[Order]:

@@ -1,25 +1,28 @@
 """Reads and writes a results folder."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import BinaryIO, TypeVar
+from typing import Annotated, BinaryIO, TypeVar
 
 import orjson
 from filelock import FileLock, Timeout
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BeforeValidator, TypeAdapter, ValidationError
 
+from nextrank_bench import upgrades
 from nextrank_bench.errors import BenchError, first_problem
-from nextrank_bench.results import FORMAT_VERSION, Record, Run, Summary, User
+from nextrank_bench.results import FORMAT_VERSION, Record, Replayed, Row, Run, Summary
 
 SUMMARY = "summary.json"
 USERS = "users.jsonl"
 REQUESTS = "requests.jsonl"
+SCORES = "scores.jsonl"
 
 T = TypeVar("T")
-_USER = TypeAdapter(User)
+_REPLAYED: TypeAdapter[Replayed] = TypeAdapter(
+    Annotated[Replayed, BeforeValidator(upgrades.replayed)]
+)
 _RECORD = TypeAdapter(Record)
 
 
@@ -40,7 +43,7 @@ def find_runs(folders: Sequence[Path]) -> list[Path]:
 
 
 def read_run(folder: Path) -> Run:
-    run = Run(folder, _read_summary(folder / SUMMARY), list(_read_lines(folder / USERS, _USER)))
+    run = Run(folder, read_summary(folder), list(_read_lines(folder / USERS, _REPLAYED)))
     for record in _read_lines(folder / REQUESTS, _RECORD):
         run.add(record)
     return run
@@ -81,21 +84,29 @@ def whole_files(folder: Path) -> Iterator[Path]:
             path.replace(folder / path.name)
 
 
-def create(run: Run) -> None:
-    for name in (USERS, REQUESTS):
-        if (run.folder / name).exists():
+def begin(run: Run) -> None:
+    """Writes all but the requests, which an earlier attempt may have left."""
+    new = not (run.folder / SUMMARY).exists()
+    for name in (USERS, REQUESTS, SCORES):
+        if new and (run.folder / name).exists():
             raise BenchError(f"{run.folder} has {name} but no {SUMMARY}; choose another --out")
-    lines = (_USER.dump_json(user, exclude_defaults=True) + b"\n" for user in run.users)
+    lines = (_REPLAYED.dump_json(case, exclude_defaults=True) + b"\n" for case in run.replayed)
     with whole_files(run.folder) as draft:
-        (draft / REQUESTS).touch()
+        if new:
+            (draft / REQUESTS).touch()
         (draft / USERS).write_bytes(b"".join(lines))
-        write_summary(replace(run, folder=draft))
+        _write_summary(run.summary, draft)
 
 
-def write_summary(run: Run) -> None:
-    draft = run.folder / f".{SUMMARY}.tmp"
-    draft.write_text(run.summary.model_dump_json(indent=1) + "\n", encoding="utf-8")
-    draft.replace(run.folder / SUMMARY)
+def finish(run: Run, scores: Iterable[Row]) -> None:
+    with whole_files(run.folder) as draft:
+        with (draft / SCORES).open("wb") as file:
+            file.writelines(orjson.dumps(row) + b"\n" for row in scores)
+        _write_summary(run.summary, draft)
+
+
+def _write_summary(summary: Summary, folder: Path) -> None:
+    (folder / SUMMARY).write_text(summary.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
 
 @contextmanager
@@ -114,16 +125,17 @@ def append(log: BinaryIO, record: Record) -> None:
     log.flush()
 
 
-def _read_summary(path: Path) -> Summary:
+def read_summary(folder: Path) -> Summary:
+    path = folder / SUMMARY
     try:
         fields = orjson.loads(path.read_bytes())
         version = fields.get("format_version") if isinstance(fields, dict) else None
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise BenchError(
                 f"{path} has format version {version}, and this nextrank-bench reads "
-                f"version {FORMAT_VERSION}"
+                f"versions 1 to {FORMAT_VERSION}"
             )
-        return Summary.model_validate(fields)
+        return Summary.model_validate(upgrades.summary(fields))
     except orjson.JSONDecodeError as error:
         raise BenchError(f"{path} is damaged: {error}") from None
     except ValidationError as error:

@@ -19,7 +19,7 @@ from nextrank_bench.client import Client
 from nextrank_bench.errors import BenchError, first_problem
 from nextrank_bench.results import Run, Status
 from nextrank_bench.runner import execute
-from nextrank_bench.settings import CasesSource, Distinct, Order, Protocol, RunSettings
+from nextrank_bench.settings import USUAL_K, CasesSource, Distinct, Order, Protocol, RunSettings
 
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]  # it becomes a folder's name
 
@@ -38,7 +38,7 @@ class Part(Strict):
     retrievers: Distinct[str]
     domains: Distinct[str] | None = None
     protocol: Protocol = "natural"
-    k: Distinct[PositiveInt] = [20, 50, 100, 200]
+    k: Distinct[PositiveInt] = USUAL_K
     users: PositiveInt | None = None
     shuffles: int = 0
     order: Order | None = None
@@ -145,7 +145,7 @@ def _available(study: Study, domain: str, skipped: list[str]) -> list[tuple[Path
     runs = list(_runs(study, domain))
     try:
         with closing(Client(study.domains[domain].url)) as client:
-            on = client.describe().names
+            on = client.service.names
     except BenchError as error:
         skipped.append(f"Skipped {domain}: {error}")
         return []

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
-from nextrank_bench.cases import item_id
+from nextrank_bench.case_line import item_id
 from nextrank_bench.runner import execute
 from nextrank_bench.settings import CasesSource, RunSettings
 
@@ -73,9 +73,18 @@ class Service:
         self.cost = None
         self.tamper = lambda request, answer: None
         self.requests = []
+        self.about = {}  # more for /backends. With `state`, it is a service that knows time
+        self.posted = []  # every POST, as its route and body
 
     def describe(self):
-        return 200, {"backends": list(self.listed.values()), "bundle": self.bundle}
+        return 200, {"backends": list(self.listed.values()), "bundle": self.bundle, **self.about}
+
+    def post(self, route, body):
+        self.posted.append((route, body))
+        if route == "/events":
+            self.about["state"] = {"last_event_time": body["events"][-1]["time"]}
+            return 200, {"accepted": len(body["events"]), "duplicates": 0}
+        return (200, {}) if body.get("record") else self.rerank(body)
 
     def rerank(self, request):
         self.requests.append(request)
@@ -104,7 +113,7 @@ def serving(service):
 
         def do_POST(self):
             body = self.rfile.read(int(self.headers["content-length"]))
-            self.reply(*service.rerank(json.loads(body)))
+            self.reply(*service.post(self.path, json.loads(body)))
 
         def reply(self, status, body):
             if status is None:

@@ -100,9 +100,9 @@ def test_holm_corrects_each_table_as_one_family(service, cases, tmp_path):
 @pytest.mark.parametrize(
     ("budget_ms", "best", "beats", "headline"),
     [
-        (1000, "oracle", True, "oracle is the best backend within 1000 ms, and beats"),
-        (100, "first", False, "first is the best backend within 100 ms, but not significantly"),
-        (1, None, False, "No backend answers within 1 ms"),
+        (1000, "oracle", True, "Deploy oracle: it beats the retriever."),
+        (100, "first", False, "Keep your retriever: first is not clearly better."),
+        (1, None, False, "Keep your retriever: no backend is fast enough."),
     ],
 )
 def test_the_verdict_follows_the_budget(service, cases, tmp_path, budget_ms, best, beats, headline):
@@ -112,7 +112,7 @@ def test_the_verdict_follows_the_budget(service, cases, tmp_path, budget_ms, bes
     [verdict] = found["verdicts"]
     assert (verdict["best"], verdict["beats_retriever"]) == (best, beats)
     assert verdict["headline"].startswith(headline)
-    assert ("At any latency the best is oracle" in verdict["reasons"]) == (best != "oracle")
+    assert ("At any latency the best backend is oracle" in verdict["reasons"]) == (best != "oracle")
     assert [row["label"] for row in pick(found["quality"], pareto=True)] == ["oracle", "first"]
 
 
@@ -121,7 +121,9 @@ def test_being_significantly_worse_is_not_beating_the_retriever(service, cases, 
     run = with_latency(replay(service.url, cases, tmp_path / "out", ["hashed"]), hashed=1)
     [verdict] = analyse([run], 100)["verdicts"]
     assert verdict["p_holm"] < 0.05
-    assert not verdict["beats_retriever"]
+    assert (verdict["beats_retriever"], verdict["deploy"]) == (False, "retriever")
+    assert verdict["headline"] == "Keep your retriever: hashed is worse."
+    assert "is worse than the retriever" in verdict["reasons"]
 
 
 def test_slices_split_the_users_and_add_up(service, tmp_path):

@@ -1,11 +1,14 @@
 import gzip
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from nextrank.schema.times import read_time
 from nextrank_bench.cases import read_cases
 from nextrank_bench.errors import BenchError
+from nextrank_bench.past import Past
 from nextrank_bench.settings import CasesSource
 from tests.bench.scripted import write_cases
 
@@ -34,9 +37,10 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, name, conte
     clean = read(write_cases(tmp_path / "clean.jsonl", [ONE, TWO]))
     (tmp_path / name).write_bytes(content)
     saved = read(tmp_path / name)
-    assert (saved.cases, saved.fingerprint) == (clean.cases, clean.fingerprint)
+    assert saved.fingerprint == clean.fingerprint
+    assert [replace(case, line=n) for n, case in enumerate(saved.cases, 1)] == clean.cases
     assert saved.cases[0].history == ["007", "7"]
-    assert saved.cases[0].retriever_rank == 2
+    assert saved.cases[0].retriever_ranks == [2]
 
 
 def test_items_may_be_objects_and_long_numbers(tmp_path):
@@ -47,7 +51,8 @@ def test_items_may_be_objects_and_long_numbers(tmp_path):
         "retrieved": [{"title": "Tent"}, {"id": "17", "title": "Lamp", "price": 3}],
     }
     [parsed] = read(write_cases(tmp_path / "c.jsonl", [case])).cases
-    assert (parsed.user_id, parsed.target, parsed.retriever_rank) == (str(2**70 + 1), "17", 2)
+    assert parsed.user_id == str(2**70 + 1)
+    assert (parsed.targets, parsed.retriever_ranks) == (["17"], [2])
     assert parsed.retrieved == case["retrieved"]
 
 
@@ -57,7 +62,7 @@ def test_items_may_be_objects_and_long_numbers(tmp_path):
         ('{"user_id": "3", "history": [', "not JSON"),
         ("[1, 2]", "one object"),
         ("[" * 100_000, "recursion"),
-        (json.dumps({"user": "3", "history": []}), "no user_id and no target and no retrieved"),
+        (json.dumps({"user": "3", "history": []}), "no user_id and no targets and no retrieved"),
         (json.dumps(TWO | {"history": "a b"}), "history must be a list"),
         (json.dumps(TWO | {"retrieved": [17.5]}), "retrieved holds 17.5"),
         (json.dumps(TWO | {"retrieved": [True]}), "retrieved holds true"),
@@ -65,7 +70,13 @@ def test_items_may_be_objects_and_long_numbers(tmp_path):
         (json.dumps(TWO | {"history": [{"name": "x"}]}), "needs an id or a title"),
         (json.dumps(TWO | {"history": ["\ud800"]}), "UTF-8"),
         (json.dumps(TWO | {"target_popularity": -1}), "must be a count"),
-        (json.dumps(ONE), "user '1' is also on line 1"),
+        (json.dumps(TWO | {"history": None}), "no history, and no time"),
+        (json.dumps(TWO | {"time": "01/02/2024"}), 'time holds "01/02/2024"'),
+        (json.dumps(TWO | {"time": float("inf")}), "time holds Infinity"),
+        (json.dumps(TWO | {"time": True}), "time holds true"),
+        (json.dumps(TWO | {"targets": "7"}), "targets must be a list"),
+        (json.dumps(TWO | {"shown": [None]}), "shown holds null"),
+        (json.dumps(TWO | {"context": "phone"}), "context must be an object"),
     ],
     ids=lambda value: value[:30],
 )
@@ -98,8 +109,42 @@ def test_popularity_comes_from_the_file_or_else_from_its_histories(tmp_path):
         ([given[0], TWO], "histories", [1, 1]),
     ):
         file = read(write_cases(tmp_path / "c.jsonl", lines))
-        assert file.popularity_source == source
-        assert [case.target_popularity for case in file.cases] == counts
+        past = Past(file, None)
+        assert past.popularity_source == source
+        assert [past.targets(case)[0].popularity for case in file.cases] == counts
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        "2024-05-01T09:30:00.25Z",
+        "2024-05-01 11:30:00.250+02:00",
+        "2024-05-01 09:30:00.250000400 UTC",
+        1714555800.25,
+        "1714555800.25",
+        1714555800250,
+        1714555800250000000,
+    ],
+)
+def test_a_time_is_read_as_the_service_reads_it(tmp_path, time):
+    [case] = read(write_cases(tmp_path / "c.jsonl", [ONE | {"time": time}])).cases
+    assert case.time == read_time(time) == 1714555800.25
+
+
+def test_item_id_names_an_item_as_id_does(tmp_path):
+    case = ONE | {"retrieved": [{"item_id": 8, "title": "Ink"}, {"item_id": "9", "title": "Pan"}]}
+    [parsed] = read(write_cases(tmp_path / "c.jsonl", [case])).cases
+    assert (parsed.retrieved[0], parsed.retriever_ranks) == ({"id": "8", "title": "Ink"}, [2])
+
+
+def test_cases_of_one_user_get_keys_that_ignore_the_order_of_lines(tmp_path):
+    lines = [ONE, ONE, ONE | {"target": "8"}, ONE | {"time": 5}, *[TWO | {"user_id": None}] * 2]
+    keys = [
+        sorted((case.key, case.digest) for case in read(write_cases(tmp_path / "c", same)).cases)
+        for same in (lines, lines[::-1])
+    ]
+    assert keys[0] == keys[1]
+    assert len(dict(keys[0])) == len(lines)
 
 
 @pytest.mark.parametrize(

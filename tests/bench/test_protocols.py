@@ -1,12 +1,14 @@
 """What the bench sends, and how it counts the answers."""
 
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nextrank_bench.cases import Case
+from nextrank_bench.case_line import parse_case
 from nextrank_bench.errors import BenchError
-from nextrank_bench.protocols import present
+from nextrank_bench.protocols import present, ranks_in_list
 from tests.bench.scripted import made_up_cases, replay, row_of, write_cases
 
 
@@ -15,14 +17,16 @@ def sent(service, backend):
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)
-@given(st.integers(1, 40), st.integers(0, 40), st.integers(1, 50), st.integers(0, 2))
-def test_a_paper_set_is_the_target_and_the_best_others(rank, below, k, shuffle):
-    others = [f"i{n}" for n in range(rank + below - 1)]
-    retrieved = [*others[: rank - 1], "t", *others[rank - 1 :]]
-    case = Case("u", [], "t", retrieved, rank, 0, False, "", b"")
-    candidates, target_index = present(case, "paper", k, 0, shuffle)
-    assert sorted(candidates) == sorted(["t", *others[: k - 1]])
-    assert candidates[target_index] == "t"
+@given(st.sets(st.integers(0, 39), min_size=1, max_size=6), st.integers(1, 50), st.integers(0, 2))
+def test_a_paper_set_is_the_targets_and_the_best_others(targets, k, shuffle):
+    line = {"history": [], "targets": list(targets), "retrieved": list(range(40))}
+    case = parse_case(json.dumps(line), 1, needs_list=True)
+    candidates, indices = present(case, "paper", k, 0, shuffle)
+    expected = sorted([*sorted(targets), *(n for n in range(40) if n not in targets)][:k])
+    assert sorted(map(int, candidates)) == expected
+    assert [int(candidates[index]) for index in indices] == sorted(targets)[:k]
+    ranks = [rank for rank, n in enumerate(expected, 1) if n in targets]
+    assert ranks_in_list(case.retriever_ranks, 40, "paper", k) == ranks
 
 
 def test_natural_sends_the_real_top_k_with_fallback_and_caches_off(service, cases, tmp_path):

@@ -93,7 +93,7 @@ def check_against_ir_measures(client, file, folder, protocol, k):
                 "order": PROTOCOL_ORDER[protocol],
             }
             results = client.post("/rerank", json=body).json()["results"]
-            relevant[case.user_id] = {case.target: 1}
+            relevant[case.user_id] = {case.targets[0]: 1}
             rankings[case.user_id] = {result["id"]: -i for i, result in enumerate(results)}
     measures = {"ndcg_at_10": nDCG @ 10, "hr_at_10": Success @ 10, "mrr": RR}
     theirs = ir_measures.calc_aggregate(measures.values(), relevant, rankings)
@@ -155,7 +155,7 @@ def test_summary_has_the_documented_shape(bench, url, titled, tmp_path):
     flags = f"--url {url} --backends passthrough --k 20,10 --users 4 --retriever bm25".split()
     bench("run", *flags, "--cases", titled, "--out", tmp_path / "out")
     summary = json.loads((tmp_path / "out/summary.json").read_text())
-    assert (summary["format_version"], summary["settings"]["k"]) == (1, [10, 20])
+    assert (summary["format_version"], summary["settings"]["k"]) == (2, [10, 20])
     assert summary["service"]["limits"]["max_candidates"] == 5000
     names = ["random", "retriever", "reversed", "passthrough"]
     assert [row["backend"] for row in summary["rows"]] == names * 2
@@ -168,7 +168,7 @@ def test_summary_has_the_documented_shape(bench, url, titled, tmp_path):
 def test_a_quick_look_needs_no_folder(bench, url, titled):
     result = bench("run", "--url", url, "--cases", titled, "--backends", "lexical", "--users", 3)
     assert result.exit_code == 0
-    assert result.stdout.count("lexical") == result.stdout.count("reversed") == 4
+    assert result.stdout.count("  lexical  ") == result.stdout.count("reversed") == 4
 
 
 def test_the_first_api_key_is_sent_and_never_stored(titled, tmp_path, monkeypatch):

@@ -37,7 +37,7 @@ def table(path):
 
 def test_a_stored_version_1_folder_still_opens(bench, tmp_path):
     printed = bench("report", STORED, "--out", tmp_path, "--published").stdout
-    assert "oracle is the best backend within 100 ms, and beats the retriever" in printed
+    assert "Deploy oracle: it beats the retriever." in printed
     report = json.loads((tmp_path / "report.json").read_text())
     stored = json.loads((STORED / "summary.json").read_text())["rows"]
     for row, before in zip(report["quality"], stored, strict=True):
@@ -107,7 +107,7 @@ def test_runs_with_one_user_or_no_answers_still_make_a_report(bench, service, tm
 @pytest.mark.parametrize(
     ("name", "spoil", "message"),
     [
-        ("summary.json", lambda text: text.replace(": 1,", ": 2,", 1), "format version 2"),
+        ("summary.json", lambda text: text.replace(": 1,", ": 3,", 1), "format version 3"),
         ("summary.json", lambda text: text[:100], "summary.json is damaged"),
         ("requests.jsonl", lambda text: text.replace("\n", "\n{}\n", 1), "line 2: user"),
     ],

@@ -6,14 +6,16 @@ from nextrank_bench.analysis.merging import panels_of
 from nextrank_bench.analysis.quality import quality_rows
 from nextrank_bench.analysis.retrievers import retriever_rows
 from nextrank_bench.analysis.robustness import order_test_rows, robustness_rows, trials_of
+from nextrank_bench.analysis.scenarios import scenario_rows
 from nextrank_bench.analysis.significance import significance_rows
 from nextrank_bench.analysis.slices import slice_rows
-from nextrank_bench.analysis.verdict import verdict_rows
+from nextrank_bench.analysis.verdict import budget_rows, verdict_rows
 from nextrank_bench.cautions import cautions
 from nextrank_bench.errors import BenchError
 from nextrank_bench.results import Row, Run
 
 Findings = dict[str, list[Row]]
+SHOWN_SETTINGS = {"protocol", "seed", "concurrency", "shuffles", "live"}
 
 
 def analyse(runs: Sequence[Run], budget_ms: float, reference: str = "retriever") -> Findings:
@@ -22,14 +24,15 @@ def analyse(runs: Sequence[Run], budget_ms: float, reference: str = "retriever")
     if reference not in labels:
         raise BenchError(f"no results for the reference {reference!r}; there are {list(labels)}")
     quality = [row for panel in panels for row in quality_rows(panel)]
-    tests = significance_rows(panels, "retriever")
-    more_tests = [] if reference == "retriever" else significance_rows(panels, reference)
+    tests = significance_rows(panels, reference)
     trials = trials_of(runs)
     return {
         "verdicts": verdict_rows(quality, tests, budget_ms),
+        "budgets": budget_rows(quality, tests),
         "quality": quality,
-        "significance": tests + more_tests,
+        "significance": tests,
         "slices": [row for panel in panels for row in slice_rows(panel)],
+        "scenarios": [row for panel in panels for row in scenario_rows(panel)],
         "robustness": robustness_rows(trials),
         "order_tests": order_test_rows(trials),
         "retrievers": retriever_rows(panels),
@@ -46,8 +49,8 @@ def _run_rows(run: Run) -> list[Row]:
             "started": summary.started,
             "status": summary.status,
             **cases.model_dump(mode="json", exclude={"coverage"}),
-            **summary.settings.model_dump(include={"protocol", "seed", "concurrency", "shuffles"}),
-            "models": {name: run.identity(name) for name in summary.settings.backends},
+            **summary.settings.model_dump(include=SHOWN_SETTINGS),
+            "models": {name: run.identity(name) for name in summary.settings.names},
             "bundle": {
                 name: bundle.get(name)
                 for name in ("name", "version", "recipe", "holdout", "repeats")

@@ -11,24 +11,32 @@ from nextrank_bench.settings import PROTOCOL_ORDER, Order
 
 
 def _entries(runs: Sequence[Run], order: Order | None = None) -> Iterator[Entry]:
-    """Backends that share a name get their model in their label."""
-    identities = defaultdict(set)
+    """Backends that share a name get what differs between them in their label."""
+    variants = defaultdict(set)
     for run in runs:
         for cases in run.summary.cases:
-            for name in run.summary.settings.backends:
-                identities[cases.fingerprint, name].add(run.identity(name))
+            for name in run.summary.settings.names:
+                variants[cases.fingerprint, name].add(_variant(run, name))
     for run in runs:
         asked = run.summary.settings
         sent_as = order or asked.orders[0]
         for index, cases in enumerate(run.summary.cases):
-            for name in asked.backends:
-                notes = []
-                if len(identities[cases.fingerprint, name]) > 1:
-                    notes.append(run.identity(name))
+            for name, scenario in asked.methods:
+                others = zip(*variants[cases.fingerprint, name], strict=True)
+                parts = zip(_variant(run, name), others, strict=True)
+                notes = [part for part, every in parts if part and len(set(every)) > 1]
                 if order is None and sent_as != PROTOCOL_ORDER[asked.protocol]:
                     notes.append(f"{sent_as} order")
                 label = f"{name} ({', '.join(notes)})" if notes else name
-                yield from (Entry(run, Cell(index, name, k, sent_as), label) for k in asked.k)
+                label += f" + {scenario}" if scenario else ""
+                for k in asked.k:
+                    yield Entry(run, Cell(index, name, k, sent_as, scenario=scenario), label)
+
+
+def _variant(run: Run, name: str) -> tuple[str, ...]:
+    events = run.summary.events_fingerprint
+    live = "live" if run.summary.settings.live else ""
+    return run.identity(name), live, f"events {events[:6]}" if events else ""
 
 
 def _retriever_names(entries: Sequence[Entry]) -> dict[Setting, str]:

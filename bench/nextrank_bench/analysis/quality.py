@@ -5,57 +5,62 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nextrank_bench import stats
-from nextrank_bench.analysis.merging import panels_of
-from nextrank_bench.analysis.panels import Entry, Panel, outcome_of
-from nextrank_bench.results import Record, Row, Run
+from nextrank_bench import metrics, stats
+from nextrank_bench.analysis.outcomes import outcome_of
+from nextrank_bench.analysis.panels import Entry, Panel
+from nextrank_bench.results import Record, Row
 from nextrank_bench.settings import CONTROLS
 
 PERCENTILES = (25, 50, 75, 99)
 
 
-def summary_rows(run: Run) -> list[Row]:
-    return [
-        row
-        for order in run.summary.settings.orders
-        for panel in panels_of([run], order)
-        for row in quality_rows(panel)
-    ]
-
-
 def quality_rows(panel: Panel) -> list[Row]:
-    rows = [_row(panel, name, None) for name in CONTROLS]
+    rows = [_row(panel, name, None) for name in CONTROLS if name in panel.outcomes]
     rows += [_row(panel, entry.label, entry) for entry in panel.entries]
-    timed = [row for row in rows if row["latency_ms"]["p50"] is not None]
-    for row in rows:
-        row["pareto"] = row in timed and not any(_dominates(other, row) for other in timed)
-    return rows
+    best = frontier(rows, "p50")
+    return [row | {"pareto": row in best} for row in rows]
+
+
+def frontier(rows: Sequence[Row], percentile: str) -> list[Row]:
+    """The backends that no other beats on both quality and latency."""
+    timed = [row for row in rows if row["latency_ms"][percentile] is not None]
+    return [row for row in timed if not any(_dominates(other, row, percentile) for other in timed)]
 
 
 def _row(panel: Panel, label: str, entry: Entry | None) -> Row:
     outcome = panel.outcomes.get(label) or outcome_of([])
     coverage = panel.first.cases.coverage[panel.key["k"]]
-    means = outcome.returned.means()
     return {
         **panel.key,
         "backend": entry.cell.backend if entry else label,
         "model": entry.run.model(entry.cell.backend) if entry else None,
+        "scenario": entry.cell.scenario if entry else None,
+        "kind": entry.kind if entry else "control",
         "label": label,
         "order": (entry or panel.first).cell.order,
-        "users": len(outcome.returned.mrr),
+        "whole_lists": panel.first.run.summary.settings.whole_lists,
+        **(panel.size if label in panel.outcomes else {"users": 0, "cases": 0}),
         "coverage": coverage,
-        **means,
+        **outcome.returned.means(),
+        "auc": metrics.mean(outcome.auc[~np.isnan(outcome.auc)]),
         "tie_aware": outcome.tie_aware.means(),
-        "all_users": {
-            name: value * coverage if value is not None and _stands_for_all(panel) else None
-            for name, value in means.items()
-        },
+        "all_users": _over_all_users(panel, label, coverage),
         **_uncertainty(panel, label),
-        "repeat_targets": sum(user.repeat for user in panel.users),
+        "repeat_targets": sum(case.repeat for case in panel.cases),
         **_failures(panel, entry),
         **_serving(panel.records(entry) if entry else []),
         "possibly_leaked": bool(entry and entry.run.summary.possibly_leaked),
     }
+
+
+def _over_all_users(panel: Panel, label: str, coverage: float) -> Row:
+    """Here the ideal counts every target, and a case with none retrieved scores zero."""
+    if label not in panel.outcomes or not _stands_for_all(panel):
+        return dict.fromkeys(metrics.Metrics._fields)
+    cases = zip(panel.cases, panel.outcomes[label].spans, strict=True)
+    padded = (spans + (None,) * (len(case.targets) - len(spans)) for case, spans in cases)
+    means = metrics.measure(padded).means()
+    return {name: None if value is None else value * coverage for name, value in means.items()}
 
 
 def _stands_for_all(panel: Panel) -> bool:
@@ -81,8 +86,8 @@ def _failures(panel: Panel, entry: Entry | None) -> Row:
     if entry is None:
         return {"failed": 0, "unsent": 0, "errors": {}}
     records = entry.run.records.get(entry.cell, {})
-    sent = [records[user] for user in panel.first.chosen if user in records]
-    errors = Counter(record.error for record in sent if record.rank is None)
+    sent = [records[key] for key in panel.first.chosen if key in records]
+    errors = Counter(record.error for record in sent if record.error)
     return {
         "failed": errors.total(),
         "unsent": len(panel.first.chosen) - len(sent),
@@ -95,6 +100,8 @@ def _serving(records: Sequence[Record]) -> Row:
     costs = [record.cost_usd for record in records if record.cost_usd is not None]
     return {
         "latency_ms": _percentiles([record.ms for record in timed]),
+        "timed_requests": len(timed),
+        "p99_ms_ci": stats.percentile_interval([record.ms for record in timed], 0.99),
         "backend_latency_ms": _percentiles(
             [record.backend_ms for record in timed if record.backend_ms is not None]
         ),
@@ -109,9 +116,9 @@ def _percentiles(values: Sequence[float]) -> Row:
     }
 
 
-def _dominates(one: Row, other: Row) -> bool:
+def _dominates(one: Row, other: Row, percentile: str) -> bool:
     gains = (
         one["ndcg_at_10"] - other["ndcg_at_10"],
-        other["latency_ms"]["p50"] - one["latency_ms"]["p50"],
+        other["latency_ms"][percentile] - one["latency_ms"][percentile],
     )
     return bool(min(gains) >= 0 and max(gains) > 0)

@@ -10,15 +10,16 @@ from nextrank_bench.results import Row
 def retriever_rows(panels: Sequence[Panel]) -> list[Row]:
     rows = []
     for group in _comparable(panels):
-        shared = set.intersection(*({(u.user, u.question) for u in p.users} for p in group))
+        shared = set.intersection(*({(c.key, c.question) for c in p.cases} for p in group))
         for panel in group if shared else ():
-            places = [i for i, u in enumerate(panel.users) if (u.user, u.question) in shared]
+            places = [i for i, c in enumerate(panel.cases) if (c.key, c.question) in shared]
             rows += [
                 {
                     **{name: panel.key[name] for name in ("dataset", "protocol", "k", "retriever")},
                     "retrievers": ", ".join(member.retriever for member in group),
                     "label": label,
-                    "users": len(shared),
+                    "users": len(set(panel.users[places])),
+                    "cases": len(shared),
                     **outcome.returned.of(places).means(),
                 }
                 for label, outcome in panel.outcomes.items()
@@ -40,4 +41,4 @@ def _comparable(panels: Sequence[Panel]) -> Iterator[list[Panel]]:
         names = (*key[:-1], *by_retriever)
         if len(by_retriever) > 1 and names not in compared:
             compared.add(names)
-            yield [max(same, key=lambda p: len(p.users)) for same in by_retriever.values()]
+            yield [max(same, key=lambda p: len(p.cases)) for same in by_retriever.values()]

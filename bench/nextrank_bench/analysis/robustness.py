@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -9,20 +10,23 @@ import numpy as np
 from nextrank_bench import stats
 from nextrank_bench.analysis.grouping import block_of
 from nextrank_bench.analysis.merging import panels_of
-from nextrank_bench.analysis.panels import Panel, outcome_of
+from nextrank_bench.analysis.outcomes import outcome_of
+from nextrank_bench.analysis.panels import Panel
 from nextrank_bench.analysis.significance import corrected
 from nextrank_bench.metrics import Floats, Metrics, mean
 from nextrank_bench.results import Record, Row, Run
 
 SAME = 1e-12
+WAYS = {"as returned": attrgetter("returned"), "tie-aware": attrgetter("tie_aware")}
 
 
 class Trial(NamedTuple):
-    """One backend's answers under one `order`, for the same users throughout."""
+    """One backend's answers under one `order`, for the same cases throughout."""
 
     key: Row
     permutations: list[list[Record]]  # the original first
     rerun: list[Record]
+    users: stats.Ints
 
 
 def trials_of(runs: Sequence[Run]) -> list[Trial]:
@@ -31,18 +35,18 @@ def trials_of(runs: Sequence[Run]) -> list[Trial]:
 
 def robustness_rows(trials: Sequence[Trial]) -> list[Row]:
     rows = []
-    for key, permutations, rerun in trials:
+    for key, permutations, rerun, _ in trials:
         outcomes = [outcome_of(records) for records in permutations]
         again = outcome_of(rerun)
-        moved = np.array([a.rank != b.rank for a, b in zip(permutations[0], rerun, strict=True)])
-        for way, ties in enumerate(("as returned", "tie-aware")):
-            rerun_change = np.abs(again[way].ndcg_at_10 - outcomes[0][way].ndcg_at_10)
+        moved = np.array([a != b for a, b in zip(outcomes[0].ranks, again.ranks, strict=True)])
+        for ties, way in WAYS.items():
+            rerun_change = np.abs(way(again).ndcg_at_10 - way(outcomes[0]).ndcg_at_10)
             rows.append(
                 {
                     **key,
                     "ties": ties,
                     "permutations": len(permutations),
-                    **_stability([outcome[way] for outcome in outcomes]),
+                    **_stability([way(outcome) for outcome in outcomes]),
                     "rerun_mean_abs_delta_ndcg": mean(rerun_change),
                     "rerun_rank_changed_rate": mean(moved),
                 }
@@ -53,14 +57,15 @@ def robustness_rows(trials: Sequence[Trial]) -> list[Row]:
 def order_test_rows(trials: Sequence[Trial]) -> list[Row]:
     """Whether mean NDCG@10 differs between two permutations, for every pair."""
     rows = []
-    for key, permutations, _ in trials:
+    for key, permutations, _, users in trials:
         ndcg = [outcome_of(records).returned.ndcg_at_10 for records in permutations]
-        pairs = list(combinations(range(len(ndcg)), 2))
-        differences = np.column_stack([ndcg[second] - ndcg[first] for first, second in pairs])
-        for (first, second), difference, p in zip(
-            pairs, differences.mean(axis=0), stats.sign_flip_p(differences), strict=True
-        ):
-            test = {"pair": f"{second} vs {first}", "difference": float(difference), "p": float(p)}
+        flipped = stats.sign_flipped(np.column_stack(ndcg), users).T
+        for first, second in combinations(range(len(ndcg)), 2):
+            test = {
+                "pair": f"{second} vs {first}",
+                "difference": float((ndcg[second] - ndcg[first]).mean()),
+                "p": stats.sign_flip_p(flipped[second] - flipped[first]),
+            }
             rows.append(key | test)
     return corrected(rows, family=lambda row: (block_of(row), row["order"]))
 
@@ -73,15 +78,16 @@ def _trials(panel: Panel) -> Iterator[Trial]:
             cells = [entry.cell._replace(order=order, shuffle=n) for n in range(asked.shuffles + 1)]
             cells.append(cells[0]._replace(rerun=True))
             answers[entry.label, order] = [entry.run.answers(cell) for cell in cells]
-    users = [
-        user.user
-        for user in panel.users
-        if all(user.user in by_user for cells in answers.values() for by_user in cells)
+    cases = [
+        case
+        for case in panel.cases
+        if all(case.key in by_case for cells in answers.values() for by_case in cells)
     ]
-    for (label, order), by_cell in answers.items() if users else ():
-        *permutations, rerun = ([by_user[user] for user in users] for by_user in by_cell)
-        key = {**panel.key, "label": label, "order": order, "users": len(users)}
-        yield Trial(key, permutations, rerun)
+    names, users = np.unique([case.cluster for case in cases], return_inverse=True)
+    for (label, order), by_cell in answers.items() if cases else ():
+        *permutations, rerun = ([by_case[case.key] for case in cases] for by_case in by_cell)
+        key = {**panel.key, "label": label, "order": order, "users": len(names)}
+        yield Trial(key, permutations, rerun, users)
 
 
 def _stability(permutations: Sequence[Metrics]) -> Row:

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Hashable, Sequence
 
-import numpy as np
-
 from nextrank_bench import stats
 from nextrank_bench.analysis.grouping import block_of, grouped
 from nextrank_bench.analysis.panels import Panel
 from nextrank_bench.results import Row
 
 
-def significance_rows(panels: Sequence[Panel], reference: str) -> list[Row]:
-    rows = [row for panel in panels for row in _against(panel, reference)]
-    return corrected(rows, family=block_of)
+def significance_rows(panels: Sequence[Panel], reference: str = "retriever") -> list[Row]:
+    """Against the retriever, each simple rule and `reference`."""
+    rules = [entry.label for panel in panels for entry in panel.compared if entry.kind == "rule"]
+    references = dict.fromkeys(["retriever", *rules, reference])
+    rows = [row for name in references for panel in panels for row in _against(panel, name)]
+    return corrected(rows, family=lambda row: (block_of(row), row["reference"]))
 
 
 def corrected(rows: list[Row], family: Callable[[Row], Hashable]) -> list[Row]:
@@ -24,21 +25,17 @@ def corrected(rows: list[Row], family: Callable[[Row], Hashable]) -> list[Row]:
 
 
 def _against(panel: Panel, reference: str) -> list[Row]:
-    labels = [entry.label for entry in panel.compared if entry.label != reference]
-    if not (labels and panel.users and reference in panel.outcomes):
+    if not (panel.cases and reference in panel.outcomes):
         return []
-    differences = np.column_stack([panel.ndcg(label) - panel.ndcg(reference) for label in labels])
     return [
         {
             **panel.key,
-            "label": label,
+            "label": entry.label,
             "reference": reference,
-            "users": len(panel.users),
-            "difference": float(column.mean()),
-            "difference_ci": stats.interval(panel.resampled[label] - panel.resampled[reference]),
-            "p": float(p),
+            **panel.size,
+            **panel.difference(entry.label, reference),
+            "p": stats.sign_flip_p(panel.flipped[entry.label] - panel.flipped[reference]),
         }
-        for label, column, p in zip(
-            labels, differences.T, stats.sign_flip_p(differences), strict=True
-        )
+        for entry in panel.compared
+        if entry.label != reference
     ]

@@ -1,91 +1,149 @@
-"""Which backend to use: the best within a latency budget, and whether it beats the retriever."""
+"""The decision in words: what to deploy, how sure that is, and what it costs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from nextrank_bench import formats
+from nextrank_bench.analysis.decision import Decision, standing
 from nextrank_bench.analysis.grouping import block_of, grouped
 from nextrank_bench.results import Row
+from nextrank_bench.stats import ALPHA
 
-KEY = ("dataset", "retriever", "protocol", "sample", "k")
-
-
-def verdict_rows(quality: Sequence[Row], tests: Sequence[Row], budget_ms: float) -> list[Row]:
-    """`tests` are those against the retriever."""
-    test_of = {(*block_of(test), test["k"], test["label"]): test for test in tests}
-    verdicts = []
-    for key, rows in grouped(quality, lambda row: (*block_of(row), row["k"])).items():
-        timed = [row for row in rows if row["latency_ms"]["p99"] is not None]
-        best = _best([row for row in timed if row["latency_ms"]["p99"] <= budget_ms])
-        test = test_of[(*key, best["label"])] if best else {}
-        verdicts.append(_verdict(rows, best, _best(timed), test, budget_ms))
-    return verdicts
+KEY = ("dataset", "retriever", "protocol", "sample", "k", "whole_lists", "users", "cases")
+STANDINGS = {
+    "better": "is better than",
+    "worse": "is worse than",
+    "unclear": "cannot be told apart from",
+}
 
 
-def _best(rows: list[Row]) -> Row:
-    def merit(row: Row) -> tuple[float, ...]:
-        return row["ndcg_at_10"], -(row["cost_per_1000_usd"] or 0), -row["latency_ms"]["p50"]
+def verdict_rows(
+    quality: Sequence[Row], tests: Sequence[Row], budget_ms: float | None
+) -> list[Row]:
+    return [_verdict(decision) for decision in _decisions(quality, tests, budget_ms)]
 
-    return max(rows, key=merit, default={})
+
+def budget_rows(quality: Sequence[Row], tests: Sequence[Row]) -> list[Row]:
+    """The verdict at each budget where it changes. Each holds until the next one's budget."""
+    rows: list[Row] = []
+    for decision in _decisions(quality, tests, 0):
+        steps: dict[tuple[str, str], Row] = {}
+        for budget in sorted({0, *(row["latency_ms"]["p99"] for row in decision.backends)}):
+            verdict = _verdict(replace(decision, budget_ms=budget))
+            steps.setdefault((verdict["headline"], verdict["reasons"]), verdict)
+        rows += steps.values()
+    return rows
 
 
-def _verdict(rows: list[Row], best: Row, overall: Row, test: Row, budget_ms: float) -> Row:
-    scores = {row["label"]: row["ndcg_at_10"] for row in rows}
-    verdict = {
-        **{name: rows[0][name] for name in KEY},
-        "budget_ms": budget_ms,
-        "users": rows[0]["users"],
+def _decisions(
+    quality: Sequence[Row], tests: Sequence[Row], budget_ms: float | None
+) -> Iterator[Decision]:
+    tests_of = grouped(tests, lambda row: (block_of(row), row["k"]))
+    for key, rows in grouped(quality, lambda row: (block_of(row), row["k"])).items():
+        pairs = {(test["label"], test["reference"]): test for test in tests_of.get(key, ())}
+        yield Decision(rows, pairs, budget_ms)
+
+
+def _verdict(decision: Decision) -> Row:
+    best = decision.affordable[0] if decision.affordable else {}
+    test = decision.test(best, decision.retriever) if best else {}
+    return {
+        **{name: decision.retriever[name] for name in KEY},
+        "budget_ms": decision.budget_ms,
+        "deploy": decision.choice["label"] if decision.backends else None,
         "best": best.get("label"),
         "ndcg_at_10": best.get("ndcg_at_10"),
         "lift": best.get("lift"),
         "lift_ci": best.get("lift_ci", {"low": None, "high": None}),
         "p99_ms": best["latency_ms"]["p99"] if best else None,
         "p_holm": test.get("p_holm"),
-        "beats_retriever": bool(test and test["significant"] and test["difference"] > 0),
-        "best_at_any_latency": overall.get("label"),
+        "beats_retriever": bool(test) and standing(test) == "better",
+        "best_at_any_latency": decision.backends[0]["label"] if decision.backends else None,
         "possibly_leaked": best.get("possibly_leaked", False),
+        "headline": _headline(decision),
+        "reasons": " ".join(_reasons(decision)),
     }
-    sentences = [
-        *([_evidence(best, test, scores["retriever"])] if best else []),
-        *([_over_budget(overall)] if overall and overall is not best else []),
-        *([_artefact(scores)] if overall and verdict["protocol"] == "paper" else []),
-    ]
-    return verdict | {"headline": _headline(verdict), "reasons": " ".join(sentences)}
 
 
-def _headline(verdict: Row) -> str:
-    best, within = verdict["best"], f"within {verdict['budget_ms']:g} ms"
-    if verdict["best_at_any_latency"] is None:
-        return "No user has an answer from every backend, so there is no verdict."
-    if best is None:
-        return f"No backend answers {within}."
-    if verdict["possibly_leaked"]:
-        return f"{best} scores best {within}, but the run is possibly leaked: do not rely on it."
-    if not verdict["beats_retriever"]:
-        return f"{best} is the best backend {within}, but not significantly above the retriever."
-    return f"{best} is the best backend {within}, and beats the retriever significantly."
+def _headline(decision: Decision) -> str:
+    choice, model, rule = decision.choice, decision.model, decision.rule
+    if not decision.backends:
+        return "No case has an answer from every backend, so there is no verdict."
+    if not decision.affordable:
+        return "Keep your retriever: no backend is fast enough."
+    if (best := decision.affordable[0])["possibly_leaked"]:
+        return f"{best['label']} scores best, but the run is possibly leaked: do not rely on it."
+    if choice is model:
+        rules = " and the simple rules" if rule and decision.beats(model, rule) else ""
+        return f"Deploy {model['label']}: it beats the retriever{rules}."
+    opening = "Keep your retriever"
+    if choice is rule:
+        opening = f"Use the simple rule {rule['label']}"
+    if model is None:
+        return f"{opening}: {'it beats the retriever' if choice is rule else 'no rule beats it'}."
+    if standing(decision.test(model, choice)) == "worse":
+        return f"{opening}: {model['label']} is worse."
+    return f"{opening}: {model['label']} is not clearly better."
 
 
-def _evidence(best: Row, test: Row, retriever: float) -> str:
-    lift = "" if best["lift"] is None else f", a lift of {formats.lift(best)}"
-    cost = best["cost_per_1000_usd"]
+def _reasons(decision: Decision) -> Iterator[str]:
+    if not decision.backends:
+        return
+    model, rule, retriever = decision.model, decision.rule, decision.retriever
+    pairs = [(a, b) for a, b in ((model, retriever), (model, rule), (rule, retriever)) if a and b]
+    if pairs:
+        yield f"On NDCG@10 over {formats.sample_size(retriever)}:"
+    yield from (_comparison(row, other, decision.test(row, other)) for row, other in pairs)
+    if decision.choice is not retriever:
+        yield _price(decision.choice)
+    if (overall := decision.backends[0]) not in decision.affordable:
+        yield (
+            f"At any latency the best backend is {overall['label']}, with "
+            f"{overall['ndcg_at_10']:.3f} in {_tail(overall)}"
+        )
+    if retriever["protocol"] == "paper":
+        scores = {row["label"]: row["ndcg_at_10"] for row in decision.rows}
+        yield (
+            f"Under the paper's protocol a random order scores {scores['random']:.3f} and the "
+            f"reversed retriever {scores['reversed']:.3f}; decide on the natural protocol."
+        )
+
+
+def _comparison(row: Row, other: Row, test: Row) -> str:
+    name = "the retriever" if other["kind"] == "control" else other["label"]
     return (
-        f"Its NDCG@10 is {best['ndcg_at_10']:.3f} against the retriever's {retriever:.3f}{lift} "
-        f"(adjusted p = {test['p_holm']:.4f}, {formats.count(best['users'], 'user')}). "
-        f"It takes {formats.ms(best['latency_ms']['p50'])} ms at the median and "
-        f"{formats.ms(best['latency_ms']['p99'])} ms at the 99th percentile"
-        + (f", and costs {formats.dollars(cost)} per 1,000 requests." if cost else ".")
+        f"{row['label']} ({row['ndcg_at_10']:.3f}) {STANDINGS[standing(test)]} {name} "
+        f"({other['ndcg_at_10']:.3f}): {formats.difference(test)}, "
+        f"adjusted p = {test['p_holm']:.4f}.{disagreement(test)}"
     )
 
 
-def _over_budget(overall: Row) -> str:
+def disagreement(test: Row) -> str:
+    """Why an interval seems to say something else than its test, if it does."""
+    if formats.excludes_zero(test["difference_ci"]) == test["significant"]:
+        return ""
+    if test["significant"]:
+        return " The interval touches zero, so this is a close call."
+    if test["family_size"] > 1 and test["p"] < ALPHA:
+        return (
+            " The interval is for this comparison alone; among the "
+            f"{test['family_size']} that were made, chance could give such a gap."
+        )
+    return " The interval leaves out zero, but the test is stricter and needs more users."
+
+
+def _price(row: Row) -> str:
+    cost = row["cost_per_1000_usd"]
+    paid = f"costs {formats.dollars(cost)} per 1,000 requests" if cost else "has no vendor's fee"
     return (
-        f"At any latency the best is {overall['label']}: {overall['ndcg_at_10']:.3f}, "
-        f"in {formats.ms(overall['latency_ms']['p99'])} ms at the 99th percentile."
+        f"{row['label']} {paid}. It takes {formats.ms(row['latency_ms']['p50'])} ms at the median "
+        f"and {_tail(row)}"
     )
 
 
-def _artefact(scores: Row) -> str:
-    return (
-        f"Under the paper's protocol a random order scores {scores['random']:.3f} and the "
-        f"reversed retriever {scores['reversed']:.3f}; decide on the natural protocol."
-    )
+def _tail(row: Row) -> str:
+    tail = f"{formats.ms(row['latency_ms']['p99'])} ms at the 99th percentile"
+    if formats.thin_tail(row):
+        requests = formats.count(row["timed_requests"], "request")
+        return f"{tail}, which rests on too few ({requests}) and may be much higher."
+    return f"{tail} {formats.ms_interval(row['p99_ms_ci'])}."

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from nextrank_bench import formats
+from nextrank_bench.analysis.decision import leading
 from nextrank_bench.analysis.findings import Findings
 from nextrank_bench.analysis.grouping import block_of, grouped
 from nextrank_bench.report import published, tables
@@ -64,23 +65,6 @@ def sections(findings: Findings, with_published: bool, notes: Sequence[str]) -> 
     if with_published:
         result.append(published.section())
     return [*result, Section("Runs and rules", list(_runs(findings["runs"])))]
-
-
-def leading(verdicts: list[Row]) -> list[Row]:
-    """For each cases file, the verdict nearest to production."""
-
-    def nearness(row: Row) -> tuple[int, ...]:
-        return (
-            bool(row["best_at_any_latency"]),
-            row["protocol"] == "natural",
-            row["k"],
-            row["users"],
-        )
-
-    return [
-        max(same, key=nearness)
-        for same in grouped(verdicts, lambda v: (v["dataset"], v["retriever"])).values()
-    ]
 
 
 def _best_first(found: Findings) -> Findings:

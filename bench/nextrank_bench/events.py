@@ -1,0 +1,63 @@
+"""An events file, read by the service's own reader so that it means what it meant to `train`."""
+
+import hashlib
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+
+from nextrank_bench.errors import BenchError
+
+COLUMNS = {"user_id": pl.String, "item_id": pl.String, "time": pl.Float64, "type": pl.String}
+
+
+@dataclass(frozen=True)
+class Events:
+    frame: pl.DataFrame  # COLUMNS, oldest first
+    fingerprint: str
+
+    def of_users(self, users: Collection[str]) -> dict[str, list[dict[str, Any]]]:
+        """Each user's events as history items, oldest first."""
+        theirs = self.frame.filter(pl.col("user_id").is_in(list(users)))
+        items = _rows(theirs.select(pl.col("item_id").alias("id"), "time", "type"))
+        histories: dict[str, list[dict[str, Any]]] = {user: [] for user in users}
+        for user, item in zip(theirs["user_id"], items, strict=True):
+            histories[user].append(item)
+        return histories
+
+    def item_counts(self, before: float) -> Counter[str]:
+        counts = self.frame.filter(pl.col("time") < before)["item_id"].value_counts()
+        return Counter(dict(counts.iter_rows()))
+
+    def in_order(self) -> Iterator[dict[str, Any]]:
+        """As `POST /events` takes them."""
+        return _rows(self.frame)
+
+
+def read_events(files: Sequence[Path], flags: Sequence[str] = ()) -> Events:
+    """`flags` are those that `nextrank train` has for reading events."""
+    command = [sys.executable, "-m", "nextrank", "data", "events"]
+    command += [word for file in files for word in ("--events", str(file))]
+    with TemporaryDirectory() as scratch:
+        plain = Path(scratch, "events.csv")
+        if subprocess.run([*command, *flags, "--out", plain], stdout=subprocess.DEVNULL).returncode:
+            raise BenchError("cannot read --events, for the reason above")
+        with plain.open("rb") as file:
+            fingerprint = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        frame = pl.read_csv(plain, schema=COLUMNS)
+    if frame["time"].has_nulls():
+        raise BenchError(
+            "--events has no times, so what came before each case is unknown; "
+            "name their column with --time-column"
+        )
+    return Events(frame.sort("time", maintain_order=True), fingerprint)
+
+
+def _rows(frame: pl.DataFrame) -> Iterator[dict[str, Any]]:
+    return (frame if frame["type"].count() else frame.drop("type")).iter_rows(named=True)
