@@ -13,10 +13,13 @@ logger = logging.getLogger("nextrank")
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
-def log_request(fields: dict[str, Any]) -> None:
+def log_request(its_id: str, fields: dict[str, Any]) -> None:
     """Skips `logging`'s records and handlers, which cost several times the write itself."""
     if logger.isEnabledFor(logging.INFO):
-        sys.stderr.write(_line("info", "request", fields) + "\n")
+        try:
+            sys.stderr.write(_line("info", "request", its_id, fields) + "\n")
+        except OSError:  # a full disk must not cost callers their connections
+            return
 
 
 def log_crash(message: str, error: BaseException) -> None:
@@ -33,7 +36,7 @@ class JsonFormatter(logging.Formatter):
             fields = {**fields, "exception": record.exc_info[0].__name__}
         # A path from the command line may hold bytes that are not UTF-8.
         message = record.getMessage().strip().encode(errors="replace").decode()
-        return _line(record.levelname.lower(), message, fields)
+        return _line(record.levelname.lower(), message, request_id.get(), fields)
 
 
 def configure_logging(level: str) -> None:
@@ -46,8 +49,8 @@ def configure_logging(level: str) -> None:
         logging.getLogger(name).setLevel(level.upper())
 
 
-def _line(level: str, message: str, fields: dict[str, Any]) -> str:
+def _line(level: str, message: str, its_id: str | None, fields: dict[str, Any]) -> str:
     line = {"time": datetime.now(UTC), "level": level, "message": message}
-    if current := request_id.get():
-        line["request_id"] = current
+    if its_id:
+        line["request_id"] = its_id
     return orjson.dumps(line | fields).decode()

@@ -1,16 +1,13 @@
 """Prometheus metrics. Every label takes its values from the configuration or a fixed list."""
 
-import os
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, generate_latest
-from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
+from nextrank.board import Board
 from nextrank.usage import Usage
 
 K_BOUNDS = (20, 50, 100, 200, 1000)
@@ -32,12 +29,12 @@ class Metrics:
     """
 
     def __init__(self) -> None:
-        self._folder = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
         self._registry = CollectorRegistry()
+        self.board = Board(self._registry)
         self._declared: dict[str, Callable[..., Any]] = {}
         counter, gauge, histogram = self.counter, self.gauge, self.histogram
 
-        self.requests = counter("requests", "Requests to /rerank.", "backend", "k", "status")
+        self.requests = counter("requests", "Requests for a ranking.", "backend", "k", "status")
         self.duration = histogram("request_duration_seconds", "Time to a ranking.", "backend", "k")
         self.queue = histogram("queue_duration_seconds", "Wait for admission.", "backend", "k")
         self.fallbacks = counter("fallbacks", "Answers by a fallback.", "backend", "reason")
@@ -56,7 +53,9 @@ class Metrics:
         return self._declare(Counter, name, text, labels)
 
     def gauge(self, name: str, text: str, mode: OverWorkers, *labels: str) -> Callable[..., Gauge]:
-        return self._declare(Gauge, name, text, labels, multiprocess_mode=mode)
+        if mode == "livemax":
+            self.board.maxima.add(f"nextrank_{name}")
+        return self._declare(Gauge, name, text, labels)
 
     def histogram(
         self, name: str, text: str, *labels: str, buckets: Sequence[float] = SECONDS
@@ -81,30 +80,9 @@ class Metrics:
         self.cache_lookups(name, "miss").inc(misses)
 
     def render(self) -> bytes:
-        """With a shared folder, the sum over every worker, past ones included."""
-        if self._folder is None:
-            return generate_latest(self._registry)
-        return generate_latest(_Merged(self._folder, "*.db"))
+        """Over every worker, with the counts of past ones. It may wait a moment for the others."""
+        return generate_latest(self.board)
 
     def longest_stall_s(self) -> float:
-        """In any worker, as of its last report."""
-        source = _Merged(self._folder, "gauge_livemax_*.db") if self._folder else self._registry
-        stalls = [each for each in source.collect() if each.name == "nextrank_stalled_seconds"]
-        return max((sample.value for each in stalls for sample in each.samples), default=0.0)
-
-
-@dataclass
-class _Merged:
-    """The metrics in the workers' files, without the gauges of those that have exited."""
-
-    folder: str
-    pattern: str
-
-    def collect(self) -> list[Metric]:
-        for file in Path(self.folder).glob("gauge_live*.db"):
-            try:
-                os.kill(int(file.stem.rpartition("_")[2]), 0)
-            except (ProcessLookupError, PermissionError):
-                file.unlink(missing_ok=True)
-        files = list(map(str, Path(self.folder).glob(self.pattern)))
-        return list(MultiProcessCollector.merge(files))  # type: ignore[no-untyped-call]
+        """Of any backend or event loop, in any worker."""
+        return self.board.longest_stall_s()

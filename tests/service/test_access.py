@@ -6,7 +6,8 @@ import logging
 
 import pytest
 
-from nextrank.api import app
+from nextrank.api.access import Access
+from nextrank.api.call import Call
 from nextrank.api.server import check_exposure
 from nextrank.errors import ConfigError
 from nextrank.logs import JsonFormatter
@@ -23,20 +24,15 @@ class Buggy(Stub):
 
 
 @pytest.fixture(scope="module")
-def client(tmp_path_factory):
-    playground = tmp_path_factory.mktemp("playground")
-    (playground / "index.html").write_text("<h1>Play</h1>")
-    (playground / "app.js").write_text("play()")
+def client():
     stubs = {
         "abc": Stub(),
         "crashing": Stub(failing(ValueError("private-title"))),
         "buggy": Buggy(),
         "reader": Stub(traits={"needs": "text"}),
     }
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(app, "PLAYGROUND", playground)
-        with serve(stubs, api_keys=KEYS) as client:
-            yield client
+    with serve(stubs, api_keys=KEYS) as client:
+        yield client
 
 
 @pytest.fixture(scope="module")
@@ -65,28 +61,24 @@ def test_only_probes_and_static_pages_need_no_key(stranger):
     for path in ["/backends", "/items", "/metrics", "/rerank", "/elsewhere"]:
         assert stranger.get(path).status_code == 401, path
     assert stranger.get("/static/%2e%2e/backends").status_code == 404
-    assert stranger.get("/").text == "<h1>Play</h1>"
+    assert stranger.get("/").headers["content-type"].startswith("text/html")
 
 
 def test_probes_answer_head_too(stranger):
     assert [stranger.head(path).status_code for path in ("/healthz", "/readyz")] == [200, 200]
 
 
-def test_a_log_that_cannot_be_written_drops_no_connection(client, monkeypatch):
-    def full_disk(fields):
-        raise OSError(errno.ENOSPC, "No space left on device")
+def test_a_log_that_cannot_be_written_drops_no_connection(client, monkeypatch, caplog):
+    class FullDisk:
+        def write(self, line):
+            raise OSError(errno.ENOSPC, "No space left on device")
 
     def connection():
         return post(client).extensions["network_stream"]
 
-    monkeypatch.setattr("nextrank.api.gateway.log_request", full_disk)
+    caplog.set_level(logging.INFO, "nextrank")
+    monkeypatch.setattr("sys.stderr", FullDisk())
     assert connection() is connection() is connection()
-
-
-def test_the_service_starts_without_a_playground(monkeypatch, tmp_path):
-    monkeypatch.setattr(app, "PLAYGROUND", tmp_path / "missing")
-    with serve({"abc": Stub()}) as client:
-        assert refusal(client.get("/")) == (404, "not_found")
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", ""])
@@ -168,3 +160,26 @@ def test_cache_hits_are_counted(client):
         rerank(client, backend="lexical", history=[{"title": "Mug"}], candidates=[{"title": "Cup"}])
     assert metric(client, "cache_lookups_total", result="miss") == 2
     assert metric(client, "cache_lookups_total", result="hit") == 2
+
+
+@pytest.mark.parametrize(
+    ("keys", "write_keys", "sent", "to_rank", "to_write"),
+    [
+        ([], [], "", None, None),
+        (["r"], [], "r", None, 403),
+        (["r"], ["w"], "r", None, 403),
+        (["r"], ["w"], "w", None, None),
+        (["r"], ["w"], "other", 401, 401),
+        ([], ["w"], "", None, 401),
+        ([], ["w"], "w", None, None),
+    ],
+)
+def test_a_ranking_key_opens_no_users_data(keys, write_keys, sent, to_rank, to_write):
+    def statuses(*requests):
+        headers = {b"authorization": f"Bearer {sent}".encode()}
+        calls = [Call(0, method=method, path=path, headers=headers) for method, path in requests]
+        return {getattr(Access(keys, write_keys).check(call), "status", None) for call in calls}
+
+    assert statuses(("POST", "/rerank"), ("POST", "/recommend"), ("GET", "/items")) == {to_rank}
+    writes = [("POST", "/events"), ("POST", "/items"), ("DELETE", "/items/a")]
+    assert statuses(*writes, ("GET", "/users/u"), ("GET", "/cases/random")) == {to_write}

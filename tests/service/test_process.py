@@ -11,8 +11,10 @@ from contextlib import contextmanager
 from threading import Event
 
 import httpx
+import psutil
 import pytest
 
+from nextrank.metrics import Metrics
 from tests.service.bundles import write_bundle
 from tests.service.stubs import BODY, metric, refusal, rerank
 from tests.support.answers import ids
@@ -21,7 +23,6 @@ from tests.support.server import PATIENCE_S, client_for, free_port, serve_proces
 CATALOG = "item_id,title\nh1,Camping tent\na,{}\nb,{}\n"
 FIRST = CATALOG.format("Camping stove", "Printer ink")
 SECOND = CATALOG.format("Printer ink", "Camping stove")
-STUCK_WORKER = "from nextrank.metrics import Metrics; Metrics().stalled('x').set(99); input()"
 
 
 def nextrank(*arguments):
@@ -95,22 +96,59 @@ def test_one_worker_rejects_a_broken_bundle_and_takes_a_good_one(tmp_path):
     assert live == {"name": "new", **described}
 
 
-def test_readiness_covers_other_workers_and_sigterm_drains():
-    with serve_process("--backends", "passthrough", env={"NEXTRANK_API_KEYS": "k"}) as service:
+def workers_of(service):
+    children = psutil.Process(service.process.pid).children()
+    return [child for child in children if "--multiprocessing-fork" in child.cmdline()]
+
+
+def test_metrics_and_readiness_outlast_a_lost_folder_a_stopped_worker_and_a_crash():
+    env = {"NEXTRANK_STALL_TIMEOUT_S": "1"}
+    with serve_process("--backends", "passthrough", "--workers", 2, env=env) as service:
+        wait_until(lambda: service.log().count("startup complete") == 2)
+        service.client.headers["Connection"] = "close"  # a stopped worker must hold none
+        for _ in range(20):
+            rerank(service.client)
+        [folder] = service.log_path.parent.glob("nextrank-metrics-*")
+        folder.rename(folder.with_name("lost"))
+        wait_until(lambda: metric(service.client, "requests_total") == 20)
+
+        stopped = workers_of(service)[0]
+        stopped.suspend()
+        wait_until(lambda: stopped.status() == psutil.STATUS_STOPPED)
+        wait_until(lambda: service.client.get("/readyz").status_code == 503)
+        stopped.kill()
+        wait_until(lambda: service.log().count("startup complete") == 3)
+        wait_until(lambda: service.client.get("/readyz").status_code == 200)
+        assert metric(service.client, "requests_total") == 20
+
+
+def test_a_backend_stuck_in_another_worker_counts_until_that_worker_leaves(tmp_path):
+    stuck, asked = Metrics(), Metrics()
+    stuck.stalled("x").set(900)
+    for each in (stuck, asked):
+        each.retries("x").inc()
+        each.board.join(tmp_path)
+    assert asked.longest_stall_s() == 900
+    stuck.board.leave()
+    assert asked.longest_stall_s() < 900
+    assert b'nextrank_retries_total{backend="x"} 2.0' in asked.render()
+    asked.board.leave()
+
+
+def test_sigterm_drains_and_does_not_wait_for_a_stalled_upload():
+    env = {"NEXTRANK_API_KEYS": "k", "NEXTRANK_BODY_TIMEOUT_S": "600"}
+    with serve_process("--backends", "passthrough", env=env) as service:
         client, address = service.client, ("127.0.0.1", service.client.base_url.port)
         assert refusal(client.get("/backends", headers={"Authorization": ""}))[0] == 401
-
         [folder] = service.log_path.parent.glob("nextrank-metrics-*")
-        env = os.environ | {"PROMETHEUS_MULTIPROC_DIR": str(folder)}
-        command = [sys.executable, "-c", STUCK_WORKER]
-        with subprocess.Popen(command, env=env, stdin=subprocess.PIPE) as stuck:
-            wait_until(lambda: client.get("/readyz").status_code == 503)
-            stuck.communicate(b"\n")
-        assert client.get("/readyz").status_code == 200
 
         body = json.dumps(BODY).encode()
         head = b"POST /rerank HTTP/1.1\r\nAuthorization: Bearer k\r\nContent-Length: %d\r\n\r\n"
-        with socket.create_connection(address) as unfinished:
+        with (
+            socket.create_connection(address) as unfinished,
+            socket.create_connection(address) as stalled,
+        ):
+            stalled.sendall(head % len(body))
             unfinished.sendall(head % len(body))
             service.process.terminate()
             wait_until(lambda: "Waiting for connections to close" in service.log())
@@ -118,6 +156,7 @@ def test_readiness_covers_other_workers_and_sigterm_drains():
                 client.get("/healthz")
             unfinished.sendall(body)
             assert unfinished.recv(100).startswith(b"HTTP/1.1 200")
+            assert stalled.recv(100).startswith(b"HTTP/1.1 503")
         assert service.process.wait(PATIENCE_S) == 0
         assert not folder.exists()
         assert all(json.loads(line)["level"] == "info" for line in service.log().splitlines())

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
@@ -12,14 +12,17 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from nextrank.api.access import Access
 from nextrank.api.gateway import Gateway
 from nextrank.api.openapi import describe
 from nextrank.api.pages import add_pages
 from nextrank.api.replies import PROBLEM_TYPE, TITLES, problem, status_of
-from nextrank.api.rerank import RerankRoute
+from nextrank.api.rerank import RankRoute
 from nextrank.api.routes import routes
 from nextrank.engine.engine import Engine
+from nextrank.engine.parsing import RequestParser
 from nextrank.errors import NextrankError
+from nextrank.live.settings import write_keys
 from nextrank.metrics import Metrics
 from nextrank.settings import Settings
 
@@ -47,13 +50,16 @@ def create_app(
             (HTTPException, RequestValidationError, NextrankError), _as_problem
         ),
     )
-    rerank = RerankRoute(engine, settings, metrics)
-    # The gateway calls `rerank` directly; this route gives other methods their 405.
-    app.router.routes += [Route(path, rerank, methods=["POST"]) for path in rerank.parser.models]
+    parser = RequestParser(settings)
+    fast = {
+        path: RankRoute(engine, partial(parser.parse, path=path), metrics) for path in parser.models
+    }
+    # The gateway calls those directly; these routes give other methods their 405.
+    app.router.routes += [Route(path, Response(), methods=["POST"]) for path in fast]
     app.include_router(routes(engine, settings, metrics))
     add_pages(app)
-    app.openapi = cache(lambda: describe(app, rerank.parser.models, bool(keys)))  # type: ignore[method-assign]
-    return Gateway(rerank, app, keys, metrics)
+    app.openapi = cache(lambda: describe(app, parser.models, bool(keys)))  # type: ignore[method-assign]
+    return Gateway(fast, app, Access(keys, write_keys()), settings, metrics)
 
 
 async def _keep_reporting_stalls(engine: Engine) -> None:

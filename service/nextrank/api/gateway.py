@@ -1,92 +1,109 @@
-"""What every request passes through: its id, the key check, the log line and the count.
+"""What every request passes through: the key check, its route, the log line and the count."""
 
-It is plain ASGI, because Starlette's BaseHTTPMiddleware hides disconnects.
-"""
-
+import asyncio
 import random
 import re
-from collections.abc import Sequence
-from hashlib import sha256
-from hmac import compare_digest
-from time import perf_counter
-from typing import Any
+import time
+from collections.abc import Mapping
+from functools import partial
 
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nextrank.api.replies import problem
+from nextrank.api import asgi, large
+from nextrank.api.access import PUBLIC_PATHS, Access
+from nextrank.api.call import Call, FastRoute
+from nextrank.api.pool import PROBES, Pool
+from nextrank.api.replies import Reply, problem
+from nextrank.limits import Limits
 from nextrank.logs import log_crash, log_request, request_id
 from nextrank.metrics import Metrics, k_bucket
 
-PUBLIC_PATHS = frozenset({"/", "/healthz", "/readyz", "/docs", "/openapi.json", "/favicon.ico"})
-POLLED_PATHS = frozenset({"/healthz", "/readyz", "/metrics"})
-LOGGED_PATHS = PUBLIC_PATHS | {"/rerank", "/backends", "/items", "/metrics"}
+POLLED_PATHS = PROBES | {"/metrics"}
+LOGGED_PATHS = PUBLIC_PATHS | {"/backends", "/items", "/events", "/metrics"}
 CALLERS_ID = re.compile(rb"[\w.:/+=@-]{1,128}")
-UNAUTHORIZED = problem(401, "unauthorized", "Send a valid key as `Authorization: Bearer KEY`.")
 CRASHED = problem(500, "internal_error", "The service failed. Its log has this request's id.")
+CLIENT_LEFT = 499  # nginx's status for it; nobody is there to receive it
+SWEEP_EVERY_S = 0.25
 
 
 class Gateway:
+    """`Connection` calls its methods. uvicorn calls it as an app for the lifespan alone."""
+
     def __init__(
-        self, rerank: ASGIApp, rest: ASGIApp, keys: Sequence[str], metrics: Metrics
+        self,
+        fast: Mapping[str, FastRoute],
+        rest: ASGIApp,
+        access: Access,
+        limits: Limits,
+        metrics: Metrics,
     ) -> None:
-        self._rerank = rerank
+        self.pool = Pool(limits, metrics)
+        self.metrics = metrics
+        self.screen = access.check
+        self._fast = fast
         self._rest = rest
-        # Digests are all of one length, so a comparison's time tells nothing about a key's.
-        self._key_digests = [sha256(key.encode()).digest() for key in keys]
-        self._metrics = metrics
+        self._has_too_many_values = partial(large.has_more_values, limits.max_body_values)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self._rest(scope, receive, send)
-        started, headers = perf_counter(), dict(scope["headers"])
-        this_id = _request_id(headers.get(b"x-request-id", b""))
-        request_id.set(this_id.decode())
-        log: dict[str, Any] = {}
-        scope["log"] = log
-
-        async def send_with_id(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                log["status"] = message["status"]
-                message["headers"] = [*message["headers"], (b"x-request-id", this_id)]
-            await send(message)
-
+        if scope["type"] != "lifespan":
+            raise RuntimeError("Keys and limits need nextrank's own server: use `nextrank serve`.")
+        sweeping = asyncio.create_task(self._keep_sweeping())
         try:
-            await self._app(scope, headers.get(b"authorization", b""))(scope, receive, send_with_id)
+            await self._rest(scope, receive, send)
+        finally:
+            sweeping.cancel()
+            self.metrics.board.leave()
+
+    def refusal(self, call: Call) -> Reply | None:
+        """Gives the call its id, and answers at once if it is not to be worked on."""
+        sent = call.headers.get(b"x-request-id")
+        call.id = (
+            sent if sent and CALLERS_ID.fullmatch(sent) else random.randbytes(16).hex().encode()
+        )
+        if call.refusal:
+            return call.refusal
+        route = self.fast_route(call)
+        return route.shed(call) if route else None
+
+    def fast_route(self, call: Call) -> FastRoute | None:
+        return self._fast.get(call.path) if call.method == "POST" else None
+
+    async def answer(self, call: Call) -> Reply:
+        request_id.set(call.id.decode())
+        try:
+            if len(call.body) >= large.LARGE_BODY and await large.process(
+                self._has_too_many_values, call.body
+            ):
+                return self.pool.refuse("body_values")
+            route = self.fast_route(call)
+            return await (route.answer(call) if route else asgi.through(self._rest, call))
         except Exception as error:
             log_crash("A request crashed.", error)
-            if "status" not in log:
-                await CRASHED(scope, receive, send_with_id)
-        self._record(scope, log, perf_counter() - started)
+            return CRASHED
 
-    def _app(self, scope: Scope, authorization: bytes) -> ASGIApp:
-        path = scope["path"]
-        is_public = path in PUBLIC_PATHS or path.startswith("/static/")
-        if self._key_digests and not is_public and not self._is_valid(authorization):
-            return UNAUTHORIZED
-        return self._rerank if path == "/rerank" and scope["method"] == "POST" else self._rest
-
-    def _is_valid(self, authorization: bytes) -> bool:
-        scheme, _, key = authorization.partition(b" ")
-        digest = sha256(key.strip()).digest()
-        matches = [compare_digest(digest, known) for known in self._key_digests]
-        return scheme.lower() == b"bearer" and any(matches)
-
-    def _record(self, scope: Scope, log: dict[str, Any], elapsed_s: float) -> None:
-        path, status = scope["path"], log.get("status")
-        if path == "/rerank":
+    def record(self, call: Call, reply: Reply | None) -> None:
+        log, path, status = call.log, call.path, reply.status if reply else CLIENT_LEFT
+        if path in self._fast:
             k = k_bucket(log["k"]) if "k" in log else "none"
-            self._metrics.requests(log.get("backend", "none"), k, status).inc()
+            self.metrics.requests(log.get("backend", "none"), k, status).inc()
         # Writing a line for each refusal would take time from the requests that were admitted.
         if status == 429 or (status == 200 and path in POLLED_PATHS):
             return
-        log["method"] = scope["method"]
-        log["path"] = path if path in LOGGED_PATHS else "other"  # it is the caller's own text
-        log["duration_ms"] = round(elapsed_s * 1000, 3)
-        try:
-            log_request(log)
-        except OSError:  # a full disk; raising would make uvicorn reset the caller's connection
-            return
+        if reply and reply.code:
+            log["code"] = reply.code
+        log["status"], log["method"] = status, call.method
+        log["path"] = path if path in self._fast else _without_callers_text(path)
+        log["duration_ms"] = round((time.perf_counter() - call.arrived) * 1000, 3)
+        log_request(call.id.decode(), log)
+
+    async def _keep_sweeping(self) -> None:
+        while True:
+            self.pool.sweep()
+            self.metrics.board.loop_seen = time.monotonic()
+            await asyncio.sleep(SWEEP_EVERY_S)
 
 
-def _request_id(sent: bytes) -> bytes:
-    return sent if sent and CALLERS_ID.fullmatch(sent) else b"%032x" % random.getrandbits(128)
+def _without_callers_text(path: str) -> str:
+    if path.startswith(("/users/", "/items/")):
+        return f"/{path.split('/')[1]}/{{id}}"
+    return path if path in LOGGED_PATHS else "other"

@@ -8,7 +8,7 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from nextrank.api.gateway import PUBLIC_PATHS
+from nextrank.api.access import PUBLIC_PATHS
 from nextrank.api.replies import PROBLEM_TYPE
 from nextrank.api.schemas import Problem
 from nextrank.schema.answers import RerankResponse

@@ -1,12 +1,10 @@
 """Responses as plain values, and the one table from errors to RFC 9457 problem documents."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
 from http import HTTPStatus
 from typing import Any
 
 import orjson
-from starlette.types import Receive, Scope, Send
 
 from nextrank.errors import (
     BackendError,
@@ -18,45 +16,43 @@ from nextrank.errors import (
 )
 
 PROBLEM_TYPE = "application/problem+json"
-Headers = Sequence[tuple[bytes, bytes]]
-
-
-class TooLargeError(NextrankError):
-    code = "body_too_large"
+JSON = b"content-type: application/json\r\n"
+PROBLEM = b"content-type: %s\r\n" % PROBLEM_TYPE.encode()
 
 
 STATUSES: dict[type[NextrankError], int] = {
     OverloadedError: 429,
-    TooLargeError: 413,
     RequestError: 422,
     BackendError: 502,
     UnavailableError: 503,
     DeadlineError: 504,
 }
 TITLES = {status.value: status.phrase for status in HTTPStatus}
-EXTRA_HEADERS: dict[int, Headers] = {
-    401: [(b"www-authenticate", b"Bearer")],
-    429: [(b"retry-after", b"1")],
-    503: [(b"retry-after", b"1")],
+EXTRA_LINES = {
+    401: b"www-authenticate: Bearer\r\n",
+    429: b"retry-after: 1\r\n",
+    503: b"retry-after: 1\r\n",
+}
+STATUS_LINES = {
+    status: b"HTTP/1.1 %d %s\r\n" % (status, title.encode()) for status, title in TITLES.items()
 }
 
 
-@dataclass(slots=True)
 class Reply:
-    """An ASGI app that sends itself, at a fraction of the cost of a framework's response."""
+    """`head` is the status line and the headers, made once so that a refusal can be reused."""
 
-    status: int
-    body: bytes
-    media_type: bytes = b"application/json"
+    __slots__ = ("body", "code", "head", "status")
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = [
-            (b"content-type", self.media_type),
-            (b"content-length", b"%d" % len(self.body)),
-            *EXTRA_HEADERS.get(self.status, ()),
-        ]
-        await send({"type": "http.response.start", "status": self.status, "headers": headers})
-        await send({"type": "http.response.body", "body": self.body})
+    def __init__(self, status: int, body: bytes, lines: bytes = JSON, code: str = "") -> None:
+        self.status, self.body, self.code = status, body, code
+        extra = EXTRA_LINES.get(status, b"")
+        self.head = STATUS_LINES[status] + lines + (b"" if extra in lines else extra)
+        if b"content-length:" not in lines and status not in (204, 304):
+            self.head += b"content-length: %d\r\n" % len(body)
+
+
+def header_lines(headers: Iterable[tuple[bytes, bytes]]) -> bytes:
+    return b"".join([b"%s: %s\r\n" % header for header in headers])
 
 
 def problem(status: int, code: str, detail: str, **more: Any) -> Reply:
@@ -67,7 +63,7 @@ def problem(status: int, code: str, detail: str, **more: Any) -> Reply:
         "code": code,
         "detail": detail,
     }
-    return Reply(status, orjson.dumps(document | more), PROBLEM_TYPE.encode())
+    return Reply(status, orjson.dumps(document | more), PROBLEM, code)
 
 
 def status_of(error: NextrankError) -> int:

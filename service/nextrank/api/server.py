@@ -9,32 +9,31 @@ import multiprocessing
 import os
 import signal
 import socket
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from starlette.types import ASGIApp
 from uvicorn import Config
 from uvicorn.config import STARTUP_FAILURE
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.supervisors.multiprocess import Multiprocess, Process
 
 from nextrank.errors import ConfigError
 from nextrank.logs import logger
 from nextrank.settings import API_KEYS, Settings
 
-# Longer than proxies keep an idle connection (60 s in nginx), so that they close it first.
-KEEP_ALIVE_S = 75
+if TYPE_CHECKING:
+    from nextrank.api.gateway import Gateway
 
-
-class PatientProtocol(HttpToolsProtocol):
-    def shutdown(self) -> None:
-        """uvicorn would close a connection accepted a moment ago, with its request on the way."""
-        if self.cycle is None:
-            self.loop.call_later(1, super().shutdown)
-        else:
-            super().shutdown()
+SPARE_FILES = 256  # for models, the store and vendors
+# While a thread does slow work, the loop waits this long for Python's lock, several times a
+# request. The default is 5 ms.
+SWITCH_INTERVAL_S = 0.0005
 
 
 class Supervisor(Multiprocess):
@@ -99,14 +98,13 @@ def uvicorn_config(make_app: Callable[[], ASGIApp], settings: Settings) -> Confi
         host=settings.host,
         port=settings.port,
         workers=settings.workers,
-        http=PatientProtocol,
+        http="nextrank.api.connection:Connection",
         ws="none",
         lifespan="on",
         log_config=None,
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=KEEP_ALIVE_S,
         timeout_lame_duck=settings.drain_s,
         timeout_graceful_shutdown=settings.shutdown_timeout_s,
         timeout_worker_healthcheck=settings.startup_timeout_s,
@@ -115,14 +113,38 @@ def uvicorn_config(make_app: Callable[[], ASGIApp], settings: Settings) -> Confi
 
 def run(make_app: Callable[[], ASGIApp], settings: Settings) -> bool:
     """Serves until told to stop. Returns False if a worker could not start."""
-    config = uvicorn_config(make_app, settings)
     with tempfile.TemporaryDirectory(prefix="nextrank-metrics-") as folder:
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        config = uvicorn_config(partial(_start_worker, make_app, Path(folder)), settings)
         supervisor = Supervisor(config, [_bind(settings.host, settings.port)])
         logger.info("Loading the backends, and downloading any model that is not cached.")
         supervisor.run()
     statuses = [worker.exitcode for worker in supervisor.processes]
     return not supervisor.failed and STARTUP_FAILURE not in statuses
+
+
+def _start_worker(make_app: Callable[[], ASGIApp], metrics_folder: Path) -> ASGIApp:
+    gateway = cast("Gateway", make_app())
+    gateway.metrics.board.join(metrics_folder)
+    gateway.pool.most_connections = _make_room_for(gateway.pool.most_connections)
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
+    return gateway
+
+
+def _make_room_for(connections: int) -> int:
+    """Raises the limit on open files as far as is allowed, and returns how many then fit."""
+    if sys.platform == "win32":
+        return connections
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = connections + SPARE_FILES
+    files = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    if 0 <= soft < files:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (files, hard))
+    if files < wanted:
+        connections = max(files - SPARE_FILES, files // 2)
+        logger.warning("Only %d files may be open, so `max_connections` is %d.", files, connections)
+    return connections
 
 
 def _bind(host: str, port: int) -> socket.socket:

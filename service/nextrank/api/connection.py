@@ -1,0 +1,195 @@
+"""One HTTP/1.1 connection, in place of uvicorn's own.
+
+uvicorn's limits neither headers nor reading time, and cannot refuse a request for less than a tenth
+of what a ranking costs. This one reads a request whole, and answers it in one write.
+"""
+
+import asyncio
+import math
+from collections import deque
+from time import perf_counter
+from typing import Any, cast
+
+from uvicorn import Config
+from uvicorn.server import ServerState
+
+from nextrank.api.call import Call
+from nextrank.api.gateway import Gateway
+from nextrank.api.reader import Reader
+from nextrank.api.replies import Reply, header_lines, problem
+
+# Longer than proxies keep an idle connection (60 s in nginx), so that they close it first.
+KEEP_ALIVE_S = 75
+# For a request to arrive once the service is stopping, and for a refusal to be read.
+GRACE_S = 2
+MOST_PIPELINED = 64
+STOPPING = problem(503, "unavailable", "The service is stopping. Try again shortly.")
+
+
+class Connection(asyncio.Protocol):
+    _transport: asyncio.Transport
+    _reader: Reader
+
+    def __init__(self, config: Config, server_state: ServerState, **unused: Any) -> None:
+        self._gateway = cast(Gateway, config.loaded_app)
+        self._pool = self._gateway.pool
+        self._server = server_state
+        self._calls: deque[Call] = deque()  # the first is being answered
+        self._task: asyncio.Task[None] | None = None
+        self._since = perf_counter()  # the connection was opened, or last answered
+        self._stop_at = math.inf
+        self._unsent = 0
+        self._has_answered = self._is_ending = False
+        self._is_retired = server_state.lame_duck
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._reader = Reader(self._pool, self._gateway.screen, self._take, self._invite_body)
+        self._server.connections.add(cast(Any, self))
+        self._pool.add(self)
+
+    def data_received(self, data: bytes) -> None:
+        if not self._is_ending:
+            self._reader.feed(data)
+            if self._reader.is_broken and not self._calls:
+                self._end()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._server.connections.discard(cast(Any, self))
+        self._pool.remove(self)
+        self._pool.unsent -= self._unsent
+        self._reader.close()
+        while len(self._calls) > bool(self._task):
+            self._pool.release(self._calls.pop())
+        if self._task and self._gateway.fast_route(self._calls[0]):
+            # Not at once: a task that is cancelled before its first step never cleans up.
+            asyncio.get_running_loop().call_soon(self._task.cancel)
+
+    def pause_writing(self) -> None:
+        self._unsent = self._transport.get_write_buffer_size()
+        self._pool.unsent += self._unsent
+        if self._pool.unsent > max(self._pool.limits.max_held_bytes, self._unsent):
+            self._pool.refuse("held_bytes")
+            self._transport.abort()
+
+    def resume_writing(self) -> None:
+        self._pool.unsent -= self._unsent
+        self._unsent = 0
+        self._advance()
+
+    def retire(self, within: float) -> None:
+        """uvicorn calls this as draining starts."""
+        self._is_retired = True
+
+    def shutdown(self) -> None:
+        """uvicorn calls this once the port is closed. A new connection's request may be near."""
+        self._is_retired, self._stop_at = True, perf_counter() + GRACE_S
+        if self._has_answered and not self._calls and not self._reader.is_midway:
+            self._end()
+
+    def check_time(self, now: float) -> None:
+        limits, call, midway = self._pool.limits, self._reader.call, self._reader.is_midway
+        waited = now - max(self._since, call.arrived)
+        if self._transport.get_write_buffer_size():
+            if waited > limits.body_timeout_s or now > max(self._stop_at, self._since + GRACE_S):
+                self._pool.refuse("body_timeout")
+                self._transport.abort()
+        elif self._is_ending:
+            if waited > GRACE_S:
+                self._transport.abort()
+        elif now > self._stop_at:
+            self._hang_up(STOPPING)
+        elif midway and call.method:
+            if waited > limits.body_timeout_s:
+                self._hang_up(self._pool.refuse("body_timeout"))
+        elif midway or not self._has_answered:
+            if waited > limits.header_timeout_s:
+                self._hang_up(self._pool.refuse("header_timeout"))
+        elif waited > KEEP_ALIVE_S:
+            self._end()
+
+    def evict(self) -> None:
+        self._hang_up(self._pool.refuse("connections"))
+        self._transport.abort()
+        self._pool.remove(self)
+
+    def _hang_up(self, refusal: Reply) -> None:
+        """Only a request gets a reply: a pooled connection would take it for its next one's."""
+        if self._reader.is_midway:
+            self._reader.give_up(refusal)
+        self._end()
+
+    def _invite_body(self) -> None:
+        if not self._calls and not self._is_ending:
+            self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+    def _take(self, call: Call) -> None:
+        if self._is_ending or len(self._calls) >= MOST_PIPELINED:
+            self._pool.release(call)
+            if self._calls:
+                self._calls[-1].keep_alive = False  # its caller will send the rest again
+            return
+        self._calls.append(call)
+        if self._task or self._unsent:
+            self._transport.pause_reading()
+        else:
+            self._advance()
+
+    def _advance(self) -> None:
+        while self._calls and not (self._task or self._unsent or self._is_ending):
+            call = self._calls[0]
+            if refusal := self._gateway.refusal(call):
+                self._finish(call, refusal)
+            else:
+                self._pool.waiting.pop(self, None)
+                self._task = asyncio.create_task(self._answer(call))
+                self._server.tasks.add(self._task)
+        if len(self._calls) <= bool(self._task) and not self._transport.is_closing():
+            self._transport.resume_reading()
+
+    async def _answer(self, call: Call) -> None:
+        reply = None
+        try:
+            reply = await self._gateway.answer(call)
+        finally:
+            self._server.tasks.discard(cast(Any, self._task))
+            self._task = None
+            self._finish(call, reply)
+            self._advance()
+
+    def _finish(self, call: Call, reply: Reply | None) -> None:
+        """Logs and counts after the write, while the caller is already reading."""
+        if reply and not self._transport.is_closing():
+            keep_alive = call.keep_alive and not self._is_retired
+            self._transport.write(self._encode(call, reply, keep_alive))
+        else:
+            reply, keep_alive = None, False
+        self._calls.popleft()
+        self._pool.release(call)
+        self._since, self._has_answered = perf_counter(), True
+        if self in self._pool.open:
+            self._pool.waiting[self] = None
+            self._pool.waiting.move_to_end(self)
+        if not keep_alive:
+            self._end()
+        self._gateway.record(call, reply)
+
+    def _encode(self, call: Call, reply: Reply, keep_alive: bool) -> bytes:
+        return b"%s%sx-request-id: %s\r\n%s\r\n%s" % (
+            reply.head,
+            header_lines(self._server.default_headers),
+            call.id,
+            b"" if keep_alive else b"connection: close\r\n",
+            b"" if call.method == "HEAD" else reply.body,
+        )
+
+    def _end(self) -> None:
+        """Closing on unread bytes would reset the connection, and destroy the reply with it."""
+        if self._is_ending or self._transport.is_closing():
+            self._is_ending = True
+            return
+        self._is_ending, self._since = True, perf_counter()
+        if self._reader.is_midway or self._calls:
+            self._transport.write_eof()
+        else:
+            self._transport.close()
