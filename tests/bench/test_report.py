@@ -80,7 +80,7 @@ def test_names_stay_text_and_a_leak_is_marked(bench, service, cases, tmp_path):
     rendered = Page(MarkdownIt().enable("table").render(markdown))
     page = Page((tmp_path / "report.html").read_text(encoding="utf-8"))
     assert not rendered.tags & {"script", "a", "em", "code"}
-    assert "script" not in page.tags
+    assert "alert(1)" not in page.texts
     for texts in (page.texts, rendered.texts):
         assert HOSTILE in texts
         assert any("possibly leaked: do not rely on it" in text for text in texts)

@@ -42,8 +42,7 @@ users = 4
 
 @pytest.fixture
 def study(service, cases, tmp_path, monkeypatch):
-    monkeypatch.setattr(sections.Plotter, "quality", lambda *_: "")  # slow, and tested elsewhere
-    monkeypatch.setattr(sections.Plotter, "frontier", lambda *_: "")
+    monkeypatch.setattr(sections.Plotter, "frontier", lambda *_: "")  # slow, and tested elsewhere
     path = tmp_path / "study.toml"
     path.write_text(STUDY.format(url=service.url, unused_port=free_port()), encoding="utf-8-sig")
     return path

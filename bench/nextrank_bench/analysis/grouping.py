@@ -15,6 +15,10 @@ def block_of(row: Row) -> tuple[str, ...]:
     return row["dataset"], row["retriever"], row["protocol"], row["sample"]
 
 
+def panel_of(row: Row) -> tuple[object, ...]:
+    return *block_of(row), row["k"]
+
+
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups = defaultdict(list)
     for item in items:

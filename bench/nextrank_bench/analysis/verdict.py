@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from nextrank_bench import formats
 from nextrank_bench.analysis.decision import Decision, standing
-from nextrank_bench.analysis.grouping import block_of, grouped
+from nextrank_bench.analysis.grouping import grouped, panel_of
 from nextrank_bench.results import Row
 from nextrank_bench.stats import ALPHA
 
@@ -38,8 +38,8 @@ def budget_rows(quality: Sequence[Row], tests: Sequence[Row]) -> list[Row]:
 def _decisions(
     quality: Sequence[Row], tests: Sequence[Row], budget_ms: float | None
 ) -> Iterator[Decision]:
-    tests_of = grouped(tests, lambda row: (block_of(row), row["k"]))
-    for key, rows in grouped(quality, lambda row: (block_of(row), row["k"])).items():
+    tests_of = grouped(tests, panel_of)
+    for key, rows in grouped(quality, panel_of).items():
         pairs = {(test["label"], test["reference"]): test for test in tests_of.get(key, ())}
         yield Decision(rows, pairs, budget_ms)
 

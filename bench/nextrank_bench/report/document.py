@@ -1,10 +1,12 @@
 """A report's parts, free of any markup. Every string in them is plain text."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nextrank_bench import formats
+from nextrank_bench.analysis.grouping import grouped
 from nextrank_bench.results import Row
 from nextrank_bench.settings import CONTROLS
 
@@ -16,6 +18,23 @@ class Value(NamedTuple):
     quiet: bool = False
 
 
+class Budgets(NamedTuple):
+    """The latency budgets for which something is shown."""
+
+    from_ms: float
+    until_ms: float
+    now: bool  # the report's own budget is among them
+
+    @property
+    def bounded(self) -> bool:
+        return math.isfinite(self.until_ms)
+
+
+@dataclass(frozen=True)
+class BudgetField:
+    ms: float
+
+
 @dataclass(frozen=True)
 class Table:
     title: str
@@ -24,6 +43,7 @@ class Table:
     note: str = ""
     text_columns: int = 1  # the leading ones; the rest hold figures
     folded: bool = False
+    budgets: Sequence[Budgets] = ()  # one a row
 
 
 @dataclass(frozen=True)
@@ -38,16 +58,45 @@ class Verdict:
     headline: str
     reasons: str
     good: bool
+    budgets: Budgets | None = None
 
 
 @dataclass(frozen=True)
 class Plot:
     title: str
-    svg: str
+    svg: str  # one or more, which wrap to fit the page
     note: str = ""
+    folded: bool = False
 
 
-Part = Table | Paragraph | Verdict | Plot
+@dataclass(frozen=True)
+class Span:
+    label: str
+    value: float
+    low: float | None
+    high: float | None
+    text: str
+    group: str = ""
+    quiet: bool = False
+    over_budget: Budgets | None = None
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """A plot of estimates with their intervals, made of text so that it reads at any width."""
+
+    title: str
+    rows: list[Span]
+    reference: float | None = None  # where a dashed line goes
+    note: str = ""
+    folded: bool = False
+
+    @property
+    def groups(self) -> dict[str, list[Span]]:
+        return grouped(self.rows, lambda span: span.group)
+
+
+Part = Table | Paragraph | Verdict | Plot | Intervals | BudgetField
 
 
 @dataclass(frozen=True)

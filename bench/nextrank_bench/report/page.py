@@ -1,16 +1,20 @@
 """Writes a report's files: the same sections as HTML and Markdown, and its tables as data."""
 
 import csv
+from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
+from hashlib import sha256
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import orjson
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.ticker import MaxNLocator
 
 from nextrank_bench import store
 from nextrank_bench.report import markdown
-from nextrank_bench.report.document import Section
+from nextrank_bench.report.document import Intervals, Section
 from nextrank_bench.results import Row
 
 # Their keys come from the service, so they stay in one cell and never become columns.
@@ -50,7 +54,28 @@ def _html(title: str, sections: Sequence[Section]) -> str:
         lstrip_blocks=True,
     )
     templates.filters["kind"] = lambda part: type(part).__name__
-    return templates.get_template("page.html").render(title=title, sections=sections)
+    templates.filters["axis"] = Axis
+    script = files(__package__).joinpath("budget.js").read_text(encoding="utf-8")
+    script_hash = b64encode(sha256(script.encode()).digest()).decode()
+    page = templates.get_template("page.html")
+    return page.render(title=title, sections=sections, script=script, script_hash=script_hash)
+
+
+class Axis:
+    """The scale that the rows of one plot share."""
+
+    def __init__(self, plot: Intervals) -> None:
+        ends = [plot.reference or 0, *(x for s in plot.rows for x in (s.value, s.low, s.high))]
+        known = [end for end in ends if end is not None]
+        low, high = min(known), max(known)
+        ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(
+            low, high if high > low else low + 1
+        )
+        self.ticks = [round(float(tick), 12) for tick in ticks]
+
+    def place(self, value: float) -> float:
+        """In percent from the left."""
+        return round(100 * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 2)
 
 
 def _write_csv(path: Path, rows: list[Row]) -> None:

@@ -1,8 +1,8 @@
-"""The report's plots, as SVG text."""
+"""Quality against latency, as SVG text."""
 
 import io
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
 
@@ -10,16 +10,18 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from nextrank_bench.analysis.grouping import grouped
+from nextrank_bench.analysis.quality import frontier
 from nextrank_bench.results import Row
 from nextrank_bench.settings import CONTROLS
 
 COLOURS = ("#2563eb", "#ea580c", "#059669", "#c026d3", "#ca8a04", "#0891b2", "#dc2626", "#7c3aed")
 GREY, INK = "#8b93a1", "#1f2937"
-FACETS_PER_LINE = 4
-INCHES_PER_LETTER = 0.075
+CONTROL_LINES = {"retriever": "--", "random": ":"}
+PERCENTILES = {"p50": "median", "p99": "99th percentile"}
+WIDTH = 3.4  # inches
 STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "nextrank",
@@ -42,97 +44,59 @@ class Plotter:
     def __init__(self, quality: Sequence[Row]) -> None:
         labels = dict.fromkeys(row["label"] for row in quality if row["label"] not in CONTROLS)
         self._looks: dict[str, dict[str, Any]] = {
-            label: {"color": colour, "marker": marker}
+            label: {"color": colour, "marker": marker, "linestyle": ""}
             for label, colour, marker in zip(labels, cycle(COLOURS), cycle("osD^vPX"))
-        } | {name: {"color": GREY, "marker": "o"} for name in CONTROLS}
+        } | {name: {"color": GREY, "linestyle": style} for name, style in CONTROL_LINES.items()}
 
-    def quality(self, rows: list[Row]) -> str:
-        labels = list(dict.fromkeys(row["label"] for row in rows))
+    def frontier(self, rows: list[Row], percentile: str) -> str:
+        """A picture for each K and one for the legend, each narrow enough for a phone."""
+        rows = [row for row in rows if row["label"] in self._looks]
+        with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its fonts
+            by_k = grouped(rows, lambda row: row["k"]).values()
+            figures = [*(self._facet(same, percentile) for same in by_k), self._legend(rows)]
+            return "".join(map(_svg, figures))
 
-        def draw(axes: Axes, same: list[Row]) -> None:
-            for row in same:
-                place, ndcg = labels.index(row["label"]), row["ndcg_at_10"]
-                axes.plot(_ends(row), [place, place], color=self._looks[row["label"]]["color"])
-                axes.plot(ndcg, place, markersize=5, **self._looks[row["label"]])
-                if row["label"] == "retriever":
-                    axes.axvline(ndcg, color=GREY, linestyle="--", linewidth=0.8)
-            axes.set_yticks(range(len(labels)), [_short(label) for label in labels])
-            axes.set(xlabel="NDCG@10", xlim=(0, None), ylim=(len(labels) - 0.5, -0.5))
-            axes.xaxis.set_major_locator(MaxNLocator(4))
+    def _facet(self, rows: list[Row], percentile: str) -> Figure:
+        def point(row: Row) -> tuple[float, float]:
+            return max(row["latency_ms"][percentile], 0.001), row["ndcg_at_10"]
 
-        return _facets(rows, draw, height=0.8 + 0.23 * len(labels), sharey=True)
+        figure = Figure(figsize=(WIDTH, 2.6))
+        axes = figure.add_axes((0.17, 0.17, 0.8, 0.73))
+        best = sorted(map(point, frontier(rows, percentile)))
+        axes.plot([x for x, _ in best], [y for _, y in best], color=INK, lw=1)
+        for row in rows:
+            if row["label"] in CONTROLS:
+                axes.axhline(row["ndcg_at_10"], linewidth=0.9, **self._looks[row["label"]])
+            else:
+                axes.plot(*point(row), **self._looks[row["label"]])
+        _latency_axis(axes, [point(row)[0] for row in rows if row["timed_requests"]] or [1])
+        top = max(row["ndcg_at_10"] for row in rows) * 1.12 or 1
+        axes.set(title=f"K={rows[0]['k']}", ylabel="NDCG@10", ylim=(0, top))
+        axes.set_xlabel(f"{PERCENTILES[percentile]} of latency, ms")
+        return figure
 
-    def frontier(self, rows: list[Row]) -> str:
-        def draw(axes: Axes, same: list[Row]) -> None:
-            timed = sorted((r for r in same if r["label"] not in CONTROLS), key=_median)
-            best = [row for row in timed if row["pareto"]]
-            axes.plot([_median(r) for r in best], [r["ndcg_at_10"] for r in best], color=INK, lw=1)
-            for row in timed:
-                axes.plot(_median(row), row["ndcg_at_10"], **self._looks[row["label"]])
-            for row in same:
-                if row["label"] in ("retriever", "random"):
-                    style = "--" if row["label"] == "retriever" else ":"
-                    axes.axhline(row["ndcg_at_10"], color=GREY, linestyle=style, linewidth=0.9)
-            _latency_axis(axes, [_median(row) for row in timed] or [1])
-            axes.set_ylim(0, axes.dataLim.y1 * 1.12 or 1)
-
-        labels = dict.fromkeys(row["label"] for row in rows if row["label"] not in CONTROLS)
-        legend = [
-            *((_short(x), Line2D([], [], linestyle="", **self._looks[x])) for x in labels),
-            ("retriever", Line2D([], [], color=GREY, linestyle="--")),
-            ("random", Line2D([], [], color=GREY, linestyle=":")),
-        ]
-        return _facets(rows, draw, height=2.7, ylabel="NDCG@10", legend=legend)
+    def _legend(self, rows: list[Row]) -> Figure:
+        labels = dict.fromkeys(row["label"] for row in rows)
+        figure = Figure(figsize=(WIDTH, 0.2 + 0.2 * len(labels)))
+        marks = [Line2D([], [], **self._looks[label]) for label in labels]
+        figure.legend(marks, [_short(label) for label in labels], loc="upper left", frameon=False)
+        return figure
 
 
-def _facets(
-    rows: list[Row],
-    draw: Callable[[Axes, list[Row]], None],
-    height: float,
-    sharey: bool = False,
-    ylabel: str = "",
-    legend: Sequence[tuple[str, Line2D]] = (),
-) -> str:
-    by_k = grouped(rows, lambda row: row["k"])
-    across = min(len(by_k), FACETS_PER_LINE)
-    down = -(-len(by_k) // across)
-    width = min(10.5, 4 + 2.2 * across)
-    longest = max((len(name) for name, _ in legend), default=0)
-    per_line = int(width / (0.6 + INCHES_PER_LETTER * longest))
-    size = (width, height * down + 0.22 * -(-len(legend) // per_line))
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its fonts
-        figure = Figure(figsize=size, layout="constrained")
-        grid = figure.subplots(down, across, sharey=sharey, squeeze=False)
-        for axes, (k, same) in zip(grid.flat, by_k.items(), strict=False):
-            axes.set_title(f"K={k}")
-            draw(axes, same)
-        for axes in grid.flat[len(by_k) :]:
-            axes.remove()
-        grid[0, 0].set_ylabel(ylabel)
-        if legend:
-            names, marks = zip(*legend, strict=True)
-            figure.legend(marks, names, loc="outside lower center", ncols=per_line, frameon=False)
-        text = io.StringIO()
-        blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        figure.savefig(text, format="svg", metadata=blank)
+def _svg(figure: Figure) -> str:
+    text = io.StringIO()
+    blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    figure.savefig(text, format="svg", metadata=blank)
     return text.getvalue()[text.getvalue().index("<svg") :]
 
 
-def _latency_axis(axes: Axes, medians: list[float]) -> None:
-    low, high = min(medians) / 1.6, max(medians) * 1.6
-    axes.set(xscale="log", xlim=(low, high), xlabel="median latency, ms")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 60 else (1,)))
+def _latency_axis(axes: Axes, latencies: list[float]) -> None:
+    low, high = min(latencies) / 1.6, max(latencies) * 1.6
+    axes.set(xscale="log", xlim=(low, high))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 40 else (1,)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
     axes.xaxis.set_minor_locator(NullLocator())
-
-
-def _median(row: Row) -> float:
-    return max(float(row["latency_ms"]["p50"]), 0.001)
-
-
-def _ends(row: Row) -> list[float]:
-    return [row["ndcg_at_10"] if end is None else end for end in row["ndcg_at_10_ci"].values()]
 
 
 def _short(label: str) -> str:

@@ -3,26 +3,14 @@
 from collections.abc import Iterator
 
 from nextrank_bench import formats
+from nextrank_bench.analysis.decision import standing
 from nextrank_bench.analysis.grouping import grouped
+from nextrank_bench.analysis.verdict import disagreement
 from nextrank_bench.report.document import Table, Value, pivot
 from nextrank_bench.results import Row
 from nextrank_bench.settings import CONTROLS
 
 METRICS = {"ndcg_at_10": "NDCG@10", "hr_at_10": "HR@10", "mrr": "MRR"}
-POPULARITY = {
-    "target_popularity": "the target's training count, as the cases file gives it",
-    "histories": "the target's count over the histories in the cases file",
-}
-STABILITY = {
-    "mean_ndcg_at_10": "Mean NDCG@10",
-    "mean_abs_delta_ndcg": "Mean change",
-    "hit_flip_rate": "Hit@10 flip rate",
-    "informative_mean_abs_delta_ndcg": "Inf. mean change",
-    "informative_unchanged_rate": "Inf. unchanged",
-    "informative_users": "Inf. users",
-    "rerun_mean_abs_delta_ndcg": "Rerun change",
-    "rerun_rank_changed_rate": "Rerun rank changed",
-}
 
 
 def quality(rows: list[Row], metric: str) -> Table:
@@ -40,7 +28,7 @@ def quality(rows: list[Row], metric: str) -> Table:
     note = "The best backend is in bold. The tie-aware figure is shown where it differs."
     table = pivot(METRICS[metric], rows, value, note, folded=metric != "ndcg_at_10")
     controls = [row for row in rows if row["label"] == "retriever"]
-    for name, spec in (("users", ","), ("coverage", ".1%")):
+    for name, spec in (("users", ","), ("cases", ","), ("coverage", ".1%")):
         figures = [format(row[name], spec) for row in controls]
         table.rows.append([Value(text, quiet=True) for text in (name, *figures)])
     return table
@@ -51,7 +39,10 @@ def lift(rows: list[Row]) -> Table:
         text, _, ends = formats.lift(row).partition(" ")
         return Value(text, ends)
 
-    note = "NDCG@10 as a multiple of the retriever's, with its 95% paired bootstrap interval."
+    note = (
+        "NDCG@10 as a multiple of the retriever's, with its 95% paired bootstrap interval. Each "
+        "interval is taken alone; the next table allows for the number of comparisons."
+    )
     return pivot("Lift over the retriever", rows, value, note)
 
 
@@ -61,38 +52,55 @@ def all_users(rows: list[Row]) -> Iterator[Table]:
             "NDCG@10 over all users",
             rows,
             lambda row: Value(formats.fixed(row["all_users"]["ndcg_at_10"], ".4f")),
-            "A user whose target was not retrieved scores zero, so this is NDCG@10 times coverage.",
+            "Every target counts here, and a case with none retrieved scores zero.",
             folded=True,
         )
 
 
-def significance(rows: list[Row]) -> Iterator[Table]:
-    def value(row: Row) -> Value:
-        detail = f"{formats.interval(row['difference_ci'])} p={row['p_holm']:.4f}"
-        return Value(f"{row['difference']:+.3f}", detail, row["significant"])
+def auc(rows: list[Row]) -> Iterator[Table]:
+    if any(row["auc"] is not None for row in rows):
+        note = "The chance that a target is ranked above another candidate, averaged over lists."
+        yield pivot("AUC", rows, lambda row: Value(formats.fixed(row["auc"])), note, folded=True)
 
+
+def significance(rows: list[Row], quality: list[Row]) -> Iterator[Table]:
+    def value(row: Row) -> Value:
+        word = standing(row) + " \N{DAGGER}" * bool(disagreement(row))
+        detail = f"{formats.interval(row['difference_ci'])} p={row['p_holm']:.4f}"
+        return Value(f"{row['difference']:+.3f} {word}", detail, row["significant"])
+
+    rules = {row["label"] for row in quality if row["kind"] == "rule"}
     for reference, tests in grouped(rows, lambda row: row["reference"]).items():
         note = (
             "Mean paired difference with its unadjusted 95% bootstrap interval, and the sign-flip "
             f"p-value after Holm's correction for the table's {formats.count(len(tests), 'test')}. "
-            "Bold: p < 0.05."
+            "Better and worse need p < 0.05."
         )
-        yield pivot(f"NDCG@10 minus that of {reference}", tests, value, note)
+        note += "".join(f" \N{DAGGER}{why}" for why in sorted({*map(disagreement, tests)} - {""}))
+        title = f"NDCG@10 minus that of {reference}"
+        yield pivot(title, tests, value, note, folded=reference in rules)
 
 
 def latency(rows: list[Row]) -> Iterator[Table]:
-    def quartiles(ms: Row) -> Value:
+    def quartiles(ms: Row, about_p99: str = "") -> Value:
         if ms["p50"] is None:
             return Value(formats.MISSING)
         p25, p50, p75, p99 = (formats.ms(ms[name]) for name in ("p25", "p50", "p75", "p99"))
-        return Value(p50, f"[{p25}, {p75}] p99 {p99}")
+        return Value(p50, f"[{p25}, {p75}] p99 {p99} {about_p99}".strip())
+
+    def end_to_end(row: Row) -> Value:
+        about_p99 = formats.ms_interval(row["p99_ms_ci"])
+        if formats.thin_tail(row):
+            about_p99 = f"(too few: {row['timed_requests']:,})"
+        return quartiles(row["latency_ms"], about_p99)._replace(strong=row["pareto"])
 
     backends = [row for row in rows if row["label"] not in CONTROLS]
     yield pivot(
         "Latency end to end, ms",
         backends,
-        lambda row: quartiles(row["latency_ms"])._replace(strong=row["pareto"]),
-        "Median [quartiles], as the client saw it. Bold: on the quality-latency frontier.",
+        end_to_end,
+        "Median [quartiles] as the client saw it, and the 99th percentile with its 95% interval, "
+        "which takes 368 requests. Bold: on the frontier of quality and median latency.",
     )
     yield pivot(
         "Latency as the backend reported it, ms",
@@ -118,59 +126,24 @@ def failures(rows: list[Row]) -> Iterator[Table]:
     affected = {row["label"] for row in rows if row["failed"] or row["unsent"]}
     if affected:
         note = (
-            "These users are left out for every method. A backend with no answer at some K is left "
+            "These cases are left out for every method. A backend with no answer at some K is left "
             "out there itself."
         )
         yield pivot("Failed requests", [r for r in rows if r["label"] in affected], value, note)
 
 
-def slices(rows: list[Row]) -> Iterator[Table]:
+def lists(rows: list[Row]) -> Iterator[Table]:
+    note = (
+        "Over the top 10 of each list. Variety is the mean unlikeness of two items in a list, from "
+        "0 to 1, by their titles' words, categories and text attributes. Novelty is the mean of "
+        "-log2 of an item's share of past events."
+    )
+    columns = [" ".join(name.split()) for name in formats.LIST_COLUMNS]
     for k, same in grouped(rows, lambda row: row["k"]).items():
-        yield pivot(
-            f"NDCG@10 by history length and target popularity, K={k}",
-            same,
-            lambda row: Value(formats.fixed(row["ndcg_at_10"])),
-            f"Popularity is {POPULARITY[same[0]['popularity_source']]}.",
-            across=lambda row: f"{row['by'].split('_')[-1]} {row['slice']} (n={row['users']:,})",
-            folded=True,
-        )
-
-
-def robustness(rows: list[Row]) -> Iterator[Table]:
-    for ties, same in grouped(rows, lambda row: row["ties"]).items():
         lines = [
-            [
-                *map(Value, (row["label"], row["order"], str(row["k"]), f"{row['users']:,}")),
-                *(
-                    Value(formats.fixed(row[name], "," if name.endswith("users") else ".3f"))
-                    for name in STABILITY
-                ),
-            ]
-            for row in sorted(same, key=lambda row: (row["label"], row["order"] != "given"))
+            [Value(row["label"]), *(Value(cell(row)) for cell in formats.LIST_COLUMNS.values())]
+            for row in same
         ]
-        counts = " or ".join(sorted({str(row["permutations"]) for row in same}))
-        note = (
-            f"Each list was sent in {counts} permutations; a change is a user's |Δ NDCG@10| "
-            "between two of them. Informative (Inf.) users score above zero under at least one. "
-            "The rerun sent the original list again, so order does not explain its change."
-        )
-        if ties == "tie-aware":
-            note += " The flip rate here is the mean absolute change in expected Hit@10."
-        columns = ["Backend", "Order", "K", "Users", *STABILITY.values()]
-        yield Table(f"Order robustness, {ties}", columns, lines, note, 2, ties == "tie-aware")
-
-
-def order_tests(rows: list[Row]) -> Iterator[Table]:
-    for order, tests in grouped(rows, lambda row: row["order"]).items():
-        found = sum(row["significant"] for row in tests)
-        yield pivot(
-            f"Mean NDCG@10 between permutations, {order} order: {found} of {len(tests)} differ",
-            sorted(tests, key=lambda row: (row["k"], row["label"])),
-            lambda row: Value(
-                f"{row['difference']:+.3f}", f"p={row['p_holm']:.4f}", row["significant"]
-            ),
-            "Sign-flip tests, Holm-corrected over this table. Permutation 0 is the original.",
-            down=lambda row: (row["label"], row["pair"]),
-            headings=("Backend", "Permutations"),
-            folded=True,
-        )
+        ruled = any(row["scenario"] for row in same)
+        title = "What rules cost and buy" if ruled else "What the lists hold"
+        yield Table(f"{title}, K={k}", ["Method", *columns], lines, note)
