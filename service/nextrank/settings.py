@@ -22,6 +22,7 @@ from pydantic_core import ErrorDetails
 
 from nextrank.errors import ConfigError
 from nextrank.limits import Limits
+from nextrank.live.settings import WRITE_KEYS, LiveSettings
 
 PREFIX = "NEXTRANK_"
 API_KEYS = "NEXTRANK_API_KEYS"
@@ -29,6 +30,8 @@ CONFIG = "NEXTRANK_CONFIG"
 SECRETS = {
     "api_keys": API_KEYS,
     "nextrank_api_keys": API_KEYS,
+    "write_keys": WRITE_KEYS,
+    "nextrank_write_keys": WRITE_KEYS,
     "openai_api_key": "OPENAI_API_KEY",
     "typesafe_api_key": "TYPESAFE_API_KEY",
 }
@@ -38,7 +41,7 @@ SERVICE_LINK = re.compile(r"\w+_(SERVICE_(HOST|PORT\w*)=|PORT_\d+_(TCP|UDP)\w*=|
 Model = TypeVar("Model", bound=BaseModel)
 
 
-class Settings(Limits):
+class Settings(Limits, LiveSettings):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     bundle: Path | None = None
@@ -73,6 +76,11 @@ class Settings(Limits):
     @classmethod
     def _in_any_case(cls, level: object) -> object:
         return level.lower() if isinstance(level, str) else level
+
+    @field_validator("state", mode="before")
+    @classmethod
+    def _as_text(cls, state: object) -> object:
+        return os.fspath(state) if isinstance(state, os.PathLike) else state
 
     @field_validator("encoder")
     @classmethod
@@ -148,6 +156,8 @@ def _read_file(path: Path) -> dict[str, Any]:
         for name in ("bundle", "catalog"):
             if isinstance(table, dict) and isinstance(table.get(name), str):
                 table[name] = path.parent / os.path.expanduser(table[name])
+    if isinstance(state := values.get("state"), str) and "://" not in state:
+        values["state"] = str(path.parent / os.path.expanduser(state))
     return values
 
 
@@ -155,12 +165,12 @@ def _read_environment(environment: Mapping[str, str]) -> dict[str, Any]:
     known = {PREFIX + name.upper(): name for name in Settings.model_fields}
     values = {}
     for variable, value in environment.items():
-        if not variable.startswith(PREFIX) or variable in (API_KEYS, CONFIG):
+        if not variable.startswith(PREFIX) or variable in (API_KEYS, WRITE_KEYS, CONFIG):
             continue
         if SERVICE_LINK.match(f"{variable}={value}"):
             continue
         if variable not in known:
-            hint = suggestion(variable, [*known, API_KEYS, CONFIG])
+            hint = suggestion(variable, [*known, API_KEYS, WRITE_KEYS, CONFIG])
             raise ConfigError(f"Unknown setting `{variable}`.{hint}")
         if value:  # compose passes an unset variable on as an empty one
             values[known[variable]] = value

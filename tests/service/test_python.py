@@ -152,3 +152,18 @@ def test_a_client_loads_no_models_libraries_and_commands_need_no_sighup():
     )
     printed = subprocess.check_output([sys.executable, "-c", script, "--version"], text=True)
     assert printed.startswith("nextrank ")
+
+
+def test_a_client_writes_live_state_and_ranks_by_user(tmp_path):
+    odd = "../a b?"
+    with serve(enabled_backends=["lexical"], state=tmp_path) as http:
+        client = Client(str(http.base_url))
+        client.send_items([{"id": key, "title": title} for key, title in TITLES.items()])
+        event = {"user_id": odd, "item_id": 1, "time": datetime(2024, 5, 1)}
+        assert client.send_events([event, event]) == {"accepted": 1, "duplicates": 1}
+        assert client.rerank(user_id=odd, candidates=[2, 3]).results[0].id == "3"
+        assert [each["id"] for each in client.user(odd)["history"]] == ["1"]
+        assert client.delete_item(3) == {"deleted": "3"}
+        assert [each.id for each in client.recommend(user_id=odd).results] == ["4", "2"]
+        assert client.delete_user(odd) == {"erased": odd}
+        assert client.user("..")["user_id"] == ".."

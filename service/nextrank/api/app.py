@@ -14,6 +14,7 @@ from starlette.types import ASGIApp
 
 from nextrank.api.access import Access
 from nextrank.api.gateway import Gateway
+from nextrank.api.live import live_routes
 from nextrank.api.openapi import describe
 from nextrank.api.pages import add_pages
 from nextrank.api.replies import PROBLEM_TYPE, TITLES, problem, status_of
@@ -57,6 +58,7 @@ def create_app(
     # The gateway calls those directly; these routes give other methods their 405.
     app.router.routes += [Route(path, Response(), methods=["POST"]) for path in fast]
     app.include_router(routes(engine, settings, metrics))
+    app.include_router(live_routes(engine.live, settings))
     add_pages(app)
     app.openapi = cache(lambda: describe(app, parser.models, bool(keys)))  # type: ignore[method-assign]
     return Gateway(fast, app, Access(keys, write_keys()), settings, metrics)

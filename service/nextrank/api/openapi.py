@@ -84,8 +84,8 @@ def describe(app: FastAPI, bodies: Mapping[str, type[BaseModel]], has_keys: bool
     if has_keys:
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     for path, operations in document["paths"].items():
-        statuses = PROBLEMS_BY_PATH.get(path, [])
         for operation in operations.values():
+            statuses = PROBLEMS_BY_PATH.get(path, [])
             if has_keys and path not in PUBLIC_PATHS:
                 operation["security"] = [{"key": []}]
                 statuses = [401, *statuses]

@@ -19,7 +19,7 @@ from nextrank.settings import Settings
 
 
 def routes(engine: Engine, settings: Settings, metrics: Metrics) -> APIRouter:
-    bundle = engine.resources.bundle
+    bundle, live = engine.resources.bundle, engine.live
     router = APIRouter(generate_unique_id_function=lambda route: route.name)
     searching = asyncio.Lock()  # several scans at once would crowd rankings out of the GIL
 
@@ -31,6 +31,7 @@ def routes(engine: Engine, settings: Settings, metrics: Metrics) -> APIRouter:
             backends=[_backend_info(lane) for lane in engine.lanes.values()],
             bundle=_bundle_info(bundle, engine.resources) if bundle else None,
             scenarios=list(map(schemas.ScenarioInfo.model_validate, engine.scenarios.describe())),
+            state=schemas.StateInfo(last_event_time=live.last_event_time) if live.is_on else None,
             catalog_size=len(engine.resources.catalog),
             limits=schemas.Limits.model_validate(settings, from_attributes=True),
         )

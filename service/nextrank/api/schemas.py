@@ -59,6 +59,10 @@ class BundleInfo(BaseModel):
     last_event_time: float | None = Field(description="Of the newest event that training saw.")
 
 
+class StateInfo(BaseModel):
+    last_event_time: float | None = Field(description="Of the newest live event.")
+
+
 class Limits(BaseModel):
     max_candidates: int
     max_history: int
@@ -70,6 +74,7 @@ class BackendList(BaseModel):
     backends: list[BackendInfo]
     bundle: BundleInfo | None
     scenarios: list[ScenarioInfo]
+    state: StateInfo | None = Field(description="Null without --state.")
     catalog_size: int
     limits: Limits
 

@@ -20,6 +20,10 @@ def serve(
     llm: LlmFlag = None,
     backends: BackendsFlag = None,
     config: ConfigFlag = None,
+    state: Annotated[
+        str | None,
+        Option(metavar="DIR|URL", help="Keep events, items and rankings in a folder or in Redis."),
+    ] = None,
     host: Annotated[str | None, Option(help="Where to listen.", show_default="127.0.0.1")] = None,
     port: Annotated[int | None, Option(help="The port.", show_default="8000")] = None,
     workers: Annotated[int | None, Option(help="Worker processes.", show_default="1")] = None,
@@ -39,6 +43,7 @@ def serve(
         "llm": llm,
         "backends": backends,
         "config": config,
+        "state": state,
         "host": host,
         "port": port,
         "workers": workers,

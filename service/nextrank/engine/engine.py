@@ -1,22 +1,24 @@
 """A request from start to end."""
 
 import os
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from operator import itemgetter
+from time import perf_counter
 
-from nextrank.arrays import Ints
-from nextrank.backends.base import Notice
 from nextrank.backends.resources import Resources
 from nextrank.engine.fallback import rank_or_fall_back
 from nextrank.engine.lane import Lane
 from nextrank.engine.new_text import NewText
-from nextrank.engine.ranking import UNSCORED, Ranking
 from nextrank.engine.request import Answer, Request, Spent, some_names
-from nextrank.engine.resolve import Resolved, resolve
+from nextrank.engine.resolve import ignored_keys, resolve
 from nextrank.engine.scoring import Scoring
 from nextrank.errors import RequestError
 from nextrank.experiments.scenarios import Route, Scenarios
 from nextrank.experiments.staleness import Staleness
+from nextrank.live.rankings import Ranked
+from nextrank.live.settings import LiveSettings
+from nextrank.live.state import Live
+from nextrank.metrics import Metrics
 from nextrank.retrieval.retriever import Retriever
 from nextrank.rules.model import Rules
 from nextrank.rules.rulebook import Rulebook
@@ -35,6 +37,7 @@ class Engine:
         self.default = default
         self.resources = resources  # those of the service's own bundle
         self.scenarios = scenarios or Scenarios({})
+        self.live = Live(LiveSettings(), [resources], Metrics())  # until one with a store is set
         self._new_text = NewText()
         self._staleness = {
             lane: Staleness(name, bundle.manifest, lane.backend.trained_items, lane.metrics)
@@ -63,7 +66,7 @@ class Engine:
         # Score.
         scoring = Scoring(request, lists, spent, self.lanes, self._new_text)
         lane, ranking, fallback = await rank_or_fall_back(scoring, asked)
-        warnings += _ignored_keys(request, rules, scoring.lanes_heard()) + ranking.warnings
+        warnings += ignored_keys(request, rules, scoring.traits_heard()) + ranking.warnings
 
         # The rules that arrange.
         order = ranking.order
@@ -81,12 +84,18 @@ class Engine:
             bundle=lane.resources.bundle.version if lane.resources.bundle else None,
             score_type=lane.backend.traits.score_type,
             tied=ranking.tied,
-            results=_results(lists, ranking, order),
+            results=ranking.results(lists, order),
             removed=ruling.removed if ruling else None,
             fallback=fallback,
             warnings=warnings,
-            explanation=_explanation(lists, ranking) if request.explain else None,
+            explanation=ranking.explained(lists) if request.explain else None,
         )
+
+        # Record.
+        if self.live.warning:
+            warnings.append(self.live.warning)
+        if self.live.is_on and request.record:
+            self.live.record(_ranked(request, lists.time, answer, spent))
         return answer
 
     def route(self, request: Request) -> tuple[Route, Lane]:
@@ -96,9 +105,11 @@ class Engine:
     async def _history(self, request: Request) -> Entries:
         if request.history is not None:
             return request.history
+        if request.user_id is not None and self.live.has_histories:
+            return await self.live.history(request.user_id, request.time)
         if request.retrieve:
             return Entries([])
-        raise RequestError("`history` is required, since this service stores none.")
+        raise RequestError("`history` is required. This service stores none: see --state.")
 
     def lane(self, name: str | None) -> Lane:
         try:
@@ -122,6 +133,7 @@ class Engine:
 
     async def close(self) -> None:
         self._new_text.close()
+        self.live.close()
         for lane in self.lanes.values():
             await lane.backend.close()
 
@@ -140,33 +152,21 @@ async def _retrieved(request: Request, events: Entries, rules: Rules, lane: Lane
     return await retriever(lane.resources).retrieve(events, rules, size, request.item_id)
 
 
-def _ignored_keys(request: Request, rules: Rules, lanes: Iterable[Lane]) -> list[Notice]:
-    has_types = request.history is not None and request.history.types
-    if not (request.item_keys or has_types):
-        return []
-    traits = [lane.backend.traits for lane in lanes]
-    read = rules.attributes.union(*(each.attributes for each in traits))
-    ignored = [key for key, readable in request.item_keys.items() if not (readable and key in read)]
-    reads_types = isinstance(rules.exclude_seen, frozenset) or any(t.event_types for t in traits)
-    if has_types and not reads_types:
-        ignored.append("type")
-    message = f"These item keys were ignored: {some_names(ignored)}."
-    return [Notice("ignored_keys", message)] if ignored else []
-
-
-def _results(lists: Resolved, ranking: Ranking, order: Ints) -> list[dict[str, Any]]:
-    ids, scores = lists.candidates.ids, ranking.values[order].tolist()
-    if UNSCORED in scores:
-        scores = [None if score == UNSCORED else score for score in scores]
-    columns = zip(order.tolist(), lists.indices[order].tolist(), scores, strict=True)
-    return [{"id": ids[place], "index": index, "score": score} for place, index, score in columns]
-
-
-def _explanation(lists: Resolved, ranking: Ranking) -> dict[str, Any]:
-    """Each list has an entry for every candidate sent, so a result's `index` points into it."""
-    explanation = dict(ranking.explanation)
-    for key, by_place in ranking.per_candidate.items():
-        explanation[key] = [None] * len(lists.sent)
-        for place, entry in by_place.items():
-            explanation[key][lists.indices[place]] = entry
-    return explanation
+def _ranked(request: Request, time: float, answer: Answer, spent: Spent) -> Ranked:
+    return Ranked(
+        ranking_id=answer.ranking_id,
+        time=time,
+        user_id=request.user_id,
+        history=request.history,
+        context=request.context,
+        retrieved=request.candidates,
+        shown=list(map(itemgetter("id"), answer.results)),
+        backend=answer.backend,
+        bundle=answer.bundle,
+        scenario=answer.route.scenario,
+        arm=answer.route.arm,
+        split=answer.route.split,
+        fallback=answer.fallback.reason if answer.fallback else None,
+        latency_ms=(perf_counter() - spent.started) * 1000,
+        cost_usd=spent.usage.cost_usd if spent.usage else None,
+    )

@@ -13,6 +13,7 @@ from nextrank.engine.lane import Lane
 from nextrank.engine.selection import Selection, Spec, links, refuse_cycles, select
 from nextrank.errors import ConfigError, NextrankError, RequestError, naming_missing_packages
 from nextrank.experiments.scenarios import Scenarios
+from nextrank.live.state import Live
 from nextrank.metrics import Metrics
 from nextrank.schema.items import ItemData
 from nextrank.settings import Settings
@@ -21,16 +22,28 @@ DEFAULT_FALLBACKS = ("fusion", "semantic", "lexical")
 
 
 def load_engine(
-    settings: Settings, metrics: Metrics | None = None, ready: Mapping[str, Backend] | None = None
+    settings: Settings,
+    metrics: Metrics | None = None,
+    ready: Mapping[str, Backend] | None = None,
+    *,
+    follow: bool = True,
 ) -> Engine:
-    """`ready` holds backends that are already made; they take the place of any of that name."""
-    loader, ready = Loader(settings, metrics or Metrics()), ready or {}
+    """`ready` holds backends that are already made; they take the place of any of that name.
+
+    Without `follow`, the live state is read once and never written.
+    """
+    metrics, ready = metrics or Metrics(), ready or {}
+    loader = Loader(settings, metrics)
     selection = loader.select(ready)
     backends = {
         name: ready.get(name) or loader.backend(name, spec)
         for name, spec in selection.specs.items()
     }
-    return loader.assemble(selection, backends)
+    engine = loader.assemble(selection, backends)
+    engine.live = Live(settings, engine.all_resources(), metrics, follow=follow)
+    for resources in engine.all_resources():
+        retriever(resources)  # it indexes the catalog, which no request should wait for
+    return engine
 
 
 class Loader:
@@ -109,8 +122,6 @@ class Loader:
                 "`passthrough`, which keeps the order sent, or `popularity`."
             )
         scenarios = Scenarios(self._settings.scenarios)
-        for resources in self._resources.values():
-            retriever(resources)  # now, so that no request waits for it
         for scenario in scenarios.by_name.values():
             try:
                 rulebook(self.resources()).check(scenario.rules)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from nextrank.arrays import Ints
 from nextrank.backends.base import Notice, Scores
+from nextrank.engine.resolve import Resolved
 
 UNSCORED = -np.inf  # sorts last, and no backend may return it
 
@@ -57,6 +58,22 @@ class Ranking:
             as_sent if ties is None else ties.order.argsort(),
         )
         self.order = np.lexsort((second, -self.values))
+
+    def results(self, lists: Resolved, order: Ints) -> list[dict[str, Any]]:
+        ids, scores = lists.candidates.ids, self.values[order].tolist()
+        if UNSCORED in scores:
+            scores = [None if score == UNSCORED else score for score in scores]
+        columns = zip(order.tolist(), lists.indices[order].tolist(), scores, strict=True)
+        return [{"id": ids[at], "index": index, "score": score} for at, index, score in columns]
+
+    def explained(self, lists: Resolved) -> dict[str, Any]:
+        """Each list has an entry for every candidate sent, so a result's `index` points into it."""
+        explanation = dict(self.explanation)
+        for key, by_place in self.per_candidate.items():
+            explanation[key] = [None] * len(lists.sent)
+            for place, entry in by_place.items():
+                explanation[key][lists.indices[place]] = entry
+        return explanation
 
 
 def _count_tied(descending: NDArray[np.float64]) -> int:

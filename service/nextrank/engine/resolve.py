@@ -1,15 +1,17 @@
 """Looks up a request's lists, once, with each candidate once."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from time import time as now
 
 import numpy as np
 
 from nextrank.arrays import Ints, Times
-from nextrank.backends.base import Notice
+from nextrank.backends.base import Notice, Traits
 from nextrank.catalog import Catalog
 from nextrank.engine.request import Request, some_names
+from nextrank.rules.model import Rules
 from nextrank.schema.columns import Entries, Items
 
 
@@ -58,6 +60,19 @@ def resolve(
         )
         warnings.append(Notice("history_order", message))
     return resolved
+
+
+def ignored_keys(request: Request, rules: Rules, traits: Sequence[Traits]) -> list[Notice]:
+    has_types = request.history is not None and request.history.types
+    if not (request.item_keys or has_types):
+        return []
+    read = rules.attributes.union(*(each.attributes for each in traits))
+    ignored = [key for key, readable in request.item_keys.items() if not (readable and key in read)]
+    reads_types = isinstance(rules.exclude_seen, frozenset) or any(t.event_types for t in traits)
+    if has_types and not reads_types:
+        ignored.append("type")
+    message = f"These item keys were ignored: {some_names(ignored)}."
+    return [Notice("ignored_keys", message)] if ignored else []
 
 
 def is_oldest_first(times: Times) -> bool:

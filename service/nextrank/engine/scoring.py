@@ -9,7 +9,7 @@ from time import perf_counter
 import numpy as np
 
 from nextrank.arrays import Bools, Ints
-from nextrank.backends.base import Notice, Query, Scores
+from nextrank.backends.base import Notice, Query, Scores, Traits
 from nextrank.backends.settings import Shortlist
 from nextrank.engine import attempts
 from nextrank.engine.arrange import hashed_order
@@ -58,8 +58,9 @@ class Scoring:
                 lane.answer_s.add(perf_counter() - started)
         return self._rankings[lane]
 
-    def lanes_heard(self) -> list[Lane]:
-        return list(self._rankings)
+    def traits_heard(self) -> list[Traits]:
+        """Of every backend that has ranked, a shortlist's and a tie-break's included."""
+        return [lane.backend.traits for lane in self._rankings]
 
     async def _rank(self, lane: Lane) -> Ranking:
         warnings: list[Notice] = []
@@ -88,7 +89,7 @@ class Scoring:
         """With the history as this backend reads it."""
         request, traits = self.request, lane.backend.traits
         history, times = lists.history, lists.events.times
-        types = _known_types(lane, lists.events.types, warnings)
+        types = _known_types(lane, lists.events.types, [] if request.history is None else warnings)
         places = _usable_history(lane, history, lists.user_id, warnings)
         is_sorted = times is None or not traits.reads_times or is_oldest_first(times)
         if times is not None and not is_sorted:
