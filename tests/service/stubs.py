@@ -59,6 +59,7 @@ class Gated(ThreadedBackend):
     """Blocks its thread until `gate` is set."""
 
     model = "gated-1"
+    quick_candidates = 0
     traits = Traits("score", needs="nothing")
 
     def __init__(self, behave=None, is_open=False, **settings):

@@ -3,12 +3,14 @@
 import asyncio
 import selectors
 import sys
+from contextlib import suppress
 
 import pytest
 
+from nextrank.engine.fallback import lane_with_room
 from nextrank.engine.loading import load_engine
 from nextrank.engine.request import Request, Spent
-from nextrank.errors import BackendError, DeadlineError
+from nextrank.errors import BackendError, DeadlineError, OverloadedError
 from nextrank.schema.columns import Entries
 from nextrank.settings import Settings
 from tests.service.stubs import BODY, Stub, failing, hang
@@ -88,3 +90,40 @@ def test_a_queued_request_that_cannot_finish_in_time_is_never_started(run):
 
     assert [answer.fallback for answer in run(both())] == [None, ("stub", "deadline")]
     assert len(stub.queries) == 1
+
+
+@pytest.mark.parametrize("fallback", [False, "cheap"])
+def test_a_flood_of_work_on_the_loop_is_refused_early_and_never_answered_late(run, fallback):
+    def costing(seconds, **settings):
+        def behave(query):
+            asyncio.get_running_loop()._selector.now += seconds
+            return [1, 2, 3]
+
+        stub = Stub(behave, **settings)
+        stub.quick_candidates = 10
+        return stub
+
+    engine = engine_of(main=costing(0.001, fallback=fallback), cheap=costing(0.0002))
+
+    async def call(arrived):
+        request = Request(Entries(BODY["history"]), Entries(BODY["candidates"]), deadline_ms=30)
+        with suppress(OverloadedError):
+            if lane_with_room(engine.lanes, engine.lanes["main"], 30, may_fall_back=True):
+                answer = await engine.rerank(request, Spent(arrived))
+                return answer.backend, asyncio.get_running_loop().time() - arrived
+
+    async def flood():
+        loop, calls = asyncio.get_running_loop(), []
+        for _ in range(30):
+            await rerank(engine)
+        start = loop.time()
+        for arrived in (start + sent / 3000 for sent in range(1500)):
+            if arrived > loop.time():
+                await asyncio.sleep(arrived - loop.time())
+            calls.append(asyncio.create_task(call(arrived)))
+        return [each for each in await asyncio.gather(*calls) if each]
+
+    backends, waits = zip(*run(flood()), strict=True)
+    assert backends.count("main") > 0.8 * 500
+    assert (backends.count("cheap") > 300) == bool(fallback)
+    assert max(waits) < 0.03

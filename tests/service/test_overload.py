@@ -1,9 +1,10 @@
 """Admission, abandoned requests and the probes, with keys, metrics and logs on."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from tests.service.stubs import Gated, Stub, hang, metric, pending, post, refusal, rerank
+from tests.service.stubs import Gated, Stub, as_scores, hang, metric, pending, post, refusal, rerank
 from tests.support.answers import ids
 from tests.support.server import serve, wait_until
 
@@ -25,8 +26,39 @@ def test_a_full_backend_refuses_at_once_and_starves_no_other():
         slow.gate.set()
         assert [each.result()["backend"] for each in admitted] == ["slow"] * 3
         assert max(each.result()["timing_ms"]["queue"] for each in admitted) > 1
-        assert metric(client, "requests_total", backend="slow", k="20", status="429") == 1
+        assert metric(client, "requests_total", backend="slow", status="429") == 1
         assert rerank(client)["backend"] == "slow"
+
+
+def test_a_refusal_comes_before_parsing_and_follows_the_scenario():
+    stubs = {"fast": Stub(), "slow": Gated(concurrency=1, queue_size=0)}
+    scenarios = {"home": {"backend": "slow"}}
+    with serve(stubs, scenarios=scenarios) as client, pending(client, backend="slow"):
+        wait_until(lambda: stubs["slow"].queries)
+        for fields in ({"backend": "slow"}, {"scenario": "home", "user_id": 7}):
+            assert refusal(post(client, candidates="not a list", **fields)) == (429, "overloaded")
+        assert refusal(post(client, candidates="not a list")) == (422, "bad_request")
+        assert refusal(post(client, backend="unknown")) == (422, "unknown_backend")
+        assert rerank(client, candidates=['"backend": "slow"', "backend"])["backend"] == "fast"
+        stubs["slow"].gate.set()
+
+
+def test_slow_queries_leave_the_loop_and_hold_up_no_quick_one():
+    class Quick(Gated):
+        quick_candidates = 3
+
+        def compute(self, query):
+            if threading.current_thread().name == "Quick":
+                return super().compute(query)
+            return as_scores([0] * len(query.candidates))
+
+    stub = Quick()
+    with serve({"stub": stub}) as client, ExitStack() as callers:
+        for slow in ({"explain": True}, {"candidates": list("abcd")}, {"history": list("abcdefg")}):
+            callers.enter_context(pending(client, **slow))
+        wait_until(lambda: metric(client, "in_flight") == 3)
+        assert rerank(client)["backend"] == "stub"
+        stub.gate.set()
 
 
 def test_requests_whose_callers_have_left_never_reach_the_backend():

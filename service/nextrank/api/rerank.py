@@ -8,6 +8,7 @@ import orjson
 from nextrank.api import large
 from nextrank.api.call import Call
 from nextrank.api.replies import Reply, problem, status_of
+from nextrank.api.shedding import Shedder
 from nextrank.engine.engine import Engine
 from nextrank.engine.request import Request, Spent
 from nextrank.errors import BackendError, NextrankError
@@ -18,10 +19,11 @@ class RankRoute:
     def __init__(self, engine: Engine, parse: Callable[[bytes], Request], metrics: Metrics) -> None:
         self._engine = engine
         self._parse = parse
+        self._shedder = Shedder(engine)
         self._metrics = metrics
 
     def shed(self, call: Call) -> Reply | None:
-        return None
+        return self._shedder.let_in(call)
 
     async def answer(self, call: Call) -> Reply:
         """Fills in `call.log`, from which the gateway writes the log line and counts it."""
@@ -33,6 +35,8 @@ class RankRoute:
                 call.log["detail"] = str(error)
             billed = {"usage": spent.usage} if spent.usage else {}
             return problem(status_of(error), error.code, str(error), **billed)
+        finally:
+            self._shedder.let_out(call)
 
     async def _rank(self, call: Call, spent: Spent) -> Reply:
         request, log = await large.process(self._parse, call.body), call.log

@@ -88,6 +88,7 @@ class Backend(ABC):
     # Text that these lack is computed before the backend's turn, so that it holds nobody up.
     slow_tables: Sequence[TextTable] = ()
     text_history: int = 0  # of how many of the latest history items it looks up the text
+    quick_candidates: int = 0  # up to so many, it scores an ordinary query on the event loop
 
     def __init__(self, settings: BackendSettings, resources: Resources) -> None:
         self.settings = settings
@@ -95,6 +96,12 @@ class Backend(ABC):
     @abstractmethod
     async def score(self, query: Query) -> Scores:
         """One attempt. The engine owns retries and the deadline, and cancels this to stop it."""
+
+    def is_quick(self, query: Query) -> bool:
+        most = self.quick_candidates
+        return (
+            len(query.candidates) <= most and len(query.history) <= 2 * most and not query.explain
+        )
 
     def knows_user(self, user_id: str) -> bool:
         """Whether this user can be served without a history."""

@@ -9,6 +9,7 @@ class Passthrough(Backend):
     # Not `order_sensitive`, or the engine would rearrange the very order that this returns.
     traits = Traits("rank", needs="nothing", needs_history=False)
     model = "passthrough"
+    quick_candidates = 1000
 
     async def score(self, query: Query) -> Scores:
         return Scores(np.arange(len(query.candidates), 0, -1, dtype=np.float64))

@@ -1,4 +1,4 @@
-"""Backends that compute in this process, off the event loop."""
+"""Backends that compute in this process."""
 
 import asyncio
 import threading
@@ -15,10 +15,13 @@ Outcome = asyncio.Future[Scores | Exception]
 
 
 class ThreadedBackend(Backend):
-    """Each has a thread of its own, so that a slow backend cannot hold up a fast one.
+    """Computes quick queries on the event loop, and the rest on a thread of its own.
 
-    It is a bare thread because an executor's two futures and their locks double the hop's cost.
+    So two calls of `compute` can overlap. It is a bare thread because an executor's two futures
+    and their locks double the hop's cost.
     """
+
+    quick_candidates = 1000
 
     def __init__(self, settings: BackendSettings, resources: Resources) -> None:
         super().__init__(settings, resources)
@@ -30,6 +33,8 @@ class ThreadedBackend(Backend):
     def compute(self, query: Query) -> Scores: ...
 
     async def score(self, query: Query) -> Scores:
+        if self.is_quick(query):
+            return self.compute(query)
         outcome: Outcome = asyncio.get_running_loop().create_future()
         self._jobs.put((query, outcome))
         result = await outcome

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Mapping
 from time import perf_counter
 
 from nextrank.backends.base import Notice
@@ -48,6 +49,24 @@ async def rank_or_fall_back(scoring: Scoring, asked: Lane) -> tuple[Lane, Rankin
         return lane, ranking, _label(ranking, asked, lane, errors[asked], late)
     # A caller without a history did nothing wrong, so they hear why the stand-in failed.
     raise errors.popitem()[1] if isinstance(errors[asked], NoHistoryError) else errors[asked]
+
+
+def lane_with_room(
+    lanes: Mapping[str, Lane], asked: Lane, deadline_ms: float | None, may_fall_back: bool
+) -> Lane | None:
+    """The first that could take a request arriving now, of the one asked and its fallbacks."""
+    budget_s = left_s = (deadline_ms or asked.deadline_ms or math.inf) / 1000
+    lane = asked
+    if may_fall_back and asked.fallback:
+        left_s -= _room_for(lanes[asked.fallback], budget_s)
+    for _ in lanes:  # fallbacks can form a ring
+        # Stricter than the queue itself, which can refuse only after parsing.
+        if lane.admission.has_room(0.9 * left_s, len(lane.admission.expected)):
+            return lane
+        if not (may_fall_back and lane.fallback):
+            break
+        lane, left_s = lanes[lane.fallback], budget_s / 2
+    return None
 
 
 def _successor(scoring: Scoring, lane: Lane, error: NextrankError) -> Lane | None:

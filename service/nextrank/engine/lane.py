@@ -1,35 +1,21 @@
 """A named backend, with its admission and its breaker."""
 
-import asyncio
-from time import monotonic, perf_counter
+from time import monotonic
 from typing import get_args
 
 from prometheus_client import Gauge
 
-from nextrank.backends.base import Backend
+from nextrank.backends.base import Backend, Query
 from nextrank.backends.resources import Resources
+from nextrank.engine.admission import Admission, LoopAdmission, MovingAverage
 from nextrank.engine.request import Spent
-from nextrank.errors import (
-    BackendError,
-    CircuitOpenError,
-    DeadlineError,
-    OverloadedError,
-    UnusableAnswerError,
-)
+from nextrank.errors import BackendError, CircuitOpenError, UnusableAnswerError
 from nextrank.logs import logger
 from nextrank.metrics import Metrics
 from nextrank.schema.answers import Reason
 from nextrank.usage import Usage
 
-SCORING_MARGIN = 1.25
 DEFAULT_BREAKER_FAILURES = 5
-
-
-class MovingAverage:
-    value = 0.0
-
-    def add(self, sample: float) -> None:
-        self.value += (sample - self.value) * (0.2 if self.value else 1)
 
 
 class Lane:
@@ -55,10 +41,12 @@ class Lane:
         self.deadline_ms = deadline_ms  # for a request that sets none
         self.metrics = metrics
         self.answer_s = MovingAverage()  # with the queue and any other backends it calls on
-        self.scoring_s = MovingAverage()
-        self.admission = Admission(
-            name, settings.concurrency, settings.queue_size, metrics.in_flight(name)
-        )
+        capacity, in_flight = settings.concurrency + settings.queue_size, metrics.in_flight(name)
+        self._off_loop = Admission(name, settings.concurrency, capacity, in_flight)
+        # The queue of ordinary requests. Slow ones have their own, so that they hold up none.
+        self.admission = self._off_loop
+        if backend.quick_candidates:
+            self.admission = LoopAdmission(name, capacity, in_flight)
         failures = settings.breaker_failures
         if failures is None:
             failures = DEFAULT_BREAKER_FAILURES if backend.traits.fallible else 0
@@ -72,60 +60,18 @@ class Lane:
         if backend.traits.fallible:
             metrics.count_usage(name, Usage(0, 0))
 
-    async def admit(self, spent: Spent, until: float) -> float:
-        """Returns the time of admission."""
-        arrived, queued = perf_counter(), self.admission.must_wait
-        try:
-            await self.admission.enter()
-        finally:
-            now = perf_counter()
-            spent.queue_s += now - arrived
-        # Otherwise, in a long queue, every request would start too late and be cut off half done.
-        if queued and now + SCORING_MARGIN * self.scoring_s.value > until:
-            self.admission.leave()
-            raise DeadlineError(f"The wait for {self.name} left it too little time to answer.")
-        return now
+    def receive(self, spent: Spent, until: float) -> None:
+        """Refuses before any shortlist is made or any text encoded."""
+        self.admission.expected.discard(spent.started)
+        self.admission.refuse_if_full(until)
+
+    def admission_for(self, query: Query) -> Admission:
+        return self.admission if self.backend.is_quick(query) else self._off_loop
 
     def count_items(self, role: str, sent: int, usable: int) -> None:
         self.metrics.items(self.name, role).inc(sent)
         if usable < sent:
             self.metrics.unknown_items(self.name, role).inc(sent - usable)
-
-
-class Admission:
-    """Bounds how many requests run on a backend, and how many wait for it."""
-
-    def __init__(self, name: str, concurrency: int, queue_size: int, gauge: Gauge) -> None:
-        self._name = name
-        self._slots = asyncio.Semaphore(concurrency)
-        self._capacity = concurrency + queue_size
-        self._admitted = 0
-        self._gauge = gauge
-
-    @property
-    def must_wait(self) -> bool:
-        return self._slots.locked()
-
-    def refuse_if_full(self) -> None:
-        if self._admitted >= self._capacity:
-            raise OverloadedError(f"{self._name} is full. Try again shortly.")
-
-    async def enter(self) -> None:
-        self.refuse_if_full()
-        self._count(+1)
-        try:
-            await self._slots.acquire()
-        except BaseException:
-            self._count(-1)
-            raise
-
-    def leave(self) -> None:
-        self._slots.release()
-        self._count(-1)
-
-    def _count(self, change: int) -> None:
-        self._admitted += change
-        self._gauge.set(self._admitted)
 
 
 class Breaker:

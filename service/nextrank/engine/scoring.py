@@ -53,7 +53,7 @@ class Scoring:
             if not self._lists.candidates:
                 self._rankings[lane] = Ranking.unscored(0)
             else:
-                lane.admission.refuse_if_full()
+                lane.receive(self.spent, self.until)
                 self._rankings[lane] = await self._rank(lane)
                 lane.answer_s.add(perf_counter() - started)
         return self._rankings[lane]
@@ -138,7 +138,9 @@ class Scoring:
         lane.breaker.refuse_if_open()
         if query.candidates.own_texts or query.history.own_texts:
             await self._new_text.prepare(lane, query, self.spent)
-        started = await lane.admit(self.spent, self.until)
+        admission = lane.admission_for(query)
+        await admission.enter(self.spent, self.until)
+        started = perf_counter()
         try:
             scores = await attempts.score(lane, query, self.request.order, self.spent, self.until)
         except BaseException as error:
@@ -148,9 +150,9 @@ class Scoring:
                 self.interrupted = lane
             raise
         finally:
-            lane.admission.leave()
+            admission.leave()
         lane.breaker.succeeded()
-        lane.scoring_s.add(perf_counter() - started)
+        admission.scoring_s.add(perf_counter() - started)
         return scores
 
 
