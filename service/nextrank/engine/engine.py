@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from operator import itemgetter
 from time import perf_counter
 
@@ -10,8 +11,9 @@ from nextrank.engine.fallback import rank_or_fall_back
 from nextrank.engine.lane import Lane
 from nextrank.engine.new_text import NewText
 from nextrank.engine.request import Answer, Request, Spent, some_names
-from nextrank.engine.resolve import ignored_keys, resolve
+from nextrank.engine.resolve import Resolved, ignored_keys, resolve
 from nextrank.engine.scoring import Scoring
+from nextrank.engine.shadows import Shadows
 from nextrank.errors import RequestError
 from nextrank.experiments.scenarios import Route, Scenarios
 from nextrank.experiments.staleness import Staleness
@@ -21,7 +23,7 @@ from nextrank.live.state import Live
 from nextrank.metrics import Metrics
 from nextrank.retrieval.retriever import Retriever
 from nextrank.rules.model import Rules
-from nextrank.rules.rulebook import Rulebook
+from nextrank.rules.rulebook import Rulebook, Ruling
 from nextrank.schema.columns import Entries
 
 
@@ -39,6 +41,7 @@ class Engine:
         self.scenarios = scenarios or Scenarios({})
         self.live = Live(LiveSettings(), [resources], Metrics())  # until one with a store is set
         self._new_text = NewText()
+        self._shadows = Shadows(lanes, self.scenarios, self._record)
         self._staleness = {
             lane: Staleness(name, bundle.manifest, lane.backend.trained_items, lane.metrics)
             for name, lane in lanes.items()
@@ -64,6 +67,8 @@ class Engine:
             lists.keep(ruling.kept)
 
         # Score.
+        if self._shadows.are_ahead_in(asked):
+            await self._shadows.stop(asked)
         scoring = Scoring(request, lists, spent, self.lanes, self._new_text)
         lane, ranking, fallback = await rank_or_fall_back(scoring, asked)
         warnings += ignored_keys(request, rules, scoring.traits_heard()) + ranking.warnings
@@ -94,9 +99,23 @@ class Engine:
         # Record.
         if self.live.warning:
             warnings.append(self.live.warning)
-        if self.live.is_on and request.record:
-            self.live.record(_ranked(request, lists.time, answer, spent))
+        if request.record and (self.live.is_on or route.shadow):
+            self._record(served := _ranked(request, lists.time, answer, spent))
+            if route.shadow:
+                rank = partial(self._rank_unseen, request, lists, ruling)
+                self._shadows.start(route.shadow, asked, served, rank)
         return answer
+
+    def _record(self, ranked: Ranked) -> None:
+        if self.live.is_on:
+            self.live.record(ranked)
+
+    async def _rank_unseen(
+        self, request: Request, lists: Resolved, ruling: Ruling | None, lane: Lane, spent: Spent
+    ) -> list[str]:
+        ranking = await Scoring(request, lists, spent, self.lanes, self._new_text).rank(lane)
+        order = ruling.arrange(ranking.order, False) if ruling else ranking.order
+        return [lists.candidates.ids[place] for place in order.tolist()[: request.top_n]]
 
     def route(self, request: Request) -> tuple[Route, Lane]:
         route = self.scenarios.route(request.scenario, request.backend, request.user_id)
@@ -132,6 +151,7 @@ class Engine:
             lane.metrics.stalled(lane.name).set(stalled_s)
 
     async def close(self) -> None:
+        await self._shadows.close()
         self._new_text.close()
         self.live.close()
         for lane in self.lanes.values():
