@@ -5,11 +5,11 @@ with empty_route() as floor, nextrank("--bundle", "bundle") as service:
 print_ratios(times, "floor")
 """
 
+import argparse
 import gzip
 import http.client
 import json
 import os
-import random
 import socket
 import subprocess
 import sys
@@ -21,7 +21,10 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
+import psutil
 
+BLOCK = 200
+CORES = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
 KEY = "benchmark-key"
 HEADERS = {"Content-Type": "application/json", "Authorization": f"Bearer {KEY}"}
 
@@ -30,6 +33,14 @@ HEADERS = {"Content-Type": "application/json", "Authorization": f"Bearer {KEY}"}
 class Server:
     port: int
     process: subprocess.Popen
+    start_s: float = 0.0
+
+    def processes(self):
+        parent = psutil.Process(self.process.pid)
+        return [parent, *parent.children()]
+
+    def cpu_seconds(self):
+        return sum(sum(each.cpu_times()[:2]) for each in self.processes())
 
     def connect(self):
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=600)
@@ -63,12 +74,13 @@ def running(command, env=None, ready_path="/readyz"):
             stderr=log,
         )
         try:
-            server = Server(port, process)
+            server, started = Server(port, process), time.perf_counter()
             while not _answers(server, ready_path):
                 if process.poll() is not None:
                     log.seek(0)
                     sys.exit(f"The server did not start:\n{log.read()}")
                 time.sleep(0.1)
+            server.start_s = time.perf_counter() - started
             yield server
         finally:
             process.terminate()
@@ -79,6 +91,27 @@ def nextrank(*arguments, env=None):
     """`nextrank serve`, with keys, metrics and logs on."""
     command = [sys.executable, "-m", "nextrank", "serve", *arguments]
     return running(command, {"NEXTRANK_API_KEYS": KEY, **(env or {})})
+
+
+def parser(doc):
+    """With the options that most benchmarks share."""
+    made = argparse.ArgumentParser(description=doc.splitlines()[0])
+    made.add_argument("--bundle", required=True, type=Path)
+    made.add_argument("--cases", type=Path, help="by default, the bundle's own")
+    return made
+
+
+def requests_of(options, k=200):
+    return read_requests(options.cases or min(options.bundle.glob("cases/*.jsonl*")), k)
+
+
+def pin(server):
+    """Gives a server one core and this process another, where the system allows."""
+    if len(CORES) > 1:
+        for process in server.processes():
+            for thread in process.threads():
+                os.sched_setaffinity(thread.id, CORES[:1])
+        os.sched_setaffinity(0, CORES[-1:])
 
 
 def empty_route():
@@ -104,15 +137,15 @@ def encode(requests, **fields):
     return [json.dumps(request | fields).encode() for request in requests]
 
 
-def interleave(calls, rounds, warm_up=50):
-    """Seconds per call, by name. Each round runs every call once, in a new order."""
-    times, names, shuffler = {name: [] for name in calls}, list(calls), random.Random(0)
-    for _ in range(warm_up + rounds):
-        shuffler.shuffle(names)
-        for name in names:
-            started = time.perf_counter()
-            calls[name]()
-            times[name].append(time.perf_counter() - started)
+def interleave(calls, rounds, warm_up=BLOCK):
+    """Seconds per call, by name. They take turns in blocks, so that each is timed warm."""
+    times, block = {name: [] for name in calls}, min(BLOCK, max(rounds // 5, 1))
+    for size in [warm_up, *(min(block, rounds - done) for done in range(0, rounds, block))]:
+        for name, call in calls.items():
+            for _ in range(size):
+                started = time.perf_counter()
+                call()
+                times[name].append(time.perf_counter() - started)
     return {name: np.array(seconds[warm_up:]) for name, seconds in times.items()}
 
 

@@ -1,114 +1,75 @@
-"""What one worker does at three times its capacity, and whether it recovers.
+"""What one worker does at three and at ten times its capacity, and whether it recovers.
 
-    python bench/speed/overload.py --bundle DIR --cases FILE --backend fusion
+    python bench/speed/overload.py --bundle DIR
 
-Capacity is the throughput of eight callers that each wait for their answer. Requests then arrive at
-fixed rates, whatever the answers do. The client is bare asyncio, to leave the CPU to the service.
+Capacity is the throughput of eight callers that each wait for their answer, taken anew before each
+row. Requests then arrive at a fixed rate, whatever the answers do. A useful answer is one that
+reaches its caller within the deadline. The tight deadline is 30 service times, and the fallback is
+`popularity`. The service has one core and the callers another.
 """
 
-import argparse
-import asyncio
-import os
-import re
+import tempfile
 import time
 from collections import Counter
-from itertools import cycle
+from pathlib import Path
 
 import harness
 import numpy as np
 import uvloop
+from traffic import Traffic
 
-HEAD = (
-    b"POST /rerank HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\n"
-    b"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n"
-)
-
-
-class Load:
-    def __init__(self, port, bodies):
-        self.port = port
-        self.messages = cycle(HEAD % (harness.KEY.encode(), len(body)) + body for body in bodies)
-        self.idle = []
-
-    async def call(self, outcomes):
-        started = time.perf_counter()
-        try:
-            status = await self._exchange()
-        except (OSError, EOFError):
-            status = "lost"
-        outcomes.append((status, time.perf_counter() - started))
-
-    async def _exchange(self):
-        if not self.idle:
-            self.idle.append(await asyncio.open_connection("127.0.0.1", self.port))
-        reader, writer = connection = self.idle.pop()
-        writer.write(next(self.messages))
-        head = await reader.readuntil(b"\r\n\r\n")
-        await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
-        self.idle.append(connection)
-        return int(head[9:12])
-
-    async def flat_out(self, seconds, outcomes, callers=8):
-        async def caller(end):
-            while time.perf_counter() < end:
-                await self.call(outcomes)
-
-        await asyncio.gather(*(caller(time.perf_counter() + seconds) for _ in range(callers)))
-
-    async def at_rate(self, rate, seconds, outcomes):
-        started = time.perf_counter()
-        async with asyncio.TaskGroup() as calls:
-            for sent in range(int(rate * seconds)):
-                if (early := started + sent / rate - time.perf_counter()) > 0:
-                    await asyncio.sleep(max(early, 0.001))
-                calls.create_task(self.call(outcomes))
-
-    def hang_up(self):
-        while self.idle:
-            self.idle.pop()[1].close()
+CONNECTIONS = 900
+TIGHT = 30
+COLUMNS = "capacity/s", "useful", "fallback", "late", "p50 ms", "p99 ms", "429", "other"
+PLAIN, DEADLINE, FALLBACK = "no deadline", "tight deadline", "tight, fallback"
+ROWS = [(times, kind) for times in (3, 10) for kind in (PLAIN, DEADLINE, FALLBACK)]
 
 
-async def phase(name, run, *arguments, capacity=None):
-    outcomes, started = [], time.perf_counter()
-    await run(*arguments, outcomes)
-    statuses = Counter(status for status, _ in outcomes)
-    ranked = statuses[200] / (time.perf_counter() - started)
-    p50, p99 = np.percentile([s * 1000 for status, s in outcomes if status == 200], [50, 99])
-    other = len(outcomes) - statuses[200] - statuses[429]
-    share = ranked / (capacity or ranked)
+async def row(traffic, requests, seconds, times, kind):
+    bodies = harness.encode(requests, fallback=False)
+    capacity = len(await traffic.flat_out(bodies, seconds / 4)) / (seconds / 4)
+    deadline_s = np.inf if kind == PLAIN else TIGHT / capacity
+    if kind != PLAIN:
+        bodies = harness.encode(requests, fallback=kind == FALLBACK, deadline_ms=deadline_s * 1000)
+    started = time.perf_counter()
+    outcomes = await traffic.at_rate(bodies, seconds, times * capacity)
+    possible = capacity * (time.perf_counter() - started)
+
+    statuses = Counter(outcome.status for outcome in outcomes)
+    ranked = [outcome for outcome in outcomes if outcome.status == 200]
+    useful = [outcome for outcome in ranked if outcome.seconds <= deadline_s]
+    p50, p99 = np.percentile([outcome.seconds * 1000 for outcome in ranked] or [np.nan], [50, 99])
     print(
-        f"{name:<14}{ranked:>10.0f}{share:>13.0%}{p50:>9.1f}{p99:>9.1f}{statuses[429]:>8}{other:>7}"
+        f"{f'{times}x, {kind}':<22}{capacity:>11.0f}{len(useful) / possible:>11.0%}"
+        f"{sum(outcome.fell_back for outcome in useful) / possible:>11.0%}"
+        f"{1 - len(useful) / max(len(ranked), 1):>11.1%}{p50:>11.1f}{p99:>11.1f}"
+        f"{statuses[429]:>11}{len(outcomes) - len(ranked) - statuses[429]:>11}",
+        flush=True,
     )
-    return ranked
 
 
-async def measure(port, bodies, seconds):
-    load = Load(port, bodies)
-    await load.flat_out(1, [])
-    print(f"{'':<14}{'ranked/s':>10}  of capacity   p50 ms   p99 ms     429  other")
-    capacity = await phase("capacity", load.flat_out, seconds / 4)
-    await phase("half, before", load.at_rate, capacity / 2, seconds / 4, capacity=capacity)
-    await phase("3x", load.at_rate, capacity * 3, seconds, capacity=capacity)
-    await phase("half, after", load.at_rate, capacity / 2, seconds / 4, capacity=capacity)
-    load.hang_up()
+async def measure(port, requests, seconds):
+    print("Useful answers, and those of them by the fallback, are shares of capacity.")
+    print(f"{'':<22}" + "".join(f"{column:>11}" for column in COLUMNS))
+    async with Traffic(port, CONNECTIONS) as traffic:
+        await traffic.flat_out(harness.encode(requests), 1)
+        for times, kind in [*ROWS, (0.5, DEADLINE)]:
+            await row(traffic, requests, seconds, times, kind)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--bundle", required=True)
-    parser.add_argument("--cases", required=True)
+    parser = harness.parser(__doc__)
     parser.add_argument("--backend", default="fusion")
-    parser.add_argument("--seconds", type=float, default=60)
-    parser.add_argument("--pin", action="store_true", help="a core each for service and client")
+    parser.add_argument("--seconds", type=float, default=10, help="for each row")
     options = parser.parse_args()
-    bodies = harness.encode(harness.read_requests(options.cases), fallback=False)
-    cores = sorted(os.sched_getaffinity(0)) if options.pin else []
-    if cores:
-        os.sched_setaffinity(0, cores[:1])  # the service inherits it
-    with harness.nextrank("--bundle", options.bundle, "--backends", options.backend) as service:
-        if cores:
-            os.sched_setaffinity(0, cores[-1:])
-        uvloop.run(measure(service.port, bodies, options.seconds))
+
+    with tempfile.TemporaryDirectory() as folder:
+        config = Path(folder, "nextrank.toml")
+        config.write_text(f'[backends.{options.backend}]\nfallback = "popularity"')
+        flags = "--bundle", options.bundle, "--backends", f"{options.backend},popularity"
+        with harness.nextrank(*flags, "--config", config) as service:
+            harness.pin(service)
+            uvloop.run(measure(service.port, harness.requests_of(options), options.seconds))
 
 
 if __name__ == "__main__":
