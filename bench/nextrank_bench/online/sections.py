@@ -7,7 +7,16 @@ from nextrank_bench.online.arms import FEWEST_FOR_P99, Experiment
 from nextrank_bench.online.decision import CAP_QUANTILE, GOALS
 from nextrank_bench.online.reading import TOP
 from nextrank_bench.online.sequential import POWER
-from nextrank_bench.report.document import Paragraph, Part, Section, Table, Value, Verdict
+from nextrank_bench.report.document import (
+    Intervals,
+    Paragraph,
+    Part,
+    Section,
+    Span,
+    Table,
+    Value,
+    Verdict,
+)
 from nextrank_bench.results import Row
 
 METHOD = (
@@ -66,8 +75,16 @@ def _against(row: Row, control: str, goal: str) -> str:
     for name in (goal, *(name for name in GOALS if name != goal)):
         if (lift := row[name])["lift"] is not None:
             word = "better" if lift["low"] > 0 else "worse" if lift["high"] < 0 else "within noise"
-            said.append(f"{name} {lift['lift']:+.1%} {formats.interval(lift, '+.1%')}, {word}")
+            said.append(f"{name} {_lift(lift)}, {word}")
     return f"{row['arm']} against {control}: {'; '.join(said)}." if said else ""
+
+
+def _percents(lift: Row) -> tuple[float, float, float]:
+    return 100 * lift["lift"], 100 * lift["low"], 100 * lift["high"]
+
+
+def _lift(lift: Row) -> str:
+    return f"{lift['lift']:+.1%} {formats.interval(lift, '+.1%')}"
 
 
 def _traffic(summary: Row) -> str:
@@ -90,11 +107,19 @@ def _gain(summary: Row) -> str:
 def _experiment(experiment: Experiment) -> Section:
     summary, arms = experiment.summary, experiment.arms
     parts: list[Part] = [Paragraph(text, warning=True) for text in summary["cautions"]]
+    spans = [
+        Span(row["arm"], *_percents(lift), _lift(lift), goal.capitalize())
+        for goal in GOALS
+        for row in arms
+        if (lift := row[goal])["lift"] is not None
+    ]
+    if spans:
+        parts.append(Intervals(f"Lift over {summary['control']}, in percent", spans, reference=0.0))
     columns = ["Arm", "Users", "Clicks per user", "Lift", "Conversions per user", "Lift"]
     parts.append(Table("What users did", columns, list(map(_outcomes, arms)), METHOD))
     columns = ["Arm", "Rankings", "Median ms", "p99 ms", "Fallbacks", "Cost"]
     parts.append(Table("What it took", columns, list(map(_service, arms)), FEW))
-    return Section(summary["scenario"], parts, f"{summary['from']} to {summary['to']}")
+    return Section(summary["scenario"], parts, f"{summary['from'][:10]} to {summary['to'][:10]}")
 
 
 def _outcomes(row: Row) -> list[Value]:
