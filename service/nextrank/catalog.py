@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice, repeat
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from nextrank.arrays import Bools, Ints
 from nextrank.schema.columns import Entries, Items
+from nextrank.schema.id_index import IdIndex
 from nextrank.schema.items import NO_ATTRIBUTES, NO_ROW, Attributes, ItemData, ItemText
 
 RECENT_CHANGES = 1000  # a new snapshot copies at most this many, until they are settled
@@ -78,6 +79,7 @@ class Change(NamedTuple):
 
 
 Layer = Mapping[str, Change]
+UNCHANGED = Change()
 DELETED = Change(deleted=True)
 
 
@@ -88,11 +90,15 @@ class Catalog:
         self, stored: StoredItems | None = None, file: Mapping[str, ItemData] | None = None
     ) -> None:
         self.stored = stored or StoredItems.pack([], {})
-        self.rows = {item_id: row for row, item_id in enumerate(self.stored.ids)}
+        self._index = IdIndex(self.stored.ids)
+        self.rows = self._index.rows
         self._has_text = np.append(self.stored.has_text, False)  # NO_ROW reads the last entry
-        changes = {key: self._merged(key, item, Change()) for key, item in (file or {}).items()}
+        changes = {key: self._merged(key, item, UNCHANGED) for key, item in (file or {}).items()}
         # The catalog file, settled live changes and recent ones. The later layer wins.
         self.layers: tuple[Layer, Layer, Layer] = (changes, {}, {})
+        # By row, whether a layer may have it. An id without a row always may.
+        self._is_changed = np.append(np.zeros(len(self.stored.ids), np.bool_), True)
+        self._is_changed[self._index.find(list(changes))] = True
 
     def with_changes(self, changes: Mapping[str, ItemData | None]) -> "Catalog":
         """The next snapshot. Fields go on top of the item's; None deletes it.
@@ -104,30 +110,24 @@ class Catalog:
         for item_id, item in changes.items():
             below = recent.get(item_id) or settled.get(item_id)
             if below is None or below.deleted:
-                below = file.get(item_id) or Change()
+                below = file.get(item_id) or UNCHANGED
             recent[item_id] = DELETED if item is None else self._merged(item_id, item, below)
         if len(recent) > RECENT_CHANGES:
             settled, recent = {**settled, **recent}, {}
         following = copy(self)
         following.layers = (file, settled, recent)
+        following._is_changed = self._is_changed.copy()
+        following._is_changed[self._index.find(list(changes))] = True
         return following
 
     def items(self, entries: Entries) -> Items:
         """Any id resolves; an unknown one has no row and only what was sent with it."""
-        ids = entries.ids
-        rows = np.fromiter(map(self.rows.get, ids, repeat(NO_ROW)), np.int64, len(ids))
-        items = Items(ids, rows, self._has_text[rows], {}, {}, self.stored)
-        changes: dict[int, Change] = {}
-        for layer in filter(None, self.layers):
-            changes |= {at: change for at, change in enumerate(map(layer.get, ids)) if change}
-        for place, (text, attributes, deleted) in changes.items():
-            if deleted:
-                rows[place], items.has_text[place] = NO_ROW, False
-            if text:
-                items.own_texts[place], items.has_text[place] = text, True
-            if attributes:
-                items.own_attributes[place] = attributes
-        _put_inline_on_top(items, entries)
+        rows = self._index.find(entries.ids)
+        items = Items(entries.ids, rows, self._has_text[rows], {}, {}, self.stored)
+        if any(self.layers):
+            self._put_layers_on_top(items)
+        if entries.texts or entries.attributes:
+            _put_inline_on_top(items, entries)
         return items
 
     def ids(self) -> Iterator[str]:
@@ -159,6 +159,18 @@ class Catalog:
         changed = set().union(*self.layers)
         return len(self.rows) + sum((key in self) - (key in self.rows) for key in changed)
 
+    def _put_layers_on_top(self, items: Items) -> None:
+        file, settled, recent = self.layers
+        for place in self._is_changed[items.rows].nonzero()[0].tolist():
+            item_id = items.ids[place]
+            change = recent.get(item_id) or settled.get(item_id) or file.get(item_id) or UNCHANGED
+            if change.deleted:
+                items.rows[place], items.has_text[place] = NO_ROW, False
+            if change.text:
+                items.own_texts[place], items.has_text[place] = change.text, True
+            if change.attributes:
+                items.own_attributes[place] = change.attributes
+
     def _merged(self, item_id: str, item: ItemData, below: Change) -> Change:
         text = below.text
         if not item.text.is_blank:
@@ -175,7 +187,7 @@ class Catalog:
 def _put_inline_on_top(items: Items, entries: Entries) -> None:
     for place, inline in entries.texts.items():
         known = items.text(place)
-        if not inline.is_blank and (merged := inline.over(known)) != known:
+        if inline != known and not inline.is_blank and (merged := inline.over(known)) != known:
             items.own_texts[place], items.has_text[place] = merged, True
     below = items.own_attributes
     items.own_attributes = below | entries.attributes

@@ -7,6 +7,7 @@ import orjson
 from nextrank import catalog as catalog_module
 from nextrank.catalog import Catalog, StoredItems
 from nextrank.schema.columns import Entries
+from nextrank.schema.id_index import IdIndex
 from nextrank.schema.items import NO_ROW, ItemData, ItemText, Mention
 
 IDS = list("abcdefgh")
@@ -58,6 +59,16 @@ def test_every_snapshot_keeps_its_layers_merged(monkeypatch):
             snapshots.append((catalog.with_changes(changes), known))
         for catalog, known in snapshots:
             assert_holds(catalog, known, stored, rng)
+
+
+def test_ids_find_the_rows_that_a_dict_gives():
+    for rng in map(random.Random, range(200)):
+        letters = rng.choice(["ab", "abé\ud800", "ab\0"])
+        words = ["".join(rng.choices(letters, k=rng.randrange(5))) for _ in range(30)]
+        stored = list(dict.fromkeys(words[: rng.randrange(20)]))
+        asked = rng.choices([*words, "a\0b"], k=rng.randrange(8))
+        plain = [stored.index(key) if key in stored else NO_ROW for key in asked]
+        assert IdIndex(stored).find(asked).tolist() == plain
 
 
 def test_an_item_without_attributes_keeps_the_line_of_format_1():

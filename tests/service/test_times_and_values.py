@@ -1,8 +1,11 @@
 import math
+import random
+from datetime import UTC, datetime, timedelta, timezone
 
+import numpy as np
 import pytest
 
-from nextrank.schema.times import read_time
+from nextrank.schema.times import read_time, read_times
 from nextrank.schema.values import read_attributes
 
 MOMENT = 1714555800
@@ -29,6 +32,31 @@ def test_every_spelling_of_a_moment_is_one_number(spelling):
 @pytest.mark.parametrize("value", ["", "soon", "01/05/2024", None, True, math.nan, 10**400, []])
 def test_anything_else_is_no_time(value):
     assert read_time(value) is None
+
+
+def test_a_column_reads_as_its_values_do():
+    rng, zone = random.Random(0), timezone(timedelta(hours=-5, minutes=-30))
+    spellings = [
+        datetime.isoformat,
+        lambda moment: moment.astimezone(zone).isoformat(timespec="milliseconds"),
+        lambda moment: f"{moment:%Y-%m-%dT%H:%M:%S}+0{rng.randrange(2)}:00",
+        lambda moment: f"{moment:%Y-%m-%dT%H:%M:%S.%f}123Z",
+        lambda moment: f"{moment:%Y-%m-%d %H:%M}",
+        lambda moment: f"{moment:%Y-%m-%d}",
+        lambda moment: f"{moment:%Y-%d-%m}",
+        lambda moment: f"{moment:%Y%m%d}",
+        lambda moment: moment.timestamp(),
+        lambda moment: int(moment.timestamp()) * 1000 ** rng.randrange(6),
+        lambda moment: rng.choice([None, True, math.nan, "", "NaT", "now"]),
+    ]
+    for _ in range(300):
+        chosen = rng.sample(spellings, rng.choice([1, 1, 2]))
+        moments = [
+            datetime.fromtimestamp(rng.uniform(0, 4e9), UTC) for _ in range(rng.randrange(6))
+        ]
+        values = [rng.choice(chosen)(moment) for moment in moments]
+        plain = np.array(list(map(read_time, values)), float)
+        np.testing.assert_allclose(read_times(values), plain, rtol=0, atol=1e-6)
 
 
 def test_what_is_no_attribute_is_left_out():

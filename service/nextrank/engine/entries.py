@@ -32,28 +32,34 @@ class EntryReader:
     def read(self, sent: object, limit: int, is_history: bool) -> Entries:
         if type(sent) is not list or len(sent) > limit:
             raise InvalidError
-        kinds = _kinds(sent, str, int, dict)
-        if dict not in kinds:
-            return Entries(_as_ids(sent, kinds))
-        if len(kinds) > 1:
+        if _are_strings(sent):
+            return Entries(sent)
+        if _kinds(sent, str, int, dict) != {dict}:
             sent = [entry if type(entry) is dict else {"id": entry} for entry in sent]
         entries = Entries(_popped(sent, "id"))
         if is_history:
             self._read_times(_popped(sent, "time"), entries)
-            _read_types(_popped(sent, "type"), entries)
-        if any(sent) and not set(ItemText._fields).isdisjoint(chain.from_iterable(sent)):
-            _read_texts(sent, entries)
+            entries.types = _event_types(_popped(sent, "type"))
         if any(sent):
-            self._read_attributes(sent, entries)
-        entries.ids = _as_ids(entries.ids, _kinds(entries.ids, str, int))
+            keys = dict.fromkeys(chain.from_iterable(sent), True)
+            if not keys.keys().isdisjoint(ItemText._fields):
+                keys = {key: True for key in keys if key not in ItemText._fields}
+                _read_texts(sent, entries)
+            if keys:
+                self.keys = self.keys | keys | self.keys  # in the order met, and False stays
+                self._read_attributes(sent, entries)
+        if not _are_strings(entries.ids):
+            _kinds(entries.ids, str, int)
+            entries.ids = list(map(str, entries.ids))
         return entries
 
     def _read_times(self, sent: list[Any], entries: Entries) -> None:
-        if _kinds(sent, str, int, float, NULL) == {NULL}:
+        if sent[0] is None and sent.count(None) == len(sent):
             return
         entries.times = read_times(sent)
-        absent = np.isnan(entries.times).nonzero()[0].tolist()
-        if unread := [str(sent[place]) for place in absent if sent[place] is not None]:
+        absent = [sent[place] for place in np.isnan(entries.times).nonzero()[0].tolist()]
+        _kinds(absent, str, int, float, NULL)
+        if unread := [str(time) for time in absent if time is not None]:
             message = (
                 f"{len(unread)} of the history's times cannot be read, and count as absent: "
                 f"{some_names(unread)}. Send ISO 8601 or an epoch."
@@ -61,10 +67,10 @@ class EntryReader:
             self.warnings.append(Notice("unreadable_time", message))
 
     def _read_attributes(self, sent: Objects, entries: Entries) -> None:
-        self.keys = dict.fromkeys(chain(self.keys, *sent), True) | self.keys
         values = list(chain.from_iterable(map(dict.values, sent)))
-        scalars = set(map(type, values)) <= {bool, int, float, str}
-        if scalars and self._all_finite and "" not in values:
+        kinds = set(map(type, values))
+        has_blank = str in kinds and "" in values
+        if self._all_finite and kinds <= {bool, int, float, str} and not has_blank:
             entries.attributes = {place: fields for place, fields in enumerate(sent) if fields}
             return
         for place, fields in enumerate(sent):
@@ -76,11 +82,12 @@ class EntryReader:
                 }
 
 
-def _read_types(sent: list[Any], entries: Entries) -> None:
-    kinds = set(map(type, sent))
-    if not kinds <= {str, NULL}:
-        sent = [str(kind) if type(kind) in (str, int) else None for kind in sent]
-    entries.types = sent if any(sent) else None
+def _event_types(sent: list[Any]) -> list[str | None] | None:
+    if not any(sent):
+        return None
+    if _are_strings(sent):
+        return sent
+    return [str(kind) if type(kind) in (str, int) else None for kind in sent]
 
 
 def _read_texts(sent: Objects, entries: Entries) -> None:
@@ -115,5 +122,9 @@ def _kinds(values: list[Any], *allowed: type) -> set[type]:
     return kinds
 
 
-def _as_ids(ids: list[Any], kinds: set[type]) -> list[str]:
-    return list(map(str, ids)) if int in kinds else ids
+def _are_strings(values: list[Any]) -> bool:
+    try:
+        "".join(values)  # several times as fast as asking each for its type
+    except TypeError:
+        return False
+    return True

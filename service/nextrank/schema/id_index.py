@@ -1,0 +1,78 @@
+"""From many ids to their rows at once, by 64-bit fingerprints.
+
+A dict misses the CPU's cache three times an id, one after another, and this table once. With a
+million items, an unknown id passes for a known one about once in 10^13 lookups.
+"""
+
+from collections.abc import Sequence
+from itertools import repeat
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextrank.arrays import Ints
+from nextrank.compiled import compiled
+from nextrank.schema.items import NO_ROW
+
+
+class IdIndex:
+    def __init__(self, ids: Sequence[str]) -> None:
+        self.rows = {item_id: row for row, item_id in enumerate(ids)}
+        # A fingerprint and a row for each slot. At least half of them stay empty.
+        self._table = np.full((2 ** (2 * len(ids)).bit_length(), 2), NO_ROW, np.int64)
+        prints = _fingerprints(ids)
+        self._tells_all_apart = len(prints) == len(ids) and _insert(self._table, prints)
+        _find(self._table, prints[:0])  # compiled now, so that no request waits for it
+
+    def find(self, ids: Sequence[str]) -> Ints:
+        """NO_ROW for an unknown id."""
+        if self._tells_all_apart and len(prints := _fingerprints(ids)) == len(ids):
+            return _find(self._table, prints)
+        return np.fromiter(map(self.rows.get, ids, repeat(NO_ROW)), np.int64, len(ids))
+
+
+def _fingerprints(ids: Sequence[str]) -> Ints:
+    """There are too many if an id holds the separator."""
+    text = "\0".join(ids).encode("utf-8", "surrogatepass")
+    return _hashed(np.frombuffer(text, np.uint8), len(ids))
+
+
+@compiled
+def _hashed(text: NDArray[np.uint8], count: int) -> Ints:
+    """FNV-1a of each part."""
+    basis = -0x340D631B7BDDDCDB
+    prints, part, value = np.empty(count + 1, np.int64), 0, basis
+    for byte in text:
+        if byte:
+            value = (value ^ byte) * 0x100000001B3
+        elif part < count:
+            prints[part], part, value = value, part + 1, basis
+    prints[part] = value
+    return prints[: part + 1 if count else 0]
+
+
+@compiled
+def _slot(table: Ints, fingerprint: int) -> int:
+    """Where it is, or else where it would go."""
+    slot = (fingerprint ^ (fingerprint >> 32)) & (len(table) - 1)
+    while table[slot, 0] != fingerprint and table[slot, 1] != NO_ROW:
+        slot = (slot + 1) & (len(table) - 1)
+    return slot
+
+
+@compiled
+def _insert(table: Ints, prints: Ints) -> bool:
+    for row in range(len(prints)):
+        slot = _slot(table, prints[row])
+        if table[slot, 1] != NO_ROW:
+            return False
+        table[slot, 0], table[slot, 1] = prints[row], row
+    return True
+
+
+@compiled
+def _find(table: Ints, prints: Ints) -> Ints:
+    rows = np.empty(len(prints), np.int64)
+    for place in range(len(prints)):
+        rows[place] = table[_slot(table, prints[place]), 1]
+    return rows
