@@ -38,7 +38,7 @@ from nextrank.catalog import Catalog
 from nextrank.data.items import read_items
 from nextrank.devices import choose_device
 from nextrank.schema.columns import Entries
-from nextrank.schema.items import ItemData, ItemText, Mention
+from nextrank.schema.items import ItemText, Mention
 
 BATCH, HISTORY = 16, 10
 QWEN_7B = {
@@ -56,7 +56,7 @@ CHAT_TEMPLATE = (
 
 def real_queries(items: Path, cases: Path) -> Iterator[Query]:
     """Users with ten history items, and of their items those with a title and a description."""
-    catalog = Catalog(file={key: ItemData(text) for key, text in read_items(items).items()})
+    catalog = Catalog(file=read_items(items))
 
     def full(ids):
         found = catalog.items(Entries(ids))

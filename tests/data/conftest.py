@@ -11,6 +11,18 @@ def save(tmp_path):
     return save
 
 
+class Notes(list):
+    """What a reader reported, with its choice of columns set apart."""
+
+    choice = ""
+
+    def append(self, note):
+        if ": reading " in note or ": attributes: " in note:
+            self.choice += note
+        else:
+            super().append(note)
+
+
 @pytest.fixture
 def notes():
-    return []
+    return Notes()

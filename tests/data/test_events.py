@@ -20,7 +20,7 @@ EXPECTED = (
     ["u1", "u2"],
     ["a", "b", "c"],
     {"u1": ["a", "b"], "u2": ["c"]},
-    [seconds * 10**9 for seconds in (1700000100, 1700000200, 1700000300)],
+    [1700000100, 1700000200, 1700000300],
 )
 QUOTED = "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines())
 SAVED_AS = {
@@ -82,7 +82,9 @@ def test_without_times_the_files_order_holds(save, notes):
 
 def test_flags_name_columns_separator_and_encoding(save):
     path = save("Wer^Was^Wann\nJürgen^b^2\nJürgen^a^1\n".encode("cp1252"))
-    options = EventOptions("wer", "Was", "Wann", separator="^", encoding="cp1252")
+    options = EventOptions(
+        user_column="wer", item_column="Was", time_column="Wann", separator="^", encoding="cp1252"
+    )
     assert sequences(read_events(path, options)) == {"Jürgen": ["a", "b"]}
 
 
@@ -112,8 +114,8 @@ def test_filters_keep_event_types_and_ratings(save, notes):
 
 def test_skipped_rows_are_counted_with_the_files_line_numbers(save, notes):
     path = save(
-        'Report\n\nuser,item,time,note\nu,a,1,"two\nlines"\n\n,b,2,\nu,,3,\n,,,total\n'
-        "u,c,soon,\nu,d,4,x,y\nuser,item,time,note\nu,e,,\nu,f,5\n"
+        'Report\n\nuser,item,time,note\nu,a,1700000001,"two\nlines"\n\n,b,2,\nu,,3,\n,,,total\n'
+        "u,c,soon,\nu,d,4,x,y\nuser,item,time,note\nu,e,,\nu,f,1700000005\n"
     )
     assert sequences(read_events(path, report=notes.append)) == {"u": ["a", "f"]}
     assert [note.removeprefix(f"{path}: skipped ") for note in notes] == [
@@ -141,7 +143,7 @@ def test_skipped_json_lines_are_numbered(save, notes, ending):
         ("user,item\n", {}, "no rows of data"),
         ("user,item", {}, "no rows of data"),
         ("user,item\n,a\n", {}, "every row was skipped"),
-        ("1,2,3\n4,5,6\n", {}, "no user column among '1', '2', '3'.*--user-column"),
+        ("1,2,3\n4,5,6\n", {}, "no user column among '1', '2', '3'.*--user-column.*--header"),
         ("user^item\nu^a\n", {}, "--separator"),
         ("user,item_id,sku\nu,a,b\n", {}, "'item_id', 'sku'.*--item-column"),
         ("user,item,item\nu,a,b\n", {}, "several columns are named 'item'"),
@@ -154,15 +156,13 @@ def test_skipped_json_lines_are_numbered(save, notes, ending):
         (gzip.compress(CLEAN.encode())[:-12], {}, "cut short"),
         (b"PAR1 and no more", {}, "cannot be read"),
         ('{"user": "u",\n "item": "a"}\n', {}, "line 1 is not a JSON object"),
-        ('{"user": "u", "item": ["a", "b"]}\n', {}, "'item' holds lists.*line 1"),
+        ('user;item\nu;{"a": 1}\n', {}, "'item' holds lists or objects.*line 2"),
         (CLEAN, {"encoding": "klingon"}, "--encoding 'klingon'"),
         (CLEAN, {"encoding": "hex"}, "--encoding 'hex'"),
-        (CLEAN, {"separator": "::"}, "--separator must be one"),
+        (CLEAN, {"separator": '"'}, "--separator cannot be"),
         (CLEAN, {"item_column": "sku"}, "--item-column is 'sku', but the columns are 'user_id'"),
         (CLEAN, {"item_column": "user_id"}, "both 'user_id'"),
         (CLEAN, {"min_rating": 4}, "--rating-column"),
-        (CLEAN, {"event_column": "item_id"}, "needs --event-types"),
-        (CLEAN, {"rating_column": "item_id"}, "needs --min-rating"),
         ("user,item,event\nu,a,view\n", {"event_types": ("buy",)}, "'event' holds 'view'"),
         ("user,item,rating\nu,a,3\n", {"min_rating": 4}, "--min-rating keeps none"),
     ],
@@ -173,10 +173,13 @@ def test_refusals_name_the_file_and_the_cause(save, content, options, message):
 
 
 def test_what_is_not_a_table_is_refused(tmp_path, save):
+    (tmp_path / "folder").mkdir()
     for path, message in [
         (tmp_path / "absent.csv", "No such file"),
-        (tmp_path, "directory"),
-        (save(b"PK", "events.xlsx"), "Use CSV"),
+        (tmp_path / "folder", "holds no CSV"),
+        (save(b"PK\x03\x04", "events.xlsx"), "damaged"),
+        (save(b"BZ", "events.csv.bz2"), "Use CSV"),
+        ({"user": ["u"]}, "is a dict. Give a path"),
     ]:
         with pytest.raises(DataError, match=message):
             read_events(path)
@@ -186,10 +189,10 @@ def test_what_is_not_a_table_is_refused(tmp_path, save):
     ("name", "counts"),
     [
         ("movielens/ratings.csv", (610, 9_724, 100_836)),
-        ("scientific/events.csv.gz", (8_442, 4_385, 59_387)),
+        ("scientific/events.csv.gz", (8_442, 4_385, 59_247)),
     ],
 )
 def test_research_sets_read_as_they_are(shared_data, notes, name, counts):
     log = read_events(shared_data / name, report=notes.append)
     assert (len(log.user_ids), len(log.item_ids), len(log.sequences.items)) == counts
-    assert notes == []
+    assert all("140 rows repeating the user's previous item" in note for note in notes)

@@ -48,7 +48,6 @@ def test_parquet_ids_of_any_type(tmp_path, stored, expected):
     [
         ([7.0, 9007199254740993.0], "cannot hold all the digits"),
         (pl.Series([2e7], dtype=pl.Float32), "cannot hold all the digits"),
-        ([["a", "b"]], "not one id a row"),
     ],
 )
 def test_parquet_ids_that_cannot_be_trusted_are_refused(tmp_path, stored, message):
@@ -56,13 +55,20 @@ def test_parquet_ids_that_cannot_be_trusted_are_refused(tmp_path, stored, messag
         read_events(parquet(tmp_path, stored))
 
 
-def test_only_a_whole_column_of_floats_loses_its_point(save):
+def test_ids_that_went_through_floats_lose_their_point(save):
     assert ids_read(save("user,item,title\nu,7.0,t\nu,12.0,t\n")) == ["12", "7"]
-    assert ids_read(save("user,item,title\nu,7.0,t\nu,7,t\n")) == ["7", "7.0"]
+    assert ids_read(save("user,item,title\nu,7.0,t\nu,7,t\nu,a,t\n")) == ["7", "a"]
+    assert ids_read(save("user,item,title\nu,7.0,t\nu,7,t\nu,7.1,t\n")) == ["7", "7.0", "7.1"]
 
 
-def test_damaged_ids_are_kept_with_a_warning(save, notes):
-    log = read_events(save("user,item\nu,a\nNULL,9.78032E+12\n"), report=notes.append)
-    assert (log.user_ids, log.item_ids) == (["NULL", "u"], ["9.78032E+12", "a"])
-    assert "'NULL' on line 3 is read as an id" in notes[0]
-    assert "'9.78032E+12' on line 3 looks like a long id" in notes[1]
+def test_rounded_ids_are_kept_with_a_warning(save, notes):
+    log = read_events(save("user,item\nu,a\nu,9.78032E+12\n"), report=notes.append)
+    assert log.item_ids == ["9.78032E+12", "a"]
+    assert "'9.78032E+12' on line 3 looks like a long id" in notes[0]
+
+
+@pytest.mark.parametrize("word", ["NULL", "\\N", "nan", "(not set)", "undefined"])
+def test_a_word_for_nothing_is_no_id(save, notes, word):
+    log = read_events(save(f"user,item\nu,a\n{word},b\nu,{word}\n"), report=notes.append)
+    assert (log.user_ids, log.item_ids) == (["u"], ["a"])
+    assert [note.rpartition(", which is no id: ")[2] for note in notes] == ["line 3", "line 4"]

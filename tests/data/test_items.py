@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 
 from nextrank.data.columns import Column
 from nextrank.data.formats.delimited import read_delimited
-from nextrank.data.items import read_items
 from nextrank.data.options import ItemOptions
+from nextrank.data.table import Layout
 from nextrank.errors import DataError
 from nextrank.schema.items import ItemText
 from nextrank.text.cleaning import clean_categories, clean_paragraphs, clean_text
+from tests.support.logs import read_texts
 
 STOVE = ItemText("Stove, 2 burners", "Outdoors", ("Camp\\Hike", "Pots, Pans"), "Light. Quick.")
 RECORD = {"item_id": "007", **STOVE._asdict(), "description": ["Light.", "Quick."]}
@@ -30,41 +31,49 @@ SAVED_AS = {
 
 @pytest.mark.parametrize("name", SAVED_AS)
 def test_every_way_of_saving_gives_the_same_items(save, notes, name):
-    assert read_items(save(SAVED_AS[name], name), report=notes.append) == {"007": STOVE}
+    assert read_texts(save(SAVED_AS[name], name), report=notes.append) == {"007": STOVE}
     assert notes == []
 
 
 def test_parquet_gives_the_same_items(tmp_path):
     pl.DataFrame([RECORD]).write_parquet(tmp_path / "items.parquet")
-    assert read_items(tmp_path / "items.parquet") == {"007": STOVE}
+    assert read_texts(tmp_path / "items.parquet") == {"007": STOVE}
 
 
 def test_json_fields_may_be_absent_null_or_of_mixed_types(save, notes):
     lines = [
         '{"id": 1, "title": 1984, "price": 1.5, "categories": []}',
-        '{"id": 2, "title": null, "price": "from 3", "categories": "a|b"}',
+        '{"id": 2, "title": null, "price": "3", "categories": "a|b"}',
         '{"id": 3, "title": "Half \\ud83d", "description": NaN, "categories": [null, "c"]}',
         '{"id": 4, "title": "Late", "description": "first seen here"}',
     ]
-    assert read_items(save("\n".join(lines), "items.jsonl"), report=notes.append) == {
+    assert read_texts(save("\n".join(lines), "items.jsonl"), report=notes.append) == {
         "1": ItemText("1984"),
         "2": ItemText(categories=("a", "b")),
         "3": ItemText("Half", categories=("c",)),
         "4": ItemText("Late", description="first seen here"),
     }
-    assert notes[0].endswith("no title for 1 of 4 items")
+    assert "broken characters" in notes[0]
+    assert notes[1].endswith("no title for 1 of 4 items")
 
 
 def test_flags_name_the_columns(save):
-    options = ItemOptions("a", "b", "c", "d", "e")
-    items = read_items(save("a,b,c,d,e,title\n1,T,M,C,D,no\n"), options)
+    options = ItemOptions(
+        id_column="a",
+        title_column="b",
+        main_category_column="c",
+        categories_column="d",
+        description_column="e",
+    )
+    items = read_texts(save("a,b,c,d,e,title\n1,T,M,C,D,no\n"), options)
     assert items == {"1": ItemText("T", "M", ("C",), "D")}
 
 
-def test_the_last_row_of_an_id_wins(save, notes):
-    items = read_items(save("id,title\n1,Old\n,Lost\n1,New\n"), report=notes.append)
-    assert items == {"1": ItemText("New")}
-    assert [note.rpartition(": ")[2] for note in notes] == ["line 3", "line 2"]
+def test_of_two_rows_the_last_wins_where_it_is_filled(save, notes):
+    items = read_texts(save("id,title,category\n1,Old,a\n,Lost,b\n1,New,\n"), report=notes.append)
+    assert items == {"1": ItemText("New", categories=("a",))}
+    assert notes[0].endswith("line 3")
+    assert "2 rows describe 1 item" in notes[1]
 
 
 @pytest.mark.parametrize(
@@ -76,7 +85,7 @@ def test_the_last_row_of_an_id_wins(save, notes):
     ],
 )
 def test_loose_quotes_keep_their_rows_apart(save, content, titles):
-    assert [text.title for text in read_items(save(content)).values()] == titles
+    assert [text.title for text in read_texts(save(content)).values()] == titles
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)
@@ -89,8 +98,8 @@ def test_fields_and_line_numbers_agree_with_pythons_csv_reader(fields):
     reader = csv.reader(io.StringIO(text))
     expected = [(*row, reader.line_num - row[1].count("\n")) for row in reader][1:]
     columns = [Column("id", ("id",)), Column("title", ("title",))]
-    rows = read_delimited(text.encode(), columns, print, None).rows
-    assert rows.fill_null("").rows() == expected
+    rows = read_delimited(io.BytesIO(text.encode()), Layout(columns), print).rows
+    assert rows.rows() == expected
 
 
 @pytest.mark.parametrize(
@@ -100,13 +109,13 @@ def test_fields_and_line_numbers_agree_with_pythons_csv_reader(fields):
         ("code,title\n1,T\n", "no id column among 'code', 'title'.*--id-column"),
         ("id,label\n1,T\n", "no title column among 'id', 'label'.*--title-column"),
         ('{"foo": 1}\n', "no id column among 'foo'"),
-        ("[]", "no id column"),
+        ("[]", "has no rows"),
         ('{"id": 1, "title": "Café"}'.encode("cp1252"), "Save it as UTF-8"),
     ],
 )
 def test_refusals_name_the_cause(save, content, message):
     with pytest.raises(DataError, match=message):
-        read_items(save(content))
+        read_texts(save(content))
 
 
 @pytest.mark.parametrize(
@@ -136,9 +145,9 @@ def test_brackets_alone_do_not_make_a_list():
 
 
 def test_research_catalogs_read_as_they_are(shared_data):
-    movies = read_items(shared_data / "movielens/movies.csv")
+    movies = read_texts(shared_data / "movielens/movies.csv")
     assert (len(movies), movies["2"].categories) == (9_742, ("Adventure", "Children", "Fantasy"))
     assert not any("(no genres listed)" in text.categories for text in movies.values())
-    cards = read_items(shared_data / "amazon-2023/meta_Gift_Cards.jsonl.gz")
+    cards = read_texts(shared_data / "amazon-2023/meta_Gift_Cards.jsonl.gz")
     assert (len(cards), cards["B06ZXTKYHN"].main_category) == (1_137, "Gift Cards")
     assert cards["B06ZXTKYHN"].description.startswith("Amazon.com Gift Cards are")

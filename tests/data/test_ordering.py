@@ -8,14 +8,19 @@ from nextrank.data.options import EventOptions
 from tests.support.logs import contents, sequences
 
 
-def plain_tie(user, item, seed):
-    def hashed(text):
-        return int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), "little")
-
-    value = hashed(f"user {seed} {user}") ^ hashed(f"item {seed} {item}")
+def mixed(value):
     value = (value ^ value >> 30) * 0xBF58476D1CE4E5B9 % 2**64
     value = (value ^ value >> 27) * 0x94D049BB133111EB % 2**64
     return value ^ value >> 31
+
+
+def plain_tie(user, item, time, seed):
+    def hashed(text):
+        return int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), "little")
+
+    return mixed(
+        hashed(f"user {seed} {user}") ^ hashed(f"item {seed} {item}") ^ mixed(time * 10**9)
+    )
 
 
 @pytest.fixture
@@ -34,7 +39,7 @@ def test_the_order_is_a_plain_sort_whatever_the_rows_order(read, seed):
         (f"ü{rng.randrange(20)}", str(rng.randrange(30)), rng.randrange(4)) for _ in range(400)
     ]
     expected = {}
-    for user, item, _ in sorted(events, key=lambda e: (e[2], plain_tie(e[0], e[1], seed))):
+    for user, item, _ in sorted(set(events), key=lambda e: (e[2], plain_tie(*e, seed))):
         expected.setdefault(user, []).append(item)
     log = read(events, seed=seed)
     assert sequences(log) == expected
@@ -58,6 +63,11 @@ def test_users_and_seeds_order_the_same_basket_differently(read):
     orders = sequences(read(events))
     assert len(set(map(tuple, orders.values()))) == 24
     assert orders != sequences(read(events, seed=1))
+
+
+def test_a_users_baskets_share_no_order(read):
+    items = sequences(read([("u", item, time) for time in range(200) for item in "abcd"]))["u"]
+    assert len({tuple(items[at : at + 4]) for at in range(0, 800, 4)}) == 24
 
 
 def test_other_events_do_not_move_a_users_ties(read):

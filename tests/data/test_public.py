@@ -15,12 +15,11 @@ from typer.testing import CliRunner
 
 from nextrank.cli.data import app
 from nextrank.data.events import read_events
-from nextrank.data.items import read_items
 from nextrank.data.public import amazon_files, download, movielens
 from nextrank.errors import DataError
 from nextrank.fitting.split import hold_out, validation_stage
 from nextrank.schema.items import ItemText
-from tests.support.logs import sequences
+from tests.support.logs import read_texts, sequences
 
 HEADER = "user_id,parent_asin,rating,timestamp,history\n"
 ISBNS = ["000X", "0005", "0009", "0001", "0003"]
@@ -127,7 +126,7 @@ def test_amazon_is_downloaded_once_at_the_pinned_revision(host, run, out):
     assert "Toys: 20 users, 5 items, 100 interactions" in printed
     assert "no title for 4 of 5 items" in printed
     assert f"nextrank train --events '{out}/events.csv.gz' --items '{out}/items" in printed
-    assert read_items(out / "items.jsonl.gz") == {"000X": ItemText("Top", description="A toy")}
+    assert read_texts(out / "items.jsonl.gz") == {"000X": ItemText("Top", description="A toy")}
     root = f"/datasets/McAuley-Lab/Amazon-Reviews-2023/resolve/{amazon_files.REVISION}"
     assert host.gets[0][0] == f"{root}/benchmark/5core/last_out_w_his/Toys.train.csv"
     assert host.gets[3][0] == f"{root}/raw/meta_categories/meta_Toys.jsonl"
@@ -229,14 +228,14 @@ def test_official_metadata_keeps_its_text(shared_data, save, tmp_path, run, out)
         save(TOYS[f"Toys.{part}.csv"].replace("000X", "B06ZXTKYHN"), f"Gift_Cards.{part}.csv")
     printed = run("amazon", "Gift_Cards", "--from", tmp_path)
     assert printed.count("differs from the official file") == 3
-    card = read_items(official)["B06ZXTKYHN"]
-    assert read_items(out / "items.jsonl.gz") == {"B06ZXTKYHN": card}
+    card = read_texts(official)["B06ZXTKYHN"]
+    assert read_texts(out / "items.jsonl.gz") == {"B06ZXTKYHN": card}
 
 
 def test_movielens_is_downloaded_with_its_terms(run, out):
     assert "not the September 2018 release" in run("movielens")
     assert sequences(read_events(out / "events.csv.gz")) == {"1": ["2", "1"]}
-    assert read_items(out / "items.jsonl.gz")["1"] == ItemText("One", categories=("A", "B"))
+    assert read_texts(out / "items.jsonl.gz")["1"] == ItemText("One", categories=("A", "B"))
     assert (out / "MOVIELENS-README.txt").read_text() == "Terms"
 
 
@@ -246,4 +245,4 @@ def test_converted_movielens_reads_like_the_original(shared_data, run, out):
     assert printed.startswith("MovieLens: 610 users, 9,724 items, 100,836 interactions")
     converted, original = map(read_events, (out / "events.csv.gz", folder / "ratings.csv"))
     assert sequences(converted) == sequences(original)
-    assert read_items(out / "items.jsonl.gz") == read_items(folder / "movies.csv")
+    assert read_texts(out / "items.jsonl.gz") == read_texts(folder / "movies.csv")

@@ -26,6 +26,18 @@ SPELLINGS = [
     "31 Jan 2024 15:04",
     "January 31, 2024 3:04 PM",
     "31.01.2024 15:04",
+    "31-Jan-24 15:04",
+    "31 Jan 2024, 15:04",
+    "31/Jan/2024:16:04:00 +0100",
+    "20240131T150400Z",
+    "Wed, 31 Jan 2024 15:04:00 GMT",
+    "Wed Jan 31 07:04:00 -0800 2024",
+    "Wed Jan 31 07:04:00 PST 2024",
+    "Wed Jan 31 2024 07:04:00 GMT-0800 (Pacific Standard Time)",
+    "2024-01-31 07:04:00 -0800 PST",
+    "2024-01-31 15:04:00 +0000 UTC",
+    "2024-01-31T16:04:00+01:00[Europe/Paris]",
+    "1,706,713,440",
 ]
 
 
@@ -38,7 +50,10 @@ def read(save, notes):
     return read
 
 
-@pytest.mark.parametrize("spelling", [*SPELLINGS, "1/31/2024 3:04:00 pm"])
+@pytest.mark.parametrize(
+    "spelling",
+    [*SPELLINGS, "1/31/2024 3:04:00 pm", "1/31/24 15:04", "20240131150400", "45322.62777778"],
+)
 def test_every_spelling_is_the_same_instant(read, spelling):
     assert read(spelling).times.tolist() == [INSTANT]
 
@@ -81,9 +96,9 @@ def test_order_is_kept(read, rising):
 
 def test_day_or_month_first_is_never_guessed(read):
     times = ("01/02/2024 10:00", "02/01/2024 10:00")
-    with pytest.raises(DataError, match=r"line 2.*--date-format '%d/%m/%Y %H:%M' or"):
+    with pytest.raises(DataError, match=r"line 2.*--date-format '%d/%m/%Y' or"):
         read(*times)
-    assert sequences(read(*times, date_format="%d/%m/%Y %H:%M"))["u"] == ["1", "0"]
+    assert sequences(read(*times, date_format="%d/%m/%Y"))["u"] == ["1", "0"]
     assert sequences(read(*times, date_format="%m/%d/%Y %H:%M"))["u"] == ["0", "1"]
 
 
@@ -93,6 +108,8 @@ def test_day_or_month_first_is_never_guessed(read):
         (["13/01/2024", "01/13/2024"], {}, "line 2 has the day first, but .* line 3 the month"),
         (["24/01/31"], {}, "'24/01/31' on line 2.*--date-format"),
         (["2024-01-31"] * 9 + ["last week"] * 4, {}, "4 of 13 values"),
+        (["1.70671E+09", "1.70672E+09"], {}, "a spreadsheet has rounded the times"),
+        (["18:00", "9:30"], {}, "only the time of day"),
         (["2024-01-31"], {"date_format": "DD/MM/YYYY"}, "--date-format"),
         (["2024-01-31 10"], {"date_format": "%Y-%m-%d %H"}, "cannot be used"),
     ],
@@ -102,7 +119,19 @@ def test_unreadable_columns_are_refused(read, times, options, message):
         read(*times, **options)
 
 
-@pytest.mark.parametrize("stray", ["0001-01-01", "9999-12-31", "0000-00-00", "20240131", "NaN"])
+@pytest.mark.parametrize(
+    "stray",
+    [
+        "0001-01-01",
+        "9999-12-31",
+        "0000-00-00",
+        "20240131",
+        "NaN",
+        "March 2024",
+        "18:00",
+        "2024-01-31 10:00 IST",
+    ],
+)
 def test_placeholders_among_dates_are_skipped(read, notes, stray):
     assert sequences(read("2024-01-31", stray, "2024-01-30"))["u"] == ["2", "0"]
     assert notes[0].endswith("line 3")

@@ -1,4 +1,10 @@
-"""Event logs as plain values, for comparing."""
+"""Event logs and items as plain values, for comparing."""
+
+from nextrank.data.items import read_items
+
+
+def read_texts(*arguments, **keywords):
+    return {key: item.text for key, item in read_items(*arguments, **keywords).items()}
 
 
 def sequences(log):

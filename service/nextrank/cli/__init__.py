@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from nextrank.cli import check, data, export, rollback, serve, train
+from nextrank.cli import check, data, export, inspect, rollback, serve, train
+from nextrank.cli.flags import SeveralFiles
 from nextrank.errors import NextrankError
 
 app = typer.Typer(
@@ -18,7 +19,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 app.command()(serve.serve)
-app.command()(train.train)
+app.command(cls=SeveralFiles)(inspect.inspect)
+app.command(cls=SeveralFiles)(train.train)
 app.command()(export.export)
 app.command()(rollback.rollback)
 app.command()(check.check)

@@ -1,4 +1,4 @@
-"""`nextrank data`: public data sets as files that `nextrank train` reads."""
+"""`nextrank data`: public data sets and exports as plain files."""
 
 import shlex
 from pathlib import Path
@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nextrank.data.options import to_stderr
+from nextrank.cli.flags import SeveralFiles, with_flags
+from nextrank.data.options import EventOptions, to_stderr
 
 if TYPE_CHECKING:
     from nextrank.data.public.output import Converted
 
-app = typer.Typer(help="Download a public data set and convert it.", no_args_is_help=True)
+app = typer.Typer(help="Convert a public data set, or your own events.", no_args_is_help=True)
 
 Out = Annotated[
     Path,
@@ -51,6 +52,22 @@ def movielens(out: Out, source: Source = None) -> None:
 
     folder = source or movielens.fetch(out / "downloads")
     _summarise("MovieLens", movielens.convert(folder, out, to_stderr))
+
+
+@app.command(cls=SeveralFiles)
+@with_flags
+def events(
+    events: Annotated[list[Path], typer.Option(help="Files that `nextrank train` reads.")],
+    out: Annotated[Path, typer.Option(dir_okay=False, help="The CSV file to write.")],
+    options: EventOptions,
+) -> None:
+    """Write events as `train` reads them: user_id, item_id, time in seconds, and type."""
+    from nextrank.data.events import read_events
+    from nextrank.data.summary import as_frame
+
+    if out.resolve() in [path.resolve() for path in events]:
+        raise typer.BadParameter("it would replace the events.", param_hint="--out")
+    as_frame(read_events(events, options)).write_csv(out, float_scientific=False)
 
 
 def _summarise(name: str, data: "Converted") -> None:

@@ -8,40 +8,36 @@ from functools import lru_cache
 
 from nextrank.errors import DataError
 
-# Usual names, best first. Two that share a string are equally likely, so neither is guessed.
-USER_NAMES = (
-    "user_id customer_id visitor_id reviewer_id client_id member_id shopper_id buyer_id",
-    "user customer visitor uid username",
-    "session_id session",
-)
-ITEM_NAMES = (
-    "item_id product_id sku sku_id parent_asin asin movie_id article_id book_id track_id song_id "
-    "video_id content_id isbn stock_code product_code item_code product_sku variant_sku",
-    "item product iid",
-)
-CATALOG_ID_NAMES = (ITEM_NAMES[0] + " id", *ITEM_NAMES[1:])
-CLOCK_NAMES = ("time order_time purchase_time transaction_time",)
-TIME_NAMES = (
-    "timestamp ts datetime event_time event_timestamp event_ts timestamp_ms unix_time "
-    "unix_review_time",
-    "date event_date order_date purchase_date invoice_date transaction_date created_at "
-    "occurred_at ordered_at purchased_at",
-    *CLOCK_NAMES,
-)
-EVENT_NAMES = ("event_type event_name event action interaction_type", "type")
-RATING_NAMES = ("rating", "stars star_rating overall score")
-TITLE_NAMES = ("title", "product_title item_title", "product_name item_name", "name")
-MAIN_CATEGORY_NAMES = ("main_category", "main_cat", "department")
-CATEGORIES_NAMES = ("categories", "category", "product_category", "genres", "genre", "tags")
-DESCRIPTION_NAMES = ("description", "product_description item_description", "desc", "body_html")
+NONE = "none"  # as a flag's value: the file has no such column
 
 _NAMES_SHOWN = 20
 
 
-@lru_cache(1024)
+class MissingColumnError(DataError):
+    """In a folder, zip or workbook, such a part is passed over."""
+
+
+class EmptyError(MissingColumnError):
+    """A file has no rows."""
+
+
+def without_type(name: str) -> str:
+    """RecBole writes `user_id:token`."""
+    return re.sub(r":(token|float)(_seq)?$", "", name)
+
+
+@lru_cache(4096)
 def plain_name(name: str) -> str:
     """`Customer ID`, `customerId` and `customer_id` are one name."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name)).casefold()
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", without_type(name))).casefold()
+
+
+def places_of(name: str, header: Sequence[str]) -> list[int]:
+    """By exact name, else by plain name, else by position from 1."""
+    exact = [at for at, other in enumerate(header) if other == name]
+    alike = [at for at, other in enumerate(header) if plain_name(other) == plain_name(name) != ""]
+    numbered = [at for at in range(len(header)) if str(at + 1) == name]
+    return exact or alike or numbered
 
 
 @dataclass(frozen=True)
@@ -50,44 +46,69 @@ class Column:
     usual_names: tuple[str, ...]
     given: str | None = None
     required: bool = False
+    nested: bool = False  # whether `properties.product_id` counts as `product_id`
 
     @property
     def flag(self) -> str:
         return f"--{self.role.replace('_', '-')}-column"
 
-    def matches(self, names: Sequence[str]) -> list[int]:
-        """The places of the names that fit best."""
-        if self.given in names:
-            return [place for place, name in enumerate(names) if name == self.given]
-        plain = [plain_name(name) for name in names]
-        tiers = [[self.given]] if self.given else [tier.split() for tier in self.usual_names]
-        for tier in tiers:
-            wanted = set(map(plain_name, tier)) - {""}
-            if places := [place for place, name in enumerate(plain) if name in wanted]:
-                return places
-        return []
+    def tiers(self, header: Sequence[str]) -> list[list[int]]:
+        """The places of the usual names, in groups that are equally likely, best first."""
+        spellings = [[plain_name(name) for name in header]]
+        if self.nested:
+            spellings.append([plain_name(name.rpartition(".")[2]) for name in header])
+        found: list[list[int]] = []
+        for tier in self.usual_names:
+            wanted = set(map(plain_name, tier.split()))
+            for names in spellings:
+                places = [at for at, name in enumerate(names) if name in wanted]
+                if new := [at for at in places if not any(at in seen for seen in found)]:
+                    found.append(new)
+        return found
 
-    def ambiguity(self, rivals: Sequence[str]) -> str:
+    def is_in(self, header: Sequence[str]) -> bool:
+        """By name: a position is in every row."""
+        given = {plain_name(name) or name for name in self.given_names()}
+        return bool(self.tiers(header)) or any((plain_name(n) or n) in given for n in header)
+
+    def given_names(self) -> list[str]:
+        if not self.given:
+            return []
+        return list(dict.fromkeys([self.given, *map(str.strip, self.given.split(","))]))
+
+    def given_places(self, header: Sequence[str]) -> list[int]:
+        """One place, or one for each name in `a,b`."""
+        whole, *parts = self.given_names()
+        found = [places_of(name, header) for name in parts]
+        if whole in header or not parts or not all(found):
+            found = [places_of(whole, header)]
+        if not found[0]:
+            problem = f"{self.flag} is {quoted(whole)}, but the columns are {listed(header)}."
+            raise MissingColumnError(problem + _advice(header))
+        return [self.only(places, header) for places in found]
+
+    def only(self, places: Sequence[int], header: Sequence[str]) -> int:
+        rivals = [header[at] for at in places]
+        if len(rivals) == 1:
+            return places[0]
+        if not rivals:
+            raise MissingColumnError(
+                f"no {self.role} column among {listed(header)}. The header must call it "
+                f"{self.usual_names[0].split()[0]}, or {self.flag} NAME names it." + _advice(header)
+            )
         if len(set(rivals)) == 1:
-            return f"several columns are named {quoted(rivals[0])}. Rename all but one."
-        return (
+            raise DataError(f"several columns are named {quoted(rivals[0])}. Rename all but one.")
+        raise DataError(
             f"the {self.role} column could be any of {listed(rivals)}. "
-            f"Rename the others, or choose one with `nextrank train {self.flag} NAME`."
+            f"Choose one with {self.flag} NAME."
         )
 
-
-def choose(columns: Sequence[Column], names: Sequence[str]) -> dict[str, int]:
-    """Each role's place among `names`. An optional role that is absent is left out."""
-    chosen = {}
-    for column in columns:
-        places = column.matches(names)
-        if len(places) == 1:
-            chosen[column.role] = places[0]
-        elif places:
-            raise DataError(column.ambiguity([names[place] for place in places]))
-        elif column.given or column.required:
-            raise DataError(_missing(column, names))
-    return chosen
+    def check(self, header: Sequence[str]) -> None:
+        """Fails early, before a file's rows are read."""
+        if self.given and self.required:
+            self.given_places(header)
+        elif self.required and not self.tiers(header):
+            self.only([], header)
 
 
 def listed(values: Sequence[str]) -> str:
@@ -100,14 +121,16 @@ def quoted(value: object) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def _missing(column: Column, names: Sequence[str]) -> str:
-    if column.given:
-        problem = f"{column.flag} is {quoted(column.given)}, but the columns are {listed(names)}."
-    else:
-        problem = (
-            f"no {column.role} column among {listed(names)}. The header must call it "
-            f"{column.usual_names[0].split()[0]}, or `nextrank train {column.flag} NAME` names it."
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _advice(header: Sequence[str]) -> str:
+    if len(header) == 1:
+        return " If that is several columns, give their --separator."
+    if any(re.fullmatch(r"[\d.]+|.*\d\d[-/:]\d\d.*", name) for name in header):
+        return (
+            " If the file has no header, name its columns in order, as in --header "
+            "user,item,rating,time or --items-header id,title."
         )
-    if len(names) == 1:
-        problem += " If that is several columns, give their --separator."
-    return problem
+    return ""

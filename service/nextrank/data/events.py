@@ -1,127 +1,175 @@
-"""Reads a file of events."""
+"""Reads files of events."""
 
-import re
-from pathlib import Path
+from collections.abc import Sequence
 
 import polars as pl
 
-from nextrank.data import columns as names
-from nextrank.data.columns import Column, listed, plain_name
-from nextrank.data.formats import errors_naming, read_table
+from nextrank.data import names
+from nextrank.data.cautions import cautions
+from nextrank.data.columns import NONE, Column, counted, listed, places_of, plain_name, quoted
+from nextrank.data.filters import Condition, keep_ratings, keep_types, keep_where
+from nextrank.data.formats import as_sources, label_of, prefixed, read_tables
+from nextrank.data.formats.unpacking import errors_naming
 from nextrank.data.ids import check_ids
-from nextrank.data.options import EventOptions, Report, to_stderr
+from nextrank.data.numbers import read_numbers
+from nextrank.data.options import EventOptions, Report, Source, names_in, to_stderr
 from nextrank.data.ordering import to_log
-from nextrank.data.table import Table
+from nextrank.data.table import Layout, Table, join
+from nextrank.data.time_columns import choose_time, may_hold_times
 from nextrank.data.times import read_times
 from nextrank.errors import DataError
+from nextrank.schema.event_types import RETURN, is_return
 from nextrank.schema.events import EventLog
 
-NO_TIME = "none"
-
 _DEFAULTS = EventOptions()
-_TIME_LIKE = re.compile(
-    r"(?i:(?<![a-z])(date|time(?!s(?!tamp)|.?zone)|epoch)|[_ ](at|on|ts)$)|Date|Time$|At$"
-)
+_MOST_TYPES = 200
+_SESSION = Column("user", names.SESSION, nested=True)
 
 
 def read_events(
-    path: Path, options: EventOptions = _DEFAULTS, report: Report = to_stderr
+    sources: Source | Sequence[Source],
+    options: EventOptions = _DEFAULTS,
+    report: Report = to_stderr,
 ) -> EventLog:
-    with errors_naming(path):
-        table = read_table(path, _columns(options), options, report)
-        _check_roles(table, options)
+    where = [options.where] if isinstance(options.where, str) else options.where
+    conditions = [Condition.parse(text) for text in where]
+    table = _read_roles(as_sources(sources), options, conditions, report)
+    with errors_naming(table.label):
+        for condition in conditions:
+            keep_where(table, condition, options.date_format)
         check_ids(table, "user")
         check_ids(table, "item")
+        _settle_types(table, options)
         if options.event_types:
-            _keep_types(table, options.event_types)
+            keep_types(table, names_in(options.event_types))
         if options.min_rating is not None:
-            _keep_ratings(table, options.min_rating)
+            keep_ratings(table, options.min_rating)
         if "time" in table.chosen:
-            _add_clock(table)
             read_times(table, options.date_format)
         if table.rows.is_empty():
             raise DataError("has no usable events: every row was skipped.")
-        return to_log(table.rows, tie_seed=options.seed if options.ties == "hash" else None)
+        log = to_log(table.rows, tie_seed=options.seed if options.ties == "hash" else None)
+    if doubles := len(table.rows) - len(log.sequences.items):
+        repeated = "the user's previous item" if log.times is None else "a user, item and time"
+        table.report(f"skipped {counted(doubles, 'row')} repeating {repeated}, with the same type")
+    for caution in cautions(log, table.chosen["user"][0]):
+        table.report(caution)
+    return log
 
 
-def _columns(options: EventOptions) -> list[Column]:
+def _read_roles(
+    sources: list[Source], options: EventOptions, conditions: list[Condition], report: Report
+) -> Table:
+    if not sources:
+        raise DataError("No events were given.")
+    layout = _layout(options, conditions)
+    tables = [table for source in sources for table in read_tables(source, layout, report)]
+    label = label_of(sources)
+    if not tables:
+        raise DataError(f"{label}: has no rows of data.")
+    choices: dict[str, list[Table]] = {}
+    for table in tables:
+        with errors_naming(table.label):
+            _choose(table, layout.columns, conditions)
+        passed_over = f"; passed over {listed(table.unused())}" * bool(table.unused())
+        choices.setdefault(table.describe_choice() + passed_over, []).append(table)
+    for choice, alike in choices.items():
+        report(f"{label_of([table.label for table in alike])}: {choice}")
+    timed = {"time" in table.chosen: table.label for table in tables}
+    if len(timed) > 1:
+        raise DataError(
+            f"{timed[True]} has times and {timed[False]} has none, so their events cannot be put "
+            f"in one order. Leave one out, or keep the files' order with --time-column {NONE}."
+        )
+    return join(tables, label, prefixed(label, report))
+
+
+def _layout(options: EventOptions, conditions: list[Condition]) -> Layout:
+    needs_time = options.date_format is not None and options.time_column != NONE
     columns = [
-        Column("user", names.USER_NAMES, options.user_column, required=True),
-        Column("item", names.ITEM_NAMES, options.item_column, required=True),
+        Column("user", names.USER, options.user_column, required=True, nested=True),
+        Column("item", names.ITEM, options.item_column, required=True, nested=True),
+        Column("time", names.TIME, options.time_column, needs_time, nested=True),
+        Column("event", names.EVENT, options.event_column, required=bool(options.event_types)),
+        Column("quantity", names.QUANTITY, options.quantity_column, nested=True),
     ]
-    if options.time_column != NO_TIME:
-        required = options.date_format is not None
-        columns.append(Column("time", names.TIME_NAMES, options.time_column, required))
-    if options.time_column is None:
-        columns.append(Column("clock", names.CLOCK_NAMES))
-    if options.event_types:
-        columns.append(Column("event", names.EVENT_NAMES, options.event_column, required=True))
-    elif options.event_column:
-        raise DataError("--event-column needs --event-types, the values to keep.")
     if options.min_rating is not None:
-        columns.append(Column("rating", names.RATING_NAMES, options.rating_column, required=True))
+        columns.append(Column("rating", names.RATING, options.rating_column, required=True))
     elif options.rating_column:
         raise DataError("--rating-column needs --min-rating, the lowest rating to keep.")
-    return columns
+    named = [name for column in columns for name in column.given_names()]
+    named += [condition.column for condition in conditions]
+    plain = set(map(plain_name, named))
+
+    def keeps(name: str) -> bool:
+        usual = any(column.tiers([name]) for column in columns)
+        may_be_user = not options.user_column and bool(names.ID_LIKE.search(name))
+        return usual or may_be_user or plain_name(name) in plain or may_hold_times(name)
+
+    return Layout(
+        columns,
+        keeps,
+        tuple(named),
+        encoding=options.encoding,
+        separator=options.separator,
+        header=names_in(options.header),
+        sheet=options.sheet,
+    )
 
 
-def _check_roles(table: Table, options: EventOptions) -> None:
+def _choose(table: Table, columns: Sequence[Column], conditions: list[Condition]) -> None:
+    for column in sorted(columns, key=lambda column: column.role == "time"):
+        if column.role == "time":  # last, since it looks at the columns that are left
+            choose_time(table, column)
+        elif column.role == "quantity" and not column.given:  # it is not worth stopping for
+            for tier in column.tiers(table.header)[:1]:
+                table.take("quantity", tier)
+        elif column.given != NONE or column.required:
+            table.choose(column)
     if table.chosen["user"] == table.chosen["item"]:
         raise DataError(f"--user-column and --item-column are both {table.name('user')}.")
-    if "time" in table.chosen or options.time_column == NO_TIME:
+    if not columns[0].given and _SESSION.tiers(table.chosen["user"]):
+        _check_session(table)
+    for condition in conditions:
+        if not (places := places_of(condition.column, table.header)):
+            name, header = quoted(condition.column), listed(table.header)
+            raise DataError(f"--where names {name}, but the columns are {header}.")
+        table.take(condition.role, places[:1])
+    table.rows = table.rows.select("place", *table.chosen)
+    table.spread_lists("item")
+
+
+def _check_session(table: Table) -> None:
+    """An id that gathers a few sessions each may be the person."""
+    sessions = table.rows["user"].n_unique()
+    for at, name in enumerate(table.header):
+        if name in table.unused() and table.is_filled(at) and names.ID_LIKE.search(name):
+            pairs = table.rows.select("user", str(at)).drop_nulls().unique()
+            groups = pairs[str(at)].n_unique()
+            gathers = pairs["user"].n_unique() >= 0.99 * len(pairs) and groups < len(pairs)
+            if gathers and groups >= sessions / 50 and not _SESSION.tiers([name]):
+                raise DataError(
+                    f"the user column could be {table.name('user')}, or {quoted(name)}, which "
+                    "spans several of those. Choose one with --user-column NAME."
+                )
+
+
+def _settle_types(table: Table, options: EventOptions) -> None:
+    """A negative quantity makes a row a return, whatever its type says."""
+    asked_for = options.event_column or options.event_types
+    if "event" in table.rows and not asked_for and table.rows["event"].n_unique() > _MOST_TYPES:
+        table.report(f"{table.name('event')} has too many values to be the type, and is left out")
+        table.rows = table.rows.drop("event")
+    if "quantity" not in table.rows:
         return
-    unused = [name for at, name in enumerate(table.header) if at not in table.chosen.values()]
-    if likely := [name for name in unused if _TIME_LIKE.search(name)]:
-        raise DataError(
-            f"{listed(likely)} may hold the events' times. Name the column with --time-column, "
-            f"or keep the file's order with --time-column {NO_TIME}."
-        )
-    if any(unused):
-        table.report(
-            f"no time column among {listed(unused)}, so rows are taken as oldest first; "
-            "--time-column names one"
-        )
-
-
-def _add_clock(table: Table) -> None:
-    """Spreadsheets often have the date in one column and the time of day in another."""
-    if table.chosen.get("clock", table.chosen["time"]) == table.chosen["time"]:
+    negative = (read_numbers(table.rows["quantity"].cast(pl.String)) < 0).fill_null(False)
+    if not negative.any():
         return
-    if table.rows["clock"].count() and not table.rows["clock"].str.contains(r"^\d?\d:\d\d").mean():
-        rivals = [table.header[table.chosen[role]] for role in ("time", "clock")]
-        raise DataError(Column("time", names.TIME_NAMES).ambiguity(rivals))
-    date = pl.col("time").cast(pl.String)
-    is_whole = date.str.contains(r":|^\d+(\.\d+)?$")
-    joined = (date + " " + pl.col("clock")).fill_null(date)
-    table.rows = table.rows.with_columns(time=pl.when(is_whole).then(date).otherwise(joined))
-
-
-def _keep_types(table: Table, event_types: tuple[str, ...]) -> None:
-    table.skip(pl.col("event").is_null(), f"with no {table.name('event')}")
-    present = table.rows["event"].unique().sort().to_list()
-    keys = {name: plain_name(name) or name for name in (*present, *event_types)}
-    wanted = {keys[name] for name in event_types}
-    kept = [name for name in present if keys[name] in wanted]
-    if absent := [name for name in event_types if keys[name] not in map(keys.get, kept)]:
-        holds = listed(present)
-        problem = f"--event-types has {listed(absent)}, but {table.name('event')} holds {holds}"
-        if not kept:
-            raise DataError(problem + ".")
-        table.report(problem)
-    others = [name for name in present if keys[name] not in wanted]
-    flag = f"--event-types, leaving out {listed(others)}," if others else "--event-types"
-    _keep(table, pl.col("event").is_in(kept), flag)
-
-
-def _keep_ratings(table: Table, lowest: float) -> None:
-    rating = pl.col("rating").str.replace(",", ".").cast(pl.Float64, strict=False)
-    table.skip(~rating.is_finite().fill_null(False), f"with no number in {table.name('rating')}")
-    _keep(table, rating >= lowest, "--min-rating")
-
-
-def _keep(table: Table, wanted: pl.Expr, flag: str) -> None:
-    before = len(table.rows)
-    table.rows = table.rows.filter(wanted)
-    if before and table.rows.is_empty():
-        raise DataError(f"{flag} keeps none of its {before:,} events.")
-    table.report(f"{flag} keeps {len(table.rows):,} of {before:,} events")
+    if "event" not in table.rows:
+        table.rows = table.rows.with_columns(event=pl.lit("purchase"))
+    types = table.rows["event"]
+    said_so = types.is_in([name for name in types.drop_nulls().unique() if is_return(name)])
+    if (retyped := negative & ~said_so.fill_null(False)).any():
+        rows = counted(int(retyped.sum()), "row")
+        table.report(f"a negative {table.name('quantity')} gives {rows} the type {RETURN!r}")
+        table.rows = table.rows.with_columns(event=types.set(retyped, RETURN))

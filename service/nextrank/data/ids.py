@@ -4,30 +4,45 @@ import polars as pl
 
 from nextrank.data.table import Table
 from nextrank.errors import DataError
+from nextrank.text.cleaning import NULLS
 
+_PLACEHOLDERS = (*NULLS, "None", "undefined", "(none)", "(not provided)", "(other)", "N/A", "n/a")
 _NESTED = r"""^(\{["'].*\}|\[["'\d{].*\])$"""
 _SUSPECT = {
     _NESTED: "is read as one id",
-    r"^\d(\.\d+)?[eE]\+\d+$": "looks like a long id that a spreadsheet has rounded; "
+    r"^\d([.,]\d+)?[eE]\+\d+$": "looks like a long id that a spreadsheet has rounded; "
     "export the column as text",
-    r"^(NULL|null|None|NaN|nan|\\N|#N/A)$": "is read as an id; leave the field empty "
-    "if the value is missing",
 }
 
 
 def check_ids(table: Table, role: str) -> None:
     """Skips rows without an id, and warns of ids that may stand for several."""
-    table.skip(pl.col(role).is_null(), f"with no {table.name(role)}")
-    ids = table.rows[role]
-    if (nested := ids.str.contains(_NESTED)).sum() > len(ids) / 2:
-        raise DataError(
-            f"{table.name(role)} holds lists or objects, such as {table.example(role, nested)}, "
-            "not one id a row."
+    ids = pl.col(role)
+    table.rows = table.rows.with_columns(ids.cast(pl.String))
+    table.skip(ids.is_null(), f"with no {table.name(role)}")
+    distinct = table.rows[role].unique()
+    for placeholder in distinct.filter(distinct.is_in(_PLACEHOLDERS)).sort():
+        table.skip(
+            ids == placeholder, f"whose {table.name(role)} is {placeholder!r}, which is no id"
         )
-    if len(ids) and ids[0].endswith(".0") and ids.str.contains(r"^\d+\.0$").all():
-        # pandas writes a column of integers so once it has a gap.
-        table.report(f"every {table.name(role)} ends in .0, which is dropped: 7.0 is read as 7")
-        table.rows = table.rows.with_columns(pl.col(role).str.strip_suffix(".0"))
+    if distinct.str.contains(_NESTED).sum() > len(distinct) / 2:
+        example = table.example(role, ids.str.contains(_NESTED))
+        raise DataError(
+            f"{table.name(role)} holds lists or objects, such as {example}, not one id a row."
+        )
+    if _went_through_floats(distinct.filter(~distinct.is_in(_PLACEHOLDERS))):
+        example = table.example(role, ids.str.contains(r"^-?\d+\.0$"))
+        table.report(f"{table.name(role)} has ids such as {example}; their .0 is dropped")
+        table.rows = table.rows.with_columns(ids.str.replace(r"^(-?\d+)\.0$", "${1}"))
     for pattern, warning in _SUSPECT.items():
-        if (suspect := ids.str.contains(pattern)).any():
-            table.report(f"{table.example(role, suspect)} {warning}")
+        if distinct.str.contains(pattern).any():
+            table.report(f"{table.example(role, ids.str.contains(pattern))} {warning}")
+
+
+def _went_through_floats(ids: pl.Series) -> bool:
+    """pandas writes 7 as 7.0 once a column has a gap. Beside 7.1, though, 7.0 is an id as it is."""
+    floats = ids.filter(ids.str.contains(r"^-?\d+\.0$"))
+    if floats.is_empty() or ids.str.contains(r"^\d+\.\d*[1-9]\d*$").any():
+        return False
+    has_twins = floats.str.strip_suffix(".0").is_in(ids.implode()).any()
+    return has_twins or ids.str.contains(r"^-?\d+(\.0)?$").all()

@@ -1,41 +1,119 @@
-"""How to read a file. Each field is a flag of `nextrank train`; None means "work it out"."""
+"""How to read files. Each field is a flag and a keyword of `train`; None means "work it out"."""
 
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import TypeAdapter, ValidationError
+
+from nextrank.errors import ConfigError
 
 Report = Callable[[str], None]
 Holdout = Literal["last", "time", "none"]
 Ties = Literal["hash", "file"]
+Source = Any  # a path, or a pandas or polars frame; neither library is imported for its type
+Names = str | Sequence[str]  # "a,b" or ["a", "b"]
+Text = str | None
 
 
 def to_stderr(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-@dataclass(frozen=True)
-class EventOptions:
-    user_column: str | None = None
-    item_column: str | None = None
-    time_column: str | None = None
-    event_column: str | None = None
-    event_types: tuple[str, ...] = ()
-    rating_column: str | None = None
-    min_rating: float | None = None
-    date_format: str | None = None
-    encoding: str = "utf-8"
-    separator: str | None = None
-    ties: Ties = "hash"
-    seed: int = 0
+def names_in(value: Names) -> tuple[str, ...]:
+    parts = value.split(",") if isinstance(value, str) else value
+    return tuple(dict.fromkeys(part.strip() for part in parts if part.strip()))
 
 
 @dataclass(frozen=True)
-class ItemOptions:
-    id_column: str | None = None
-    title_column: str | None = None
-    main_category_column: str | None = None
-    categories_column: str | None = None
-    description_column: str | None = None
-    encoding: str = "utf-8"
-    separator: str | None = None
+class Flag:
+    """Describes a field to the command line."""
+
+    help: str
+    takes: Any = None  # the command line's type, where Python takes more
+    default: str | None = None  # in words, for the help
+    least: int | None = None
+    most: int | None = None
+    panel: str | None = None
+
+
+class FlagError(ConfigError, ValueError):
+    """An option has a value that it cannot have."""
+
+
+def check_values(options: Any) -> None:
+    """What the command line checks, for callers in Python."""
+    for field in fields(options):
+        python_type, flag, *_ = (*get_args(field.type), None, None)
+        if not isinstance(flag, Flag) or flag.takes in (Path, Path | None, list[Path]):
+            continue
+        value = getattr(options, field.name)
+        try:
+            TypeAdapter(python_type).validate_python(value, strict=True)
+        except ValidationError as error:
+            raise FlagError(f"{field.name}={value!r}: {error.errors()[0]['msg']}.") from None
+        if flag.least is not None and not flag.least <= value <= (flag.most or value):
+            most = f"to {flag.most}" if flag.most else "up"
+            raise FlagError(f"{field.name}={value!r}: give a number from {flag.least} {most}.")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    events: Annotated[Source, Flag("Files with a user, an item and a time a row.", list[Path])]
+    items: Annotated[Source, Flag("Item ids with their text and attributes.", Path | None)] = None
+    cases: Annotated[Source, Flag("Your retriever's lists, or impressions.", list[Path])] = ()
+
+
+def _events(help_text: str, takes: Any = None) -> Flag:
+    return Flag(help_text, takes, panel="Reading the events")
+
+
+def _items(help_text: str, takes: Any = None) -> Flag:
+    return Flag(help_text, takes, panel="Reading the items")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    encoding: Annotated[str, Flag("Of CSV and TSV files, such as cp1252.")] = "utf-8"
+    separator: Annotated[Text, Flag("An unusual separator in CSV files.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class EventOptions(FileOptions):
+    user_column: Annotated[Text, _events("The user.")] = None
+    item_column: Annotated[Text, _events("The item.")] = None
+    time_column: Annotated[Text, _events("The time, or DATE,CLOCK; none keeps file order.")] = None
+    date_format: Annotated[Text, _events("Such as %d/%m/%Y.")] = None
+    event_column: Annotated[Text, _events("The type, or none.")] = None
+    event_types: Annotated[Names, _events("Keep only these types: purchase,cart.", Text)] = ()
+    quantity_column: Annotated[Text, _events("Negative for a return; or none.")] = None
+    rating_column: Annotated[Text, _events("The rating.")] = None
+    min_rating: Annotated[float | None, _events("Keep only ratings from this up.")] = None
+    where: Annotated[
+        str | Sequence[str],
+        _events("Keep rows that meet this: 'country=UK,IE', 'qty>0', 'id!=test*'.", list[str]),
+    ] = ()
+    header: Annotated[Names, _events("Names for a file without a header: user,item.", Text)] = ()
+    sheet: Annotated[Text, _events("The sheet of a workbook, or the file in a zip.")] = None
+    ties: Annotated[Ties, _events("Equal times are a basket (hash), or in order (file).")] = "hash"
+    seed: Annotated[int, Flag("The same seed repeats a run.", least=0, most=2**32 - 1)] = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ItemOptions(FileOptions):
+    id_column: Annotated[Text, _items("The id.")] = None
+    title_column: Annotated[Text, _items("The title.")] = None
+    main_category_column: Annotated[Text, _items("The main category.")] = None
+    categories_column: Annotated[Text, _items("The categories.")] = None
+    description_column: Annotated[Text, _items("The description.")] = None
+    attributes: Annotated[Names, _items("The columns to learn from: price,brand.", Text)] = ()
+    items_header: Annotated[Names, _items("Names for a file without a header.", Text)] = ()
+    items_sheet: Annotated[Text, _items("The sheet of a workbook, or the file in a zip.")] = None
+    items_encoding: Annotated[Text, _items("Where it differs from --encoding.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(ItemOptions, EventOptions):
+    pass

@@ -1,82 +1,140 @@
 """Reads times as nanoseconds since 1970, so that every spelling of an instant is one number."""
 
-from collections.abc import Sequence
+import time
+from functools import partial
 
 import polars as pl
 
+from nextrank.data.dates import Example, order_in, read_dates
 from nextrank.data.table import Table
 from nextrank.errors import DataError
+from nextrank.text.cleaning import NULLS
+
+DAY = 86_400 * 10**9
 
 _LARGEST = 2**63 - 1
 _UNITS = (10**9, 10**6, 10**3, 1)  # seconds to nanoseconds
-_LIKELY_SECONDS = (3 * 10**8, 41 * 10**8)  # 1979 to 2099
-_SAMPLE = 200
-
-_CLOCKS = (" %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", "T%H:%M:%S%.f", "T%H:%M")
-_ENDINGS = ("", *(clock + zone for clock in _CLOCKS for zone in ("", "%#z", " UTC")))
-
-
-def _formats(*dates: str) -> list[str]:
-    return [date + ending for date in dates for ending in _ENDINGS]
-
-
-_UNAMBIGUOUS = _formats("%Y-%m-%d", "%Y/%m/%d", "%d %B %Y", "%d-%b-%Y", "%B %d, %Y")
-_DAY_FIRST = _formats("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y")
-_MONTH_FIRST = _formats("%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y")
+_LIKELY_SECONDS = (3 * 10**8, 42 * 10**8)  # 1979 to 2103
+_PACKED_DIGITS = (8, 10, 12, 14)  # 20240131 to 20240131150400
+_SERIALS = (29_221, 73_051)  # a spreadsheet's days, from 1980 to 2100
+_SERIAL_OF_1970 = 25_569
 
 
 def read_times(table: Table, date_format: str | None) -> None:
     """Replaces the `time` column with integers, and skips the rows that have none."""
-    table.skip(pl.col("time").is_null(), f"with no {table.name('time')}")
+    missing = pl.col("time").is_null()
+    if table.rows["time"].dtype == pl.String:
+        missing |= pl.col("time").is_in([*NULLS, "NaT"])
+    table.skip(missing, f"with no {table.name('time')}")
     if table.rows.is_empty():
         return
-    times = _parse(table, date_format)
+    times, are_dates = _with_clock(table, date_format)
     unreadable = times.is_null()
     if unreadable.any():
         example = table.example("time", unreadable)
         # A few are stray rows. More mean another format, and skipping them would bend the log.
-        if unreadable.all() or unreadable.sum() > max(len(times) / 10, 3):
+        if not _are_few(unreadable):
             raise DataError(
                 f"{unreadable.sum():,} of {len(times):,} values of {table.name('time')} are not "
                 f"readable times, such as {example}. Give their layout, as in --date-format "
                 "'%d/%m/%y %H:%M', or choose another --time-column."
             )
         table.skip(unreadable, f"with an unreadable time, such as {example}")
-    table.rows = table.rows.with_columns(time=times.drop_nulls())
+    times = times.drop_nulls()
+    future = times > time.time_ns() + DAY  # a day ahead may be a time zone
+    if not are_dates:
+        table.report(f"{table.name('time')} holds no dates, so its numbers only order the events")
+    elif future.any() and _are_few(future) and future.sum() <= len(future) / 2:
+        table.skip(future, f"dated in the future, such as {table.example('time', future)}")
+        times = times.filter(~future)
+    elif future.any():
+        example = table.example("time", future)
+        table.report(
+            f"{future.sum():,} times lie in the future, such as {example}. Are they right?"
+        )
+    table.rows = table.rows.with_columns(time=times)
 
 
-def _parse(table: Table, date_format: str | None) -> pl.Series:
-    values = table.rows["time"]
+def _are_few(mask: pl.Series) -> bool:
+    return not mask.all() and mask.sum() <= max(len(mask) / 10, 3)
+
+
+def _with_clock(table: Table, date_format: str | None) -> tuple[pl.Series, bool]:
+    values, example = table.rows["time"], partial(table.example, "time")
+    if "clock" not in table.rows:
+        return parse_times(values, date_format, example)
+    clocks = table.rows["clock"]
+    if date_format and ("%H" in date_format or "%I" in date_format):
+        return parse_times((values + " " + clocks).fill_null(values), date_format, example)
+    days, are_dates = parse_times(values, date_format, example)
+    return days + read_dates("1970-01-01 " + clocks.fill_null("00:00"), example), are_dates
+
+
+def parse_times(
+    values: pl.Series, date_format: str | None, example: Example
+) -> tuple[pl.Series, bool]:
+    """The times, null where unreadable, and whether they are dates rather than mere steps."""
     if values.dtype != pl.String:
-        return _nanoseconds(values)
-    if date_format:
-        try:
-            return _with_format(values, date_format)
-        except pl.exceptions.PolarsError as error:
-            cause = str(error).partition("\n")[0]
-            raise DataError(f"--date-format {date_format!r} cannot be used: {cause}") from None
-    whole = values.cast(pl.Int64, strict=False)
-    if not whole.has_nulls():
-        return _from_numbers(whole)
+        return _nanoseconds(values), True
+    if date_format and not order_in(date_format):
+        return _with_format(values, date_format), True
+    numbers = values.cast(pl.Int64, strict=False)
+    if not numbers.has_nulls():
+        return _from_numbers(numbers)
+    if values.head(1000).str.contains(r"^\d(\.\d{1,5})?E\+\d\d$").all():
+        raise DataError(
+            f"a spreadsheet has rounded the times, as in {example(values.is_not_null())}, so they "
+            "cannot order the events. Export them again, or choose another --time-column."
+        )
+    if values.head(1000).str.contains(r"^[\d,' \u00a0\u202f]+$|^\d{1,3}(\.\d{3}){2,}$").any():
+        values = _without_grouping(values)
     numbers = values.cast(pl.Decimal(38, 9), strict=False)
-    if numbers.null_count() < len(numbers) / 2:
-        epochs = _from_numbers(numbers)
-    else:
-        epochs = _likely_epochs(numbers)  # among dates, 20240131 or 0 is no count of seconds
-    dates = _from_dates(table, values.set(numbers.is_not_null(), None))
-    return epochs.fill_null(dates)
+    # Among dates, 20240131 or 0 is no count of seconds.
+    mostly_numbers = numbers.count() > values.count() / 2
+    epochs, are_dates = _from_numbers(numbers) if mostly_numbers else (_epochs(numbers), True)
+    text = values.set(numbers.is_not_null(), None)
+    return epochs.fill_null(read_dates(text, example, order_in(date_format or ""))), are_dates
 
 
-def _from_numbers(numbers: pl.Series) -> pl.Series:
-    """Epochs may mix units. Other numbers, such as steps or 20240131, share one to keep order."""
-    epochs = _likely_epochs(numbers)
-    if not (epochs.is_null() & (numbers > 0)).any():
-        return epochs.fill_null(_scaled(numbers, 1))
-    largest = int(numbers.abs().top_k(1).item())
-    return _scaled(numbers, next((unit for unit in _UNITS if (largest + 1) * unit <= _LARGEST), 1))
+def _without_grouping(values: pl.Series) -> pl.Series:
+    """1,706,713,440 and 45321,5, as spreadsheets save them."""
+    grouped = values.str.contains(r"^\d{1,3}([,.' \u00a0\u202f]\d{3}){2,}$").fill_null(False)
+    plain = values.str.replace_all(r"\D", "").zip_with(grouped, values)
+    return plain.str.replace(r"^(\d+),(\d+)$", "${1}.${2}")
 
 
-def _likely_epochs(numbers: pl.Series) -> pl.Series:
+def _from_numbers(numbers: pl.Series) -> tuple[pl.Series, bool]:
+    """Epochs may mix units. Other numbers, such as steps, share one to keep their order."""
+    if (packed := _packed_dates(numbers)) is not None:
+        return packed, True
+    if numbers.drop_nulls().is_between(*_SERIALS).all():
+        seconds = (numbers.cast(pl.Float64) - _SERIAL_OF_1970) * 86_400
+        return (seconds * 10).round().cast(pl.Int64) * 10**8, True
+    epochs = _epochs(numbers)
+    others = (epochs.is_null() & (numbers > 0)).sum()
+    if not others:
+        return epochs.fill_null(_scaled(numbers, 1)), epochs.count() > 0
+    are_dates = others <= epochs.count() / 10
+    sizes = numbers.drop_nulls().abs().sort()
+    size = int(sizes[len(sizes) // 2 if are_dates else -1])
+    unit = next((unit for unit in _UNITS if (size + 1) * unit <= _LARGEST), 1)
+    scaled = _scaled(numbers.set(numbers.abs() > _LARGEST // unit, None), unit)
+    return (epochs.fill_null(scaled) if are_dates else scaled), are_dates
+
+
+def _packed_dates(numbers: pl.Series) -> pl.Series | None:
+    for digits in _PACKED_DIGITS:
+        # Ten digits could be seconds too, but from 1990 up those lie after the year 2033.
+        first, last = (year * 10 ** (digits - 4) for year in (1990 if digits == 10 else 1900, 2100))
+        fits = numbers.is_between(first, last).fill_null(False)
+        if fits.sum() >= 0.9 * numbers.count():
+            whole = numbers.set(~fits, None).cast(pl.Int64) * 10 ** (14 - digits)
+            dates = _with_format(whole.cast(pl.String), "%Y%m%d%H%M%S")
+            return dates if dates.count() >= 0.99 * fits.sum() else None
+    return None
+
+
+def _epochs(numbers: pl.Series) -> pl.Series:
     epochs = pl.repeat(None, len(numbers), dtype=pl.Int64, eager=True)
     for unit in _UNITS:
         earliest, latest = (seconds * 10**9 // unit for seconds in _LIKELY_SECONDS)
@@ -92,60 +150,12 @@ def _scaled(numbers: pl.Series, unit: int) -> pl.Series:
     return numbers * unit
 
 
-def _from_dates(table: Table, text: pl.Series) -> pl.Series:
-    times = _with_formats(text, _UNAMBIGUOUS)
-    rest = text.set(times.is_not_null(), None)
-    return times.fill_null(_day_or_month_first(table, rest))
-
-
-def _day_or_month_first(table: Table, text: pl.Series) -> pl.Series:
-    """Only a day past the twelfth tells which it is."""
-    by_day, by_month = _with_formats(text, _DAY_FIRST), _with_formats(text, _MONTH_FIRST)
-    only_day = by_day.is_not_null() & by_month.is_null()
-    only_month = by_month.is_not_null() & by_day.is_null()
-    if only_day.any() and only_month.any():
-        raise DataError(
-            f"{table.example('time', only_day)} has the day first, but "
-            f"{table.example('time', only_month)} the month. Write them alike, as 2024-01-31, "
-            "or say which is right with --date-format."
-        )
-    if only_month.any():
-        return by_month
-    differ = by_day != by_month
-    if differ.any() and not only_day.any():
-        value = text.filter(differ).head(1)
-        day, month = (_ranked(value, formats)[0] for formats in (_DAY_FIRST, _MONTH_FIRST))
-        raise DataError(
-            f"{table.example('time', differ)} could have the day or the month first. "
-            f"Say which with --date-format '{day}' or --date-format '{month}'."
-        )
-    return by_day
-
-
-def _with_formats(text: pl.Series, formats: Sequence[str]) -> pl.Series:
-    """Each format sees only what the earlier ones left, so a uniform column takes one pass."""
-    times = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
-    pending = text.is_not_null().arg_true()
-    while len(pending):
-        left = len(pending)
-        sample = text.gather(pending.gather_every(max(left // _SAMPLE, 1)))
-        for layout in _ranked(sample, formats):
-            parsed = _with_format(text.gather(pending), layout)
-            times.scatter(pending, parsed)
-            pending = pending.filter(parsed.is_null())
-        if len(pending) == left:
-            break
-    return times
-
-
-def _ranked(sample: pl.Series, formats: Sequence[str]) -> list[str]:
-    """The formats that fit any of the sample, the commonest first."""
-    hits = {layout: _with_format(sample, layout).count() for layout in formats}
-    return sorted(filter(hits.__getitem__, formats), key=lambda layout: -hits[layout])
-
-
 def _with_format(text: pl.Series, layout: str) -> pl.Series:
-    return _nanoseconds(text.str.to_datetime(layout, time_unit="us", strict=False))
+    try:
+        return _nanoseconds(text.str.to_datetime(layout, time_unit="us", strict=False))
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).partition("\n")[0]
+        raise DataError(f"--date-format {layout!r} cannot be used: {cause}") from None
 
 
 def _nanoseconds(moments: pl.Series) -> pl.Series:

@@ -11,7 +11,7 @@ from nextrank.schema.columns import Entries
 from nextrank.schema.items import ItemText
 from nextrank.schema.times import read_times
 from nextrank.schema.values import read_attributes
-from nextrank.text.cleaning import clean_categories, clean_paragraphs, clean_text
+from nextrank.text.cleaning import clean_item
 
 NULL = type(None)
 Objects = list[dict[str, Any]]
@@ -98,13 +98,9 @@ def _read_texts(sent: Objects, entries: Entries) -> None:
         _kinds([title, main_category, description], str, NULL)
         if type(categories) is list:
             _kinds(categories, str)
-            categories = tuple(dict.fromkeys(filter(None, map(clean_text, categories))))
         else:
             _kinds([categories], str, NULL)
-            categories = clean_categories(categories) if categories else ()
-        text = ItemText(
-            clean_text(title), clean_text(main_category), categories, clean_paragraphs(description)
-        )
+        text = clean_item(title, main_category, categories, description)
         if any(text):
             entries.texts[place] = text
         if entries.ids[place] is None and title and title.strip():

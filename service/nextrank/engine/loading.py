@@ -136,7 +136,7 @@ def _read_catalog(settings: Settings) -> Mapping[str, ItemData]:
     with naming_missing_packages("--catalog"):
         from nextrank.data.items import read_items  # it brings in polars
 
-    return {item_id: ItemData(text) for item_id, text in read_items(settings.catalog).items()}
+    return read_items(settings.catalog)
 
 
 def _fallback(backend: Backend, loaded: Mapping[str, Backend]) -> str | None:

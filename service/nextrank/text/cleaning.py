@@ -1,11 +1,19 @@
-"""Turns a catalog's fields into plain text."""
+"""Turns an item's fields into plain text, alike for files, requests and `/items`."""
 
 import ast
+import csv
 import html
 import json
 import re
 import unicodedata
 import warnings
+from collections.abc import Sequence
+from functools import lru_cache
+
+from nextrank.schema.items import ItemText
+
+# How databases, pandas and spreadsheets write a missing value.
+NULLS = ("\\N", "NULL", "null", "NaN", "nan", "#N/A", "<NA>", "(not set)")
 
 # Only real tags, so that "<Limited Edition>" and "vector<int>" stay.
 _INLINE_TAGS = "a|b|big|code|em|font|i|mark|s|small|span|strike|strong|sub|sup|u"
@@ -13,59 +21,101 @@ _BLOCK_TAGS = (
     "article|blockquote|body|br|center|dd|div|dl|dt|figure|h[1-6]|head|hr|html|iframe|img|li|link|"
     "meta|ol|p|pre|section|table|tbody|td|th|thead|tr|ul"
 )
-_ATTRIBUTES = r"(?:\s[^<>=]*=[^<>]*)?\s*/?"
+_ATTRIBUTES = r"(?:\s[^<>=]*=[^<>]*|\s*/?)"
 _INLINE = re.compile(rf"</?(?:{_INLINE_TAGS}){_ATTRIBUTES}>", re.IGNORECASE)
 _BLOCK = re.compile(rf"</?(?:{_BLOCK_TAGS}){_ATTRIBUTES}>", re.IGNORECASE)
 _HIDDEN = re.compile(r"<(script|style)\b[^<>]*>.*?(?:</\1>|$)|<!--.*?(?:-->|$)", re.I | re.DOTALL)
 _ENTITY = re.compile(r"&#?\w{1,32};")  # with its semicolon: "Cut&copy" is no entity
-_CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")
+_CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff\ud800-\udfff\ufffd]")
+_ESCAPED_BREAK = re.compile(r"(?<!\b[A-Z]:)(?:\\r)?\\n")  # but not in C:\new
+_ESCAPED_QUOTE = re.compile(r"""\\(["'])""")
 _CATEGORY_BREAK = re.compile(r"\|| > ")
+# Not in "1,000 pieces" or "Clothing, Shoes & Jewelry".
+_COMMA_BREAK = re.compile(r"(?<!\\),(?!\d{3}\b|[^>]{0,60} (?:&|and) )| > ")
 _NO_CATEGORY = "(no genres listed)"  # MovieLens
+_STRING = re.compile(r"""('(?:[^'\\]|\\.)*+(?:'|$)|"(?:[^"\\]|\\.)*+(?:"|$))(\s+(?=['"]))?""")
+
+Field = str | Sequence[str] | None
+
+
+def clean_item(
+    title: str | None = None,
+    main_category: str | None = None,
+    categories: Field = None,
+    description: Field = None,
+) -> ItemText:
+    return ItemText(
+        clean_text(title),
+        clean_text(main_category),
+        clean_categories(categories),
+        clean_paragraphs(description),
+    )
 
 
 def clean_text(text: str | None) -> str:
-    if not text:
+    if not text or text in NULLS:
         return ""
     for _ in range(2):  # shops often escape what was already escaped
         if "&" in text:
             text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    if "\\" in text:
+        text = _ESCAPED_QUOTE.sub(r"\1", _ESCAPED_BREAK.sub(" ", text))
     if "<" in text:
         text = _BLOCK.sub(" ", _INLINE.sub("", _HIDDEN.sub(" ", text)))
-    if not text.isprintable():
+    if not text.isprintable() or "\ufffd" in text:
         text = _CONTROL.sub("", text)
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
-def clean_paragraphs(field: str | None) -> str:
-    parts = _as_list(field)
-    return clean_text(field if parts is None else " ".join(parts))
+def clean_paragraphs(field: Field) -> str:
+    if isinstance(field, str):
+        parts = as_list(field)
+        return clean_text(field if parts is None else " ".join(parts))
+    return clean_text(" ".join(field or ()))
 
 
-def clean_categories(field: str | None) -> tuple[str, ...]:
-    parts = _as_list(field)
-    names = _CATEGORY_BREAK.split(clean_text(field)) if parts is None else map(clean_text, parts)
-    distinct = dict.fromkeys(name.strip() for name in names)
-    return tuple(name for name in distinct if name not in ("", _NO_CATEGORY))
+def clean_categories(field: Field) -> tuple[str, ...]:
+    if isinstance(field, str):
+        return _split_categories(field) if len(field) > 500 else _split_common_categories(field)
+    return _distinct([clean_text(name) for name in field or ()])
 
 
-def _as_list(field: str | None) -> list[str] | None:
-    """A list as JSON, or as Python prints it, which is how pandas saves one in a CSV."""
-    if not (field and field.startswith("[") and field.endswith("]")):
+def _split_categories(field: str) -> tuple[str, ...]:
+    if (parts := as_list(field)) is not None:
+        return clean_categories(parts)
+    text = clean_text(field)
+    names = (_CATEGORY_BREAK if "|" in text else _COMMA_BREAK).split(text)
+    return _distinct([name.strip().replace("\\,", ",") for name in names])
+
+
+_split_common_categories = lru_cache(4096)(_split_categories)
+
+
+def _distinct(names: list[str]) -> tuple[str, ...]:
+    return tuple(name for name in dict.fromkeys(names) if name not in ("", _NO_CATEGORY))
+
+
+def as_list(field: str) -> list[str] | None:
+    """A list as JSON, Python, NumPy or PostgreSQL writes one into a cell."""
+    if field.startswith("{") and field.endswith("}") and not re.search(r"[:\r\n]|.{9999}", field):
+        return next(csv.reader([field[1:-1]], escapechar="\\"))
+    if not (field.startswith("[") and field.endswith("]")):
         return None
     try:
-        return _strings(json.loads(field, parse_int=str, parse_float=str))
+        return strings_in(json.loads(field, parse_int=str, parse_float=str))
     except (ValueError, RecursionError):
         pass
+    with_commas = _STRING.sub(lambda found: found[1] + "," * bool(found[2]), field)
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _strings(ast.literal_eval(field))
+            return strings_in(ast.literal_eval(with_commas))
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return None
 
 
-def _strings(value: object) -> list[str]:
+def strings_in(value: object) -> list[str]:
     if isinstance(value, dict):  # shop systems list categories as {"id": 9, "name": "Tents"}
-        return _strings(value.get("name") or value.get("title"))
+        return strings_in(value.get("name") or value.get("title"))
     if isinstance(value, list | tuple):
-        return [text for part in value for text in _strings(part)]
-    return [] if value is None else [str(value).encode(errors="ignore").decode()]
+        return [text for part in value for text in strings_in(part)]
+    return [] if value is None or value is ... else [str(value)]

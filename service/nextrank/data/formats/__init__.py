@@ -1,78 +1,183 @@
-"""Opens a file in any supported format and returns its wanted columns as a `Table`."""
+"""Opens a file, folder or frame in any supported format, and gives its tables."""
 
-import gzip
-import io
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO
+from urllib.parse import unquote
 
 import polars as pl
-from polars.exceptions import PanicException, PolarsError
 
-from nextrank.data.columns import Column
+from nextrank.data.columns import MissingColumnError, listed, plain_name
 from nextrank.data.formats.delimited import read_delimited
-from nextrank.data.formats.json_lines import read_json
-from nextrank.data.formats.parquet import read_parquet
-from nextrank.data.formats.text import to_utf8
-from nextrank.data.options import EventOptions, ItemOptions, Report
-from nextrank.data.table import Table
+from nextrank.data.formats.excel import open_workbook, read_sheet
+from nextrank.data.formats.frames import read_frame, read_parquet
+from nextrank.data.formats.json_lines import is_array, read_json
+from nextrank.data.formats.unpacking import (
+    errors_naming,
+    open_member,
+    open_zip,
+    start_of,
+    unpacked,
+)
+from nextrank.data.options import Report, Source
+from nextrank.data.table import Layout, Table
 from nextrank.errors import DataError
 
-_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
-_UNSUPPORTED_SUFFIXES = {".xlsx", ".xls", ".ods", ".zip", ".bz2", ".xz", ".zst", ".7z", ".tar"}
+_JSON = {".json", ".jsonl", ".ndjson"}
+_TABLES = {*_JSON, ".csv", ".tsv", ".txt", ".parquet", ".pq", ".dat", ".data", ".inter", ".item"}
+_WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_UNSUPPORTED = {".bz2", ".xz", ".zst", ".7z", ".rar", ".tar", ".tgz", ".avro", ".orc"}
+_WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml"}
+_NO_DATA = re.compile(r"(^|/)([._]|readme|licen[sc]e|manifest)", re.IGNORECASE)
+
+Reader = Callable[[Report], list[Table]]
 
 
-@contextmanager
-def errors_naming(path: Path) -> Iterator[None]:
-    """Whatever goes wrong with a file becomes a `DataError` that starts with its path."""
-    try:
-        yield
-    except DataError as error:
-        raise DataError(f"{path}: {error}") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise DataError(f"{path}: the gzip data is damaged or cut short ({error}).") from error
-    except OSError as error:
-        raise DataError(f"{path}: {error.strerror or error}.") from error
-    except (PolarsError, PanicException) as error:
-        cause = str(error).partition("\n")[0]
-        raise DataError(f"{path}: cannot be read ({cause}).") from error
+def as_sources(given: Source | Sequence[Source]) -> list[Source]:
+    return list(given) if isinstance(given, list | tuple | Iterator) else [given]
 
 
-@contextmanager
-def open_bytes(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
-    with path.open("rb") as file:
-        yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+def label_of(given: Source | Sequence[Source]) -> str:
+    first, *others = as_sources(given)
+    label = str(first) if isinstance(first, str | os.PathLike) else "the frame"
+    return label + f" and {len(others)} more" * bool(others)
 
 
-def read_table(
-    path: Path,
-    columns: Sequence[Column],
-    options: EventOptions | ItemOptions,
-    report: Report,
-    *,
-    has_lists: bool = False,
-) -> Table:
-    """Columns are text, lists among them as JSON; only Parquet's times keep their type."""
-
-    def note(message: str) -> None:
-        report(f"{path}: {message}")
-
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in _UNSUPPORTED_SUFFIXES:
-        raise DataError(f"{suffix} files are not read. Use CSV, TSV, JSON Lines or Parquet.")
-    with open_bytes(path) as file:
-        start = file.peek(8)
-        if start.startswith(b"PAR1"):
-            table = read_parquet(file.read(), columns, note)
-        elif suffix in _JSON_SUFFIXES or start.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{"):
-            text = to_utf8(file, "utf-8", "Save it as UTF-8: --encoding is for CSV and TSV only.")
-            table = read_json(text, columns, note, has_lists=has_lists)
+def read_tables(source: Source, layout: Layout, report: Report) -> list[Table]:
+    """One for each file or sheet that has rows. Each table's messages start with its name."""
+    label = label_of(source)
+    with errors_naming(label):
+        note = prefixed(label, report)
+        if not isinstance(source, str | os.PathLike):
+            tables = _checked(read_frame(source, layout, note), layout)
         else:
-            advice = "Save it as UTF-8, or name its encoding: `nextrank train --encoding cp1252`."
-            text = to_utf8(file, options.encoding, advice)
-            table = read_delimited(text, columns, note, options.separator)
+            tables = _read_path(Path(source).expanduser(), layout, note)
+    for table in tables:
+        table.label = f"{label}/{table.label}".removesuffix("/")
+        table.rows = table.rows.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+    return tables
+
+
+def prefixed(label: str, report: Report) -> Report:
+    return lambda message: report(f"{label}: {message}")
+
+
+def files_in(folder: Path) -> list[str]:
+    if (folder / "_delta_log").exists():
+        raise DataError("is a Delta table, whose files hold deleted rows too. Export it first.")
+    names = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    return sorted(filter(_may_hold_data, names))
+
+
+def _read_path(path: Path, layout: Layout, report: Report) -> list[Table]:
+    if path.is_dir():
+        files = {name: partial(_read_path, path / name, layout) for name in files_in(path)}
+        return _read_parts(files, layout, report)
+    with path.open("rb") as file:
+        return _read_file(file, path.name, layout, report)
+
+
+def _read_file(file: IO[bytes], name: str, layout: Layout, report: Report) -> list[Table]:
+    if (suffix := _suffix(name)) in _UNSUPPORTED:
+        raise DataError(f"{suffix} files are not read. Use CSV, JSON Lines, Parquet, Excel or zip.")
+    file = unpacked(file)
+    start = start_of(file)
+    if start.startswith(b"PK\x03\x04"):
+        return _read_zip(file, layout, report)
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        return _read_workbook(file, layout, report)
+    if start.startswith(b"PAR1"):
+        return _checked(read_parquet(file, layout, report), layout)
+    if suffix in _JSON or start.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{") or is_array(file):
+        return _checked(read_json(file, layout, report), layout)
+    return _checked(read_delimited(file, layout, report), layout)
+
+
+def _read_zip(file: IO[bytes], layout: Layout, report: Report) -> list[Table]:
+    archive = open_zip(file)
+    if _WORKBOOK_MEMBERS.intersection(archive.namelist()):
+        return _read_workbook(file, layout, report)
+
+    def read_member(name: str, note: Report) -> list[Table]:
+        return _read_file(open_member(archive, name), name, layout, note)
+
+    names = sorted(n for n in archive.namelist() if _may_hold_data(n) and not n.endswith("/"))
+    return _read_parts({name: partial(read_member, name) for name in names}, layout, report)
+
+
+def _read_workbook(file: IO[bytes], layout: Layout, report: Report) -> list[Table]:
+    workbook = open_workbook(file)
+
+    def read(name: str, note: Report) -> list[Table]:
+        return _checked(read_sheet(workbook, name, layout, note), layout)
+
+    return _read_parts({name: partial(read, name) for name in workbook.sheet_names}, layout, report)
+
+
+def _read_parts(parts: dict[str, Reader], layout: Layout, report: Report) -> list[Table]:
+    """Every part that has the needed columns, as long as they are parts of one table."""
+    if not parts:
+        raise DataError("holds no CSV, JSON Lines, Parquet or Excel file.")
+    if layout.sheet:
+        asked = {name: read for name, read in parts.items() if _is_named(name, layout.sheet)}
+        if not asked and not any(_suffix(name) in _WORKBOOKS for name in parts):
+            problem = f"{layout.sheet_flag} is {layout.sheet!r}, but it holds {listed([*parts])}."
+            raise DataError(problem)
+        parts = asked or parts
+    tables, lacking = [], {}
+    for name, read in parts.items():
+        try:
+            with errors_naming(name):
+                found = read(prefixed(name, report))
+        except MissingColumnError as error:
+            lacking[name] = error
+            continue
+        for table in found:
+            table.label = f"{name}/{table.label}".removesuffix("/")
+            _add_partitions(table, name)
+        tables += found
+    if lacking and not tables:
+        raise next(iter(lacking.values()))
+    if lacking:
+        report(f"passed over {listed([*lacking])}, without the needed columns")
+    tables = [table for table in tables if layout.prefers(table.header)] or tables
+    kinds = {re.sub(r"[\da-f-]{8,}|\d+|=[^/]*", "", table.label) for table in tables}
+    if len(kinds) > 1 and len({frozenset(table.header) for table in tables}) > 1:
+        raise DataError(
+            f"holds different tables: {listed([table.label for table in tables])}. "
+            f"Choose one with {layout.sheet_flag} NAME."
+        )
+    return tables
+
+
+def _checked(table: Table, layout: Layout) -> list[Table]:
     if table.rows.is_empty():
-        raise DataError("has no rows of data.")
-    table.rows = table.rows.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
-    return table
+        return []
+    for column in layout.columns:
+        column.check(table.header)
+    return [table]
+
+
+def _add_partitions(table: Table, path: str) -> None:
+    """Spark and Hive keep a column's value in a folder's name: `date=2024-01-31/`."""
+    for key, value in re.findall(r"([^/=]+)=([^/]*)/", path):
+        if key not in table.header:
+            text = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            column = pl.lit(text, pl.String).alias(str(len(table.header)))
+            table.rows, table.header = table.rows.with_columns(column), [*table.header, key]
+
+
+def _suffix(name: str) -> str:
+    return PurePosixPath(name.lower().removesuffix(".gz")).suffix
+
+
+def _may_hold_data(name: str) -> bool:
+    return _suffix(name) in {"", *_TABLES, *_WORKBOOKS} and not _NO_DATA.search(name)
+
+
+def _is_named(part: str, sheet: str) -> bool:
+    path = PurePosixPath(part)
+    return part == sheet or plain_name(sheet) in map(plain_name, (part, path.name, path.stem))

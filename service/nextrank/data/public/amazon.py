@@ -7,7 +7,7 @@ from pathlib import Path
 import orjson
 import polars as pl
 
-from nextrank.data.formats import errors_naming
+from nextrank.data.formats.unpacking import errors_naming
 from nextrank.data.options import Report
 from nextrank.data.public.amazon_files import SPLITS
 from nextrank.data.public.download import chunks

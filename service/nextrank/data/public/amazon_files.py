@@ -7,7 +7,7 @@ from pathlib import Path
 from huggingface_hub import get_hf_file_metadata, hf_hub_url
 from huggingface_hub.errors import EntryNotFoundError
 
-from nextrank.data.formats import errors_naming
+from nextrank.data.formats.unpacking import errors_naming
 from nextrank.data.options import Report
 from nextrank.data.public.download import OFFLINE_ADVICE, digest, download
 from nextrank.errors import DataError

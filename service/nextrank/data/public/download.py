@@ -9,10 +9,15 @@ import httpx
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 from tqdm import tqdm
 
-from nextrank.data.formats import open_bytes
+from nextrank.data.formats.unpacking import open_bytes
 from nextrank.errors import DataError
 
 OFFLINE_ADVICE = "Run the command again to resume, or fetch the files yourself and use --from DIR."
+_CERTIFICATE_ADVICE = (
+    "the site's certificate is expired or not trusted, so trying again will not help. Get a copy "
+    "of the file elsewhere, unpack it and pass its folder with --from DIR (for the demo: make "
+    "demo MOVIELENS=DIR). Behind a proxy with its own certificate, set SSL_CERT_FILE."
+)
 
 
 def download(url: str, path: Path) -> None:
@@ -27,6 +32,8 @@ def download(url: str, path: Path) -> None:
         status = error.response.status_code
         raise DataError(f"{url} answered with status {status}. {OFFLINE_ADVICE}") from None
     except httpx.HTTPError as error:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            raise DataError(f"cannot download {url}: {_CERTIFICATE_ADVICE}") from None
         raise DataError(f"cannot download {url} ({error}). {OFFLINE_ADVICE}") from None
     partial.replace(path)
 

@@ -6,11 +6,12 @@ import zlib
 from pathlib import Path
 
 from nextrank.data.columns import Column
-from nextrank.data.formats import errors_naming, read_table
+from nextrank.data.formats import read_tables
 from nextrank.data.items import read_items
-from nextrank.data.options import EventOptions, ItemOptions, Report
+from nextrank.data.options import ItemOptions, Report
 from nextrank.data.public.download import download
 from nextrank.data.public.output import Converted, write
+from nextrank.data.table import Layout
 from nextrank.errors import DataError
 
 URL = "https://files.grouplens.org/datasets/movielens/ml-latest-small.zip"
@@ -44,14 +45,17 @@ def fetch(folder: Path) -> Path:
 def convert(folder: Path, out: Path, report: Report) -> Converted:
     ratings = folder / "ratings.csv"
     columns = [Column(role, (name,), required=True) for role, name in _RATING_COLUMNS.items()]
-    with errors_naming(ratings):
-        events = read_table(ratings, columns, EventOptions(), report).rows
+    tables = read_tables(ratings, Layout(columns), report)
+    if not tables:
+        raise DataError(f"{ratings}: has no rows of data.")
+    for column in columns:
+        tables[0].choose(column)
     movies = read_items(folder / "movies.csv", ItemOptions(), report)
     items = (
         {"item_id": item_id, "title": text.title, "categories": text.categories}
-        for item_id, text in movies.items()
+        for item_id, (text, _) in movies.items()
     )
-    converted = write(out, events.select(*_RATING_COLUMNS), items)
+    converted = write(out, tables[0].rows.select(*_RATING_COLUMNS), items)
     if (folder / _TERMS).exists():  # the licence asks that it travel with the data
         shutil.copyfile(folder / _TERMS, out / "MOVIELENS-README.txt")
     if (converted.users, converted.items, converted.events) != COUNTS_IN_2018:

@@ -1,0 +1,57 @@
+"""`nextrank inspect`."""
+
+import shlex
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+from nextrank.cli.flags import with_flags
+from nextrank.data.options import ReadOptions
+
+
+@with_flags
+def inspect(
+    *,
+    files: Annotated[list[Path] | None, Argument(help="Events, as with --events.")] = None,
+    events: Annotated[list[Path] | None, Option(help="Files of events.")] = None,
+    items: Annotated[Path | None, Option(help="A file of items.")] = None,
+    cases: Annotated[list[Path] | None, Option(help="Files of cases.")] = None,
+    options: ReadOptions,
+) -> None:
+    """Show what `train` would read from these files, without training."""
+    events = [*(files or ()), *(events or ())]
+    if not (events or items or cases):
+        raise BadParameter("name a file of events, --items or --cases.")
+
+    from nextrank.data import summary
+    from nextrank.data.cases import read_cases
+    from nextrank.data.items import read_items
+    from nextrank.data.sources import read_sources
+
+    if events:
+        sources = read_sources(events, items, cases, options, print)
+        log, catalog, lists = sources.log, sources.items, sources.cases
+        print("", *summary.describe_events(log), sep="\n")
+    else:
+        catalog = read_items(items, options, print) if items else {}
+        log, lists = None, read_cases(cases or [], print)
+    if catalog:
+        print("", *summary.describe_items(catalog, log), sep="\n")
+    if lists:
+        print("", *summary.describe_cases(lists, log), sep="\n")
+
+    command = ["nextrank", "train", "--events", *(events or ["EVENTS"])]
+    command += ["--items", items] if items else []
+    command += ["--cases", *cases] if cases else []
+    print(f"\nTo train:\n{shlex.join(map(str, [*command, *_flags(options), '--out', 'bundle']))}")
+
+
+def _flags(options: ReadOptions) -> list[object]:
+    flags: list[object] = []
+    for field in fields(options):
+        if (value := getattr(options, field.name)) != field.default:
+            for each in value if isinstance(value, list) else [value]:
+                flags += [f"--{field.name.replace('_', '-')}", each]
+    return flags

@@ -1,0 +1,89 @@
+"""Gives each of a catalog's other columns one type: number, boolean, string or list of strings."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+import polars as pl
+
+from nextrank.data.columns import counted, plain_name, quoted
+from nextrank.data.numbers import is_ambiguous, read_numbers
+from nextrank.data.options import Report
+from nextrank.schema.items import Value
+from nextrank.text.cleaning import as_list
+
+_LONGEST_MEAN = 100  # characters
+_BOOLEANS = ({"true": True, "false": False}, {"yes": True, "no": False})
+_LETTERS = ({"t": True, "f": False}, {"y": True, "n": False})  # only where both occur
+_BLANKS = ("na", "n/a", "none", "-", "\u2013", "\u2014", "?")  # among numbers and booleans
+_CODE = r"^0\d+$|^\d{16,}$"  # a leading zero or too many digits for a number
+_AMOUNT = re.compile(r"price|cost|amount")
+
+
+def is_bulky(values: pl.Series) -> bool:
+    """Long text and addresses: no rule filters on them, and every worker would hold them."""
+    filled = values.drop_nulls()
+    addresses = filled.str.contains(r"(?i)https?://|\.(jpe?g|png|webp|gif)$").sum()
+    return filled.str.len_chars().sum() > _LONGEST_MEAN * len(filled) or addresses > len(filled) / 2
+
+
+def typed(values: pl.Series, stored_as_text: bool, report: Report) -> list[Value | None]:
+    """`stored_as_text` says that JSON or Parquet has strings there, so that "8" stays one."""
+    name = plain_name(values.name)
+    is_list = values.str.contains(r"""^\[(["'\d\[].*)?\]$|^\{[^:]*\}$""")
+    if is_list.any():
+        return _each(values, _list)
+    if name == "tags" or values.str.contains(r"\S\|\S").sum() > values.count() / 10:
+        return _each(values, lambda text: _entries(re.split(r"\|" if "|" in text else ",", text)))
+
+    lower = values.str.to_lowercase()
+    known = values.set(lower.is_in(_BLANKS).fill_null(False), None)
+    words = set(lower.filter(known.is_not_null()).unique().head(3))
+    truths = _BOOLEANS[0] | _BOOLEANS[1] | next((t for t in _LETTERS if words == t.keys()), {})
+    booleans = lower.replace_strict(truths, default=None, return_dtype=pl.Boolean)
+    numbers = read_numbers(known)
+    is_amount = bool(_AMOUNT.search(name))
+    if known.str.contains(_CODE).any() or (stored_as_text and not is_amount):
+        numbers = numbers.clear(len(numbers))
+
+    for kind, read in (("numbers", numbers), ("booleans", booleans)):
+        others = known.is_not_null() & read.is_null()
+        enough = 1 / 2 if is_amount else 2 / 3
+        if not read.count() or read.count() < known.count() / 4:
+            continue
+        if others.any():
+            outcome = "left out" if read.count() >= enough * known.count() else "so all are text"
+            report(
+                f"{quoted(values.name)} mixes {read.count():,} {kind} with "
+                f"{counted(int(others.sum()), 'other value')}, such as "
+                f"{quoted(known.filter(others)[0])}, {outcome}"
+            )
+            if outcome != "left out":
+                break
+        return _numbers(read, known, report) if kind == "numbers" else read.to_list()
+    return _each(values, str)
+
+
+def _numbers(numbers: pl.Series, text: pl.Series, report: Report) -> list[Value | None]:
+    if (unsure := is_ambiguous(text)).any():
+        value, number = text.filter(unsure)[0], numbers.filter(unsure)[0]
+        report(
+            f"in {quoted(text.name)}, {value!r} is read as {number}; write decimals with a point"
+        )
+    is_whole = ((numbers == numbers.floor()) & (numbers.abs() < 2**53)).all()
+    return (numbers.cast(pl.Int64) if is_whole else numbers).to_list()
+
+
+def _each(values: pl.Series, read: Callable[[str], Value | None]) -> list[Value | None]:
+    """Equal values share one object."""
+    shared = lru_cache(None)(read)
+    return [None if text is None else shared(text) for text in values]
+
+
+def _list(text: str) -> Value | None:
+    entries = as_list(text)
+    return _entries([text] if entries is None else entries)
+
+
+def _entries(texts: list[str]) -> Value | None:
+    return tuple(filter(None, map(str.strip, texts))) or None

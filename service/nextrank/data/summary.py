@@ -1,0 +1,87 @@
+"""What `nextrank inspect` prints."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from nextrank.data.columns import counted, listed, quoted
+from nextrank.data.joins import KINDS, show_time
+from nextrank.schema.cases import Case
+from nextrank.schema.events import EventLog
+from nextrank.schema.items import ItemData
+
+_SAMPLES = 5
+
+
+def as_frame(log: EventLog) -> pl.DataFrame:
+    types = pl.Series(log.type_names, dtype=pl.String).replace("", None)
+    return pl.select(
+        user_id=pl.Series(log.user_ids).gather(log.sequences.users),
+        item_id=pl.Series(log.item_ids).gather(log.sequences.items),
+        time=None if log.times is None else pl.Series(log.times),
+        type=None if log.types is None else types.gather(log.types),
+    )
+
+
+def describe_events(log: EventLog) -> Iterator[str]:
+    users, items, lengths = log.sequences.users, log.sequences.items, log.sequences.lengths
+    counts = (len(log.user_ids), "user"), (len(log.item_ids), "item"), (len(items), "event")
+    yield "Events: {}, {} and {}".format(*(counted(*count) for count in counts))
+    yield f"  per user  {np.median(lengths):g} at the median, {lengths.max():,} at most"
+    if log.times is None:
+        yield "  time      none: each user's rows are taken as oldest first"
+    else:
+        first, last = float(log.times.min()), float(log.times.max())
+        days = counted(round((last - first) / 86_400), "day")
+        yield f"  time      {show_time(first)} to {show_time(last)} UTC, {days}"
+        joined = (users[1:] == users[:-1]) & (log.times[1:] == log.times[:-1])
+        in_baskets = np.append(joined, False) | np.append(False, joined)
+        yield f"  baskets   {in_baskets.mean():.1%} of events share user and time with another"
+    repeats = 1 - pl.Series(users << 32 | items).n_unique() / len(items)
+    yield f"  repeats   {repeats:.1%} of events are of an item that their user already had"
+    if log.types is not None:
+        types = Counter(dict(zip(log.type_names, np.bincount(log.types).tolist(), strict=True)))
+        shown = (f"{quoted(name) if name else 'none'} {n:,}" for name, n in types.most_common(20))
+        yield f"  types     {', '.join(shown)}" + ", ..." * (len(types) > 20)
+    for number, at in enumerate(np.unique(np.linspace(0, len(items) - 1, _SAMPLES).astype(int))):
+        row = [f"user {quoted(log.user_ids[users[at]])}", f"item {quoted(log.item_ids[items[at]])}"]
+        row += [] if log.times is None else [show_time(log.times[at])]
+        row += [] if log.types is None else [quoted(log.type_names[log.types[at]])]
+        yield f"  {'' if number else 'sample':10}{'  '.join(row)}"
+
+
+def describe_items(items: Mapping[str, ItemData], log: EventLog | None) -> Iterator[str]:
+    titled = sum(bool(item.text.title) for item in items.values())
+    yield f"Items: {counted(len(items), 'item')}, {titled:,} with a title"
+    if log:
+        known = np.array([item_id in items for item_id in log.item_ids])
+        share = known[log.sequences.items].mean()
+        yield f"  join      {known.sum():,} of the events' items, with {share:.1%} of the events"
+    filled = Counter((n, KINDS[type(v)]) for i in items.values() for n, v in i.attributes.items())
+    for (name, kind), count in filled.items():
+        yield f"  attribute {quoted(name)}: a {kind}, on {count / len(items):.0%} of the items"
+    for number, (item_id, (text, attributes)) in enumerate(islice(items.items(), _SAMPLES)):
+        row = [quoted(item_id), quoted(text.title)]
+        row += [f"in {listed(text.categories[:3])}"] * bool(text.categories)
+        row += [f"{name}={value!r:.30}" for name, value in islice(attributes.items(), 3)]
+        yield f"  {'' if number else 'sample':10}{'  '.join(row)}"
+
+
+def describe_cases(cases: Sequence[Case], log: EventLog | None) -> Iterator[str]:
+    users = {case.user_id for case in cases} - {None}
+    yield f"Cases: {counted(len(cases), 'case')} of {counted(len(users), 'user')}"
+    length = np.median([len(case.retrieved) for case in cases])
+    targets = np.mean([len(case.targets) for case in cases])
+    yield f"  per case  {length:g} retrieved at the median, {targets:.1f} targets on average"
+    if times := [case.time for case in cases if case.time is not None]:
+        yield f"  time      {show_time(min(times))} to {show_time(max(times))} UTC"
+    if log:
+        yield f"  join      {len(users.intersection(log.user_ids)):,} of their users have events"
+    inline = (item for case in cases for item in case.retrieved if not isinstance(item, str))
+    if attributes := sorted({name for item in inline for name in item.attributes}):
+        yield f"  inline    {listed(attributes)}"
+    if context := sorted({name for case in cases for name in case.context}):
+        yield f"  context   {listed(context)}"
