@@ -20,6 +20,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
+from nextrank.data.options import ItemOptions
 from nextrank.errors import ConfigError
 from nextrank.limits import Limits
 from nextrank.live.settings import WRITE_KEYS, LiveSettings
@@ -46,6 +47,7 @@ class Settings(Limits, LiveSettings):
 
     bundle: Path | None = None
     catalog: Path | None = None
+    catalog_columns: ItemOptions = ItemOptions()
     llm: str | None = None
     enabled_backends: list[str] | None = None
     default_backend: str | None = None

@@ -4,27 +4,32 @@ from typing import TYPE_CHECKING
 
 from typer import Exit, echo
 
+from nextrank.cli.flags import with_flags
 from nextrank.cli.options import BackendsFlag, BundleFlag, CatalogFlag, ConfigFlag, LlmFlag
+from nextrank.data.options import ItemOptions, changed
 
 if TYPE_CHECKING:
     from nextrank.settings import Settings
 
 
+@with_flags
 def check(
+    *,
     bundle: BundleFlag = None,
     catalog: CatalogFlag = None,
     llm: LlmFlag = None,
     backends: BackendsFlag = None,
     config: ConfigFlag = None,
+    columns: ItemOptions,
 ) -> None:
     """Send one small request through each backend that `serve` would load. Paid ones are billed."""
     import asyncio
 
     from nextrank.settings import load_settings
 
-    settings = load_settings(
-        {"bundle": bundle, "catalog": catalog, "llm": llm, "backends": backends, "config": config}
-    )
+    flags = {"bundle": bundle, "catalog": catalog, "llm": llm, "backends": backends}
+    reading = changed(columns, ItemOptions) or None
+    settings = load_settings({**flags, "config": config, "catalog_columns": reading})
     if not asyncio.run(_report(settings)):
         raise Exit(1)
 

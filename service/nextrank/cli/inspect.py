@@ -1,14 +1,13 @@
 """`nextrank inspect`."""
 
 import shlex
-from dataclasses import fields
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
 from nextrank.cli.flags import with_flags
-from nextrank.data.options import ReadOptions
+from nextrank.data.options import ReadOptions, changed
 
 
 @with_flags
@@ -50,8 +49,7 @@ def inspect(
 
 def _flags(options: ReadOptions) -> list[object]:
     flags: list[object] = []
-    for field in fields(options):
-        if (value := getattr(options, field.name)) != field.default:
-            for each in value if isinstance(value, list) else [value]:
-                flags += [f"--{field.name.replace('_', '-')}", each]
+    for name, value in changed(options, ReadOptions).items():
+        for each in value if isinstance(value, list) else [value]:
+            flags += [f"--{name.replace('_', '-')}", each]
     return flags

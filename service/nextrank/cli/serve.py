@@ -8,13 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
+from nextrank.cli.flags import with_flags
 from nextrank.cli.options import BackendsFlag, BundleFlag, CatalogFlag, ConfigFlag, LlmFlag
+from nextrank.data.options import ItemOptions, changed
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
 
 
+@with_flags
 def serve(
+    *,
     bundle: BundleFlag = None,
     catalog: CatalogFlag = None,
     llm: LlmFlag = None,
@@ -30,6 +34,7 @@ def serve(
     allow_no_auth: Annotated[
         bool, Option("--allow-no-auth", help="Listen beyond loopback without NEXTRANK_API_KEYS.")
     ] = False,
+    columns: ItemOptions,
 ) -> None:
     """Serve POST /rerank. SIGHUP loads a new bundle, catalog or settings file."""
     from nextrank.api import server
@@ -40,6 +45,7 @@ def serve(
     flags = {
         "bundle": bundle,
         "catalog": catalog,
+        "catalog_columns": changed(columns, ItemOptions) or None,
         "llm": llm,
         "backends": backends,
         "config": config,

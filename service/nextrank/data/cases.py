@@ -57,7 +57,8 @@ def case_records(sources: Source | Sequence[Source]) -> Iterator[tuple[str, Any]
             with errors_naming(label), path.open("rb") as packed:
                 file = unpacked(packed)
                 if start_of(file).startswith(b"PAR1"):
-                    yield from _rows(pl.read_parquet(file.read()), label)
+                    stored = path if file is packed else file.read()
+                    yield from _rows(pl.scan_parquet(stored, glob=False), label)
                     continue
                 unit = "record" if is_array(file) else "line"
                 yield from ((f"{label}, {unit} {n}", case) for n, case in records(file, _DECODER))
@@ -65,7 +66,8 @@ def case_records(sources: Source | Sequence[Source]) -> Iterator[tuple[str, Any]
 
 def _rows(frame: Any, label: str) -> Iterator[tuple[str, Any]]:
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        rows = frame.lazy().collect().iter_rows(named=True)
+        batches = frame.lazy().collect_batches(chunk_size=2000)
+        rows = (row for batch in batches for row in batch.iter_rows(named=True))
     elif hasattr(frame, "iloc"):
         plain = frame.astype(object).where(frame.notna(), None).to_dict("records")
         rows = (

@@ -54,17 +54,14 @@ class Column:
 
     def tiers(self, header: Sequence[str]) -> list[list[int]]:
         """The places of the usual names, in groups that are equally likely, best first."""
-        spellings = [[plain_name(name) for name in header]]
-        if self.nested:
-            spellings.append([plain_name(name.rpartition(".")[2]) for name in header])
-        found: list[list[int]] = []
-        for tier in self.usual_names:
-            wanted = set(map(plain_name, tier.split()))
-            for names in spellings:
-                places = [at for at, name in enumerate(names) if name in wanted]
-                if new := [at for at in places if not any(at in seen for seen in found)]:
-                    found.append(new)
-        return found
+        ranks = _ranks(self.usual_names)
+        found: dict[tuple[int, int], list[int]] = {}
+        for at, name in enumerate(header):
+            if (whole := plain_name(name)) in ranks:
+                found.setdefault((ranks[whole], 0), []).append(at)
+            elif self.nested and (last := plain_name(name.rpartition(".")[2])) in ranks:
+                found.setdefault((ranks[last], 1), []).append(at)
+        return [found[rank] for rank in sorted(found)]
 
     def is_in(self, header: Sequence[str]) -> bool:
         """By name: a position is in every row."""
@@ -109,6 +106,12 @@ class Column:
             self.given_places(header)
         elif self.required and not self.tiers(header):
             self.only([], header)
+
+
+@lru_cache(64)
+def _ranks(usual_names: tuple[str, ...]) -> dict[str, int]:
+    tiers = reversed(list(enumerate(usual_names)))
+    return {plain_name(name): rank for rank, tier in tiers for name in tier.split()}
 
 
 def listed(values: Sequence[str]) -> str:

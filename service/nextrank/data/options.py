@@ -43,6 +43,12 @@ class FlagError(ConfigError, ValueError):
     """An option has a value that it cannot have."""
 
 
+def changed(options: Any, group: Any) -> dict[str, Any]:
+    """The fields of `group` that `options` has given another value."""
+    values = ((field, getattr(options, field.name)) for field in fields(group))
+    return {field.name: value for field, value in values if value != field.default}
+
+
 def check_values(options: Any) -> None:
     """What the command line checks, for callers in Python."""
     for field in fields(options):

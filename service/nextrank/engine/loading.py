@@ -14,6 +14,7 @@ from nextrank.engine.selection import Selection, Spec, links, refuse_cycles, sel
 from nextrank.errors import ConfigError, NextrankError, RequestError, naming_missing_packages
 from nextrank.experiments.scenarios import Scenarios
 from nextrank.live.state import Live
+from nextrank.logs import logger
 from nextrank.metrics import Metrics
 from nextrank.schema.items import ItemData
 from nextrank.settings import Settings
@@ -52,7 +53,7 @@ class Loader:
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
         self._settings = settings
         self._metrics = metrics
-        self._catalog_file = _read_catalog(settings)
+        self._catalog_file: Mapping[str, ItemData] | None = None
         self._resources: dict[Path | None, Resources] = {}
 
     def resources(self, bundle_path: Path | None = None) -> Resources:
@@ -61,6 +62,8 @@ class Loader:
         path = bundle_path or settings.bundle
         if (key := path and path.resolve()) not in self._resources:
             bundle = Bundle(path) if path else None
+            if self._catalog_file is None:
+                self._catalog_file = _read_catalog(settings, bundle)
             self._resources[key] = Resources(
                 catalog=Catalog(bundle.items if bundle else None, self._catalog_file),
                 bundle=bundle,
@@ -130,13 +133,14 @@ class Loader:
         return Engine(lanes, selection.default, self.resources(), scenarios)
 
 
-def _read_catalog(settings: Settings) -> Mapping[str, ItemData]:
+def _read_catalog(settings: Settings, bundle: Bundle | None) -> Mapping[str, ItemData]:
     if settings.catalog is None:
         return {}
     with naming_missing_packages("--catalog"):
         from nextrank.data.items import read_items  # it brings in polars
 
-    return read_items(settings.catalog)
+    known_ids = bundle.items.ids if bundle else ()
+    return read_items(settings.catalog, settings.catalog_columns, logger.info, known_ids)
 
 
 def _fallback(backend: Backend, loaded: Mapping[str, Backend]) -> str | None:
