@@ -5,7 +5,8 @@
 Capacity is the throughput of eight callers that each wait for their answer, taken anew before each
 row. Requests then arrive at a fixed rate, whatever the answers do. A useful answer is one that
 reaches its caller within the deadline. The tight deadline is 30 service times, and the fallback is
-`popularity`. The service has one core and the callers another.
+`popularity`. The service has one core and the callers another. On a busy machine, read the share by
+CPU time, which counts only the time that the service was given.
 """
 
 import tempfile
@@ -20,20 +21,23 @@ from traffic import Traffic
 
 CONNECTIONS = 900
 TIGHT = 30
-COLUMNS = "capacity/s", "useful", "fallback", "late", "p50 ms", "p99 ms", "429", "other"
+COLUMNS = "capacity/s", "useful", "by CPU", "fallback", "late", "p50 ms", "p99 ms", "429", "other"
 PLAIN, DEADLINE, FALLBACK = "no deadline", "tight deadline", "tight, fallback"
 ROWS = [(times, kind) for times in (3, 10) for kind in (PLAIN, DEADLINE, FALLBACK)]
 
 
-async def row(traffic, requests, seconds, times, kind):
+async def row(service, traffic, requests, seconds, times, kind):
     bodies = harness.encode(requests, fallback=False)
-    capacity = len(await traffic.flat_out(bodies, seconds / 4)) / (seconds / 4)
+    cpu_s = service.cpu_seconds()
+    answered = len(await traffic.flat_out(bodies, seconds / 4))
+    capacity, cpu_each_s = answered / (seconds / 4), (service.cpu_seconds() - cpu_s) / answered
     deadline_s = np.inf if kind == PLAIN else TIGHT / capacity
     if kind != PLAIN:
         bodies = harness.encode(requests, fallback=kind == FALLBACK, deadline_ms=deadline_s * 1000)
-    started = time.perf_counter()
+    started, cpu_s = time.perf_counter(), service.cpu_seconds()
     outcomes = await traffic.at_rate(bodies, seconds, times * capacity)
     possible = capacity * (time.perf_counter() - started)
+    possible_by_cpu = (service.cpu_seconds() - cpu_s) / cpu_each_s
 
     statuses = Counter(outcome.status for outcome in outcomes)
     ranked = [outcome for outcome in outcomes if outcome.status == 200]
@@ -41,6 +45,7 @@ async def row(traffic, requests, seconds, times, kind):
     p50, p99 = np.percentile([outcome.seconds * 1000 for outcome in ranked] or [np.nan], [50, 99])
     print(
         f"{f'{times}x, {kind}':<22}{capacity:>11.0f}{len(useful) / possible:>11.0%}"
+        f"{len(useful) / possible_by_cpu:>11.0%}"
         f"{sum(outcome.fell_back for outcome in useful) / possible:>11.0%}"
         f"{1 - len(useful) / max(len(ranked), 1):>11.1%}{p50:>11.1f}{p99:>11.1f}"
         f"{statuses[429]:>11}{len(outcomes) - len(ranked) - statuses[429]:>11}",
@@ -48,13 +53,13 @@ async def row(traffic, requests, seconds, times, kind):
     )
 
 
-async def measure(port, requests, seconds):
+async def measure(service, requests, seconds):
     print("Useful answers, and those of them by the fallback, are shares of capacity.")
     print(f"{'':<22}" + "".join(f"{column:>11}" for column in COLUMNS))
-    async with Traffic(port, CONNECTIONS) as traffic:
+    async with Traffic(service.port, CONNECTIONS) as traffic:
         await traffic.flat_out(harness.encode(requests), 1)
         for times, kind in [*ROWS, (0.5, DEADLINE)]:
-            await row(traffic, requests, seconds, times, kind)
+            await row(service, traffic, requests, seconds, times, kind)
 
 
 def main():
@@ -69,7 +74,7 @@ def main():
         flags = "--bundle", options.bundle, "--backends", f"{options.backend},popularity"
         with harness.nextrank(*flags, "--config", config) as service:
             harness.pin(service)
-            uvloop.run(measure(service.port, harness.requests_of(options), options.seconds))
+            uvloop.run(measure(service, harness.requests_of(options), options.seconds))
 
 
 if __name__ == "__main__":

@@ -50,8 +50,10 @@ class Traffic:
         for sent in range(int(rate * seconds)):
             due = started + sent / rate
             while time.perf_counter() < due or not self.idle:
-                await asyncio.sleep(0)
+                await asyncio.sleep(0.001)
             self.idle.pop().send(due, next(self.messages))
+            if sent % 32 == 0:  # when it is behind, it must still read the replies
+                await asyncio.sleep(0)
         return await self._settle()
 
     def _prepare(self, bodies):

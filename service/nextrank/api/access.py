@@ -1,7 +1,7 @@
 """Which key a route needs."""
 
 from collections.abc import Sequence
-from hashlib import sha256
+from hashlib import blake2s
 from hmac import compare_digest
 
 from nextrank.api.call import Call
@@ -17,8 +17,8 @@ class Access:
 
     def __init__(self, keys: Sequence[str], write_keys: Sequence[str]) -> None:
         # Digests are all of one length, so a comparison's time tells nothing about a key's.
-        self._readers = [sha256(key.encode()).digest() for key in keys]
-        self._writers = [sha256(key.encode()).digest() for key in write_keys]
+        self._readers = [blake2s(key.encode()).digest() for key in keys]
+        self._writers = [blake2s(key.encode()).digest() for key in write_keys]
 
     def check(self, call: Call) -> Reply | None:
         writes = _writes(call.method, call.path)
@@ -29,7 +29,7 @@ class Access:
         scheme, _, key = call.headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() != b"bearer":
             return UNAUTHORIZED
-        digest = sha256(key.strip()).digest()
+        digest = blake2s(key.strip()).digest()
         if _is_among(digest, self._readers) and not writes:
             return None
         if _is_among(digest, self._writers):

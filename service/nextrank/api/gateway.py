@@ -58,7 +58,7 @@ class Gateway:
         """Gives the call its id, and answers at once if it is not to be worked on."""
         sent = call.headers.get(b"x-request-id")
         call.id = (
-            sent if sent and CALLERS_ID.fullmatch(sent) else random.randbytes(16).hex().encode()
+            sent if sent and CALLERS_ID.fullmatch(sent) else b"%032x" % random.getrandbits(128)
         )
         if call.refusal:
             return call.refusal

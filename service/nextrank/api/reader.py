@@ -44,9 +44,10 @@ class Reader:
                     return self.give_up(NOT_HTTP)
                 data = self._without_upgrade() + data[upgrade.args[0] :]
             except httptools.HttpParserError:
+                self._undigested = 0  # it may be mostly the body
                 too_long = self._has_long_headers()
                 return self.give_up(self._pool.refuse("headers") if too_long else NOT_HTTP)
-        if self._undigested > self._most_header_bytes:
+        if self.is_midway and self._has_long_headers():
             self.give_up(self._pool.refuse("headers"))
 
     def give_up(self, refusal: Reply) -> None:
@@ -54,6 +55,7 @@ class Reader:
         if not self.is_midway:
             self.on_message_begin()
         self.is_broken, self.call.keep_alive = True, False
+        self.call.headers.clear()
         self._refuse(refusal)
 
     def close(self) -> None:
@@ -68,11 +70,8 @@ class Reader:
         self._header_bytes += len(part)
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        headers = self.call.headers
-        headers[name.lower()] = value.rstrip(b" \t")
+        self.call.headers[name.lower()] = value.rstrip(b" \t")
         self._header_bytes += len(name) + len(value)
-        if self._header_bytes > self._most_header_bytes or len(headers) > MOST_HEADERS:
-            raise ValueError("too long")
 
     def on_headers_complete(self) -> None:
         call, parser, pool = self.call, self._parser, self._pool
@@ -125,7 +124,8 @@ class Reader:
             self._body.clear()
 
     def _has_long_headers(self) -> bool:
-        return self._header_bytes > self._most_header_bytes or len(self.call.headers) > MOST_HEADERS
+        size = max(self._header_bytes, self._undigested)
+        return size > self._most_header_bytes or len(self.call.headers) > MOST_HEADERS
 
     def _without_upgrade(self) -> bytes:
         """Java's client offers HTTP/2 with each request, and httptools then stops at the body."""

@@ -1,7 +1,6 @@
 """Refuses a request that has no chance, from a glance at its body and before any parsing."""
 
 import re
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -13,7 +12,8 @@ from nextrank.api.replies import Reply, problem
 from nextrank.engine.admission import Admission
 from nextrank.engine.engine import Engine
 from nextrank.engine.fallback import lane_with_room
-from nextrank.errors import OverloadedError, RequestError
+from nextrank.engine.lane import Lane
+from nextrank.errors import OverloadedError
 
 SCALAR = re.compile(rb'\s*:\s*("[^"]{0,200}"|[\w.+-]{1,30})')
 
@@ -29,22 +29,10 @@ class Shedder:
         body, queue = call.body, None
         if len(body) >= LARGE_BODY:  # `max_held_bytes` is what bounds those
             return None
-        if self._open:  # a lone request needs no glance
-            scenario = _field(body, b'scenario"', str)
-            user_id = _field(body, b'user_id"', str | int) if scenario else None
-            try:
-                route = self._engine.scenarios.route(
-                    scenario,
-                    _field(body, b'backend"', str),
-                    None if user_id is None else str(user_id),
-                )
-                asked = self._engine.lane(route.backend)
-            except RequestError:  # parsing will say what is wrong
-                self._open[call] = None
-                return None
-            deadline_ms = _field(body, b'deadline_ms"', int | float)
-            may_fall_back = not asked.fallback or _field(body, b'fallback"', bool) is not False
-            lane = lane_with_room(self._engine.lanes, asked, deadline_ms, may_fall_back)
+        if self._open and (asked := self._lane_asked(body)):  # a lone request needs no glance
+            deadline_ms = _field(body, b'"deadline_ms"', (int, float))
+            may_fall_back = asked.fallback and _field(body, b'"fallback"', (bool,)) is not False
+            lane = lane_with_room(self._engine.lanes, asked, deadline_ms, bool(may_fall_back))
             if lane is None:
                 call.log["backend"] = asked.name
                 return _overloaded(asked.admission.full)
@@ -57,15 +45,23 @@ class Shedder:
         if queue := self._open.pop(call, None):
             queue.expected.discard(call.arrived)
 
+    def _lane_asked(self, body: bytes) -> Lane | None:
+        """None if there is no such lane, which parsing will explain."""
+        engine, name = self._engine, _field(body, b'"backend"', (str,))
+        scenarios = engine.scenarios.by_name
+        if scenarios and (scenario := scenarios.get(_field(body, b'"scenario"', (str,)))):
+            user_id = _field(body, b'"user_id"', (str, int))
+            name = scenario.route(name, None if user_id is None else str(user_id)).backend
+        return engine.lanes.get(engine.default if name is None else name)
 
-def _field(body: bytes, key: bytes, kind: Any) -> Any:
-    """The key lacks its opening quote, since a search that starts with so common a byte is slow."""
-    at = body.find(key)
-    if at > 0 and body[at - 1] == ord('"') and (found := SCALAR.match(body, at + len(key))):
-        with suppress(ValueError):
-            value = orjson.loads(found[1])
-            return value if isinstance(value, kind) else None
-    return None
+
+def _field(body: bytes, key: bytes, kinds: tuple[type, ...]) -> Any:
+    found = (at := body.rfind(key)) > 0 and SCALAR.match(body, at + len(key))
+    try:
+        value = orjson.loads(found[1]) if found else None
+    except ValueError:
+        return None
+    return value if type(value) in kinds else None
 
 
 @cache

@@ -10,7 +10,12 @@ from nextrank.engine.request import Spent
 from nextrank.errors import DeadlineError, OverloadedError
 
 SCORING_MARGIN = 1.25
-QUEUE_MARGIN = 1.5
+# A queue may take this share of a deadline. A long one absorbs a burst, but gains nothing in a
+# lasting flood, where any hiccup would make all of it late.
+SHARE_IN_A_BURST = 0.8
+SHARE_IN_A_FLOOD = 0.4
+PACE_WEIGHT = 0.1
+FIRST_PACE_S = 0.001
 
 Waiter = tuple[float, asyncio.Future[None]]
 
@@ -25,6 +30,7 @@ class MovingAverage:
 class Admission:
     def __init__(self, name: str, concurrency: int, capacity: int, gauge: Gauge) -> None:
         self.scoring_s = MovingAverage()
+        self.pace_s = 0.0  # on the loop: from one turn to the next, with all else that it does
         self.full = f"{name} is full. Try again shortly."
         # The arrival times of requests that were let past the door, and are on their way here.
         self.expected: set[float] = set()
@@ -32,6 +38,7 @@ class Admission:
         self._concurrency = self._free = concurrency
         self._capacity = capacity
         self._admitted = 0
+        self._last_free = 0.0
         self._waiting: deque[Waiter] = deque()
         self._gauge = gauge
 
@@ -39,7 +46,8 @@ class Admission:
     def must_wait(self) -> bool:
         return self._admitted >= self._concurrency
 
-    def has_room(self, left_s: float, others: int = 0) -> bool:
+    def has_room(self, left_s: float, others: int = 0, beside_s: float = 0) -> bool:
+        """With `others` on their way too, and `beside_s` of other work in each round."""
         return self._admitted + others < self._capacity
 
     def refuse_if_full(self, until: float) -> None:
@@ -50,7 +58,7 @@ class Admission:
         self.refuse_if_full(until)
         self._count(+1)
         if self._free:
-            self._free -= 1
+            self._free, self._last_free = self._free - 1, spent.started
             return self._begin_turn()
         arrived = perf_counter()
         try:
@@ -106,13 +114,16 @@ class LoopAdmission(Admission):
 
     def __init__(self, name: str, capacity: int, gauge: Gauge) -> None:
         super().__init__(name, 1, capacity, gauge)
-        self._pace_s = 0.0  # from one turn to the next, with all else that the loop does
+        self.pace_s = FIRST_PACE_S
         self._turn_began = 0.0
 
-    def has_room(self, left_s: float, others: int = 0) -> bool:
+    def has_room(self, left_s: float, others: int = 0, beside_s: float = 0) -> bool:
         ahead = self._admitted + others
-        in_time = QUEUE_MARGIN * (ahead + 1) * self._pace_s < left_s
-        return ahead < self._capacity and (in_time or not ahead)
+        if ahead >= self._capacity:
+            return False
+        is_flooded = not self._free and perf_counter() - self._last_free > left_s
+        share = SHARE_IN_A_FLOOD if is_flooded else SHARE_IN_A_BURST
+        return not ahead or (ahead + 1) * (self.pace_s + beside_s) < share * left_s
 
     def leave(self) -> None:
         self._count(-1)
@@ -122,7 +133,5 @@ class LoopAdmission(Admission):
         self._turn_began = perf_counter()
 
     def _end_turn(self) -> None:
-        took_s, pace_s = perf_counter() - self._turn_began, self._pace_s
-        # One hiccup must not make the queue look slow.
-        self._pace_s += 0.1 * (min(took_s, 4 * pace_s + 0.001) - pace_s)
+        self.pace_s += PACE_WEIGHT * (perf_counter() - self._turn_began - self.pace_s)
         self._pass_on()

@@ -41,7 +41,7 @@ async def rank_or_fall_back(scoring: Scoring, asked: Lane) -> tuple[Lane, Rankin
             ranking = await _rank_in_time(scoring, lane, budget_s, GRACE_S if errors else 0)
         except NextrankError as error:
             errors[lane] = error
-            lane = _successor(scoring, lane, error)
+            lane = _successor(scoring, lane, error, budget_s)
             continue
         if not errors:
             return lane, ranking, None
@@ -56,27 +56,33 @@ def lane_with_room(
 ) -> Lane | None:
     """The first that could take a request arriving now, of the one asked and its fallbacks."""
     budget_s = left_s = (deadline_ms or asked.deadline_ms or math.inf) / 1000
-    lane = asked
+    lane, beside_s = asked, 0.0
     if may_fall_back and asked.fallback:
         left_s -= _room_for(lanes[asked.fallback], budget_s)
     for _ in lanes:  # fallbacks can form a ring
         # Stricter than the queue itself, which can refuse only after parsing.
-        if lane.admission.has_room(0.9 * left_s, len(lane.admission.expected)):
+        if lane.admission.has_room(0.9 * left_s, len(lane.admission.expected), beside_s):
             return lane
         if not (may_fall_back and lane.fallback):
             break
-        lane, left_s = lanes[lane.fallback], budget_s / 2
+        lane, left_s, beside_s = lanes[lane.fallback], budget_s, asked.admission.pace_s
     return None
 
 
-def _successor(scoring: Scoring, lane: Lane, error: NextrankError) -> Lane | None:
+def _successor(scoring: Scoring, lane: Lane, error: NextrankError, budget_s: float) -> Lane | None:
     if not scoring.request.fallback:
         return None
     if isinstance(error, NoHistoryError):
         return scoring.lanes[lane.without_history]
     if isinstance(error, RequestError) or lane.fallback is None:
         return None
-    return scoring.lanes[lane.fallback]
+    fallback, left_s = (
+        scoring.lanes[lane.fallback],
+        scoring.spent.started + budget_s - perf_counter(),
+    )
+    # In a flood, each late answer would make the next one later.
+    is_flooded = isinstance(error, OverloadedError) and fallback.admission.pace_s
+    return None if is_flooded and not fallback.admission.has_room(left_s) else fallback
 
 
 async def _rank_in_time(scoring: Scoring, lane: Lane, budget_s: float, grace_s: float) -> Ranking:
