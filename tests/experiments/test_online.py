@@ -136,6 +136,8 @@ def test_a_shadow_is_compared_and_never_counted(report, tmp_path):
         ([], [], "has an arm or a shadow"),
         ([{"ranking_id": "r", "time": [1]}], [], "rankings.jsonl is not as"),
         ([{"id": "r"}], [], "have no `ranking_id`"),
+        ([ranking("u", "old", 1.8e12)], [], "no `time` in seconds"),
+        ([ranking("u", "old", 1, split={"old": None})], [], "`split` is damaged: old"),
         (traffic(users=4), ["--control", "olf"], "no 'olf', only: new, old"),
         (traffic(users=4), ["--gain", "10"], "write 0.05 for 5%"),
     ],

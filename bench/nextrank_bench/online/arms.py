@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-import orjson
 import polars as pl
 
 from nextrank_bench import formats
 from nextrank_bench.online.decision import GOALS, Decision, Goal, decide
+from nextrank_bench.online.reading import read_split
 from nextrank_bench.results import Row
 
 DAY_S = 86_400
@@ -36,7 +36,7 @@ def judge(
 ) -> Experiment | None:
     """`rankings` are the scenario's served ones. None where they hold no two arms."""
     rows = rankings.drop_nulls(["arm", "split", "user_id"])
-    splits = {text: orjson.loads(text) for text in rows["split"].unique()}
+    splits = {text: read_split(text) for text in rows["split"].unique()}
     rows = rows.filter(pl.col("split").is_in([text for text in splits if len(splits[text]) > 1]))
     if rows.is_empty():
         return None

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
+from pydantic import PositiveFloat, TypeAdapter, ValidationError
 
-from nextrank_bench.errors import BenchError
+from nextrank_bench.errors import BenchError, first_problem
 
 TEXTS = ("ranking_id", "user_id", "scenario", "arm", "backend", "bundle", "fallback", "error")
 RANKINGS: dict[str, Any] = {
@@ -15,6 +16,8 @@ RANKINGS: dict[str, Any] = {
     **dict.fromkeys(("shown", "targets"), pl.List(pl.String)),
 }
 EVENTS: dict[str, Any] = {"user_id": pl.String, "time": pl.Float64, "type": pl.String}
+SHARES = TypeAdapter(dict[str, PositiveFloat])
+LATEST_TIME = 1e11
 TOP = 10
 
 
@@ -50,4 +53,13 @@ def _collect(rows: pl.LazyFrame, path: Path, required: str) -> pl.DataFrame:
         raise BenchError(f"{path} is not as `nextrank export` writes it: {cause}") from None
     if missing := frame[required].null_count():
         raise BenchError(f"{missing:,} rows of {path} have no `{required}`. Export it again.")
+    if wrong := len(frame) - (frame["time"].abs() < LATEST_TIME).sum():
+        raise BenchError(f"{wrong:,} rows of {path} have no `time` in seconds since 1970.")
     return frame
+
+
+def read_split(text: str) -> dict[str, float]:
+    try:
+        return SHARES.validate_json(text)
+    except ValidationError as error:
+        raise BenchError(f"a ranking's `split` is damaged: {first_problem(error)}") from None
