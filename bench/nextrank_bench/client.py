@@ -25,8 +25,8 @@ LONGEST_WAIT_S = 10
 
 
 class Client:
-    def __init__(self, url: str, timeout: float = 30, concurrency: int = 1) -> None:
-        self._connection = Connection(url, timeout, concurrency)
+    def __init__(self, url: str, timeout: float = 30) -> None:
+        self._connection = Connection(url, timeout)
         self.url = self._connection.url
         self.service = self._describe()
 
@@ -83,7 +83,7 @@ class Client:
         elif case.user_id:
             body["user_id"] = case.user_id
         if job.history is not None and not (by_user_id and case.user_id):
-            body["history"] = job.history[-self.service.limits.get("max_history", 0) :]
+            body["history"] = job.history.newest(self.service.limits.get("max_history"))
         if cell.scenario:
             body["scenario"] = cell.scenario
         sent = job.sent.candidates

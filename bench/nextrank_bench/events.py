@@ -22,14 +22,11 @@ class Events:
     frame: pl.DataFrame  # COLUMNS, oldest first
     fingerprint: str
 
-    def of_users(self, users: Collection[str]) -> dict[str, list[dict[str, Any]]]:
-        """Each user's events as history items, oldest first."""
-        theirs = self.frame.filter(pl.col("user_id").is_in(list(users)))
-        items = _rows(theirs.select(pl.col("item_id").alias("id"), "time", "type"))
-        histories: dict[str, list[dict[str, Any]]] = {user: [] for user in users}
-        for user, item in zip(theirs["user_id"], items, strict=True):
-            histories[user].append(item)
-        return histories
+    def of_users(self, users: Collection[str]) -> Iterator[tuple[Any, ...]]:
+        """A user, and their events oldest first: the times, the ids, and history items as JSON."""
+        item = pl.struct(pl.col("item_id").alias("id"), pl.exclude("user_id", "item_id"))
+        by_user = self._given().filter(pl.col("user_id").is_in(list(users))).group_by("user_id")
+        return by_user.agg("time", "item_id", json=item.struct.json_encode()).iter_rows()
 
     def item_counts(self, before: float) -> Counter[str]:
         counts = self.frame.filter(pl.col("time") < before)["item_id"].value_counts()
@@ -37,7 +34,10 @@ class Events:
 
     def in_order(self) -> Iterator[dict[str, Any]]:
         """As `POST /events` takes them."""
-        return _rows(self.frame)
+        return self._given().iter_rows(named=True)
+
+    def _given(self) -> pl.DataFrame:
+        return self.frame if self.frame["type"].count() else self.frame.drop("type")
 
 
 def read_events(files: Sequence[Path], flags: Sequence[str] = ()) -> Events:
@@ -57,7 +57,3 @@ def read_events(files: Sequence[Path], flags: Sequence[str] = ()) -> Events:
             "name their column with --time-column"
         )
     return Events(frame.sort("time", maintain_order=True), fingerprint)
-
-
-def _rows(frame: pl.DataFrame) -> Iterator[dict[str, Any]]:
-    return (frame if frame["type"].count() else frame.drop("type")).iter_rows(named=True)

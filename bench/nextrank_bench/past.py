@@ -2,9 +2,12 @@
 
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from operator import itemgetter
 from typing import TYPE_CHECKING
+
+import orjson
 
 from nextrank_bench.case_line import Case, Item, item_id
 from nextrank_bench.cases import CaseFile
@@ -22,33 +25,57 @@ def just_before(time: float) -> float:
     return time - HALF_A_MICROSECOND
 
 
+@dataclass(frozen=True, slots=True)
+class History:
+    """The start of a user's events. Their cases share the rest, which is encoded only once."""
+
+    items: Sequence[Item | orjson.Fragment]  # oldest first
+    first_places: Mapping[str, int]  # by id
+    length: int
+
+    def __contains__(self, name: str) -> bool:
+        return self.first_places.get(name, self.length) < self.length
+
+    def newest(self, limit: int | None) -> Sequence[Item | orjson.Fragment]:
+        return self.items[max(self.length - (limit or self.length), 0) : self.length]
+
+
+def _history(items: Sequence[Item | orjson.Fragment], ids: Sequence[str]) -> History:
+    backwards = zip(reversed(ids), reversed(range(len(ids))), strict=True)
+    return History(items, dict(backwards), len(ids))
+
+
 class Past:
     def __init__(self, file: CaseFile, events: "Events | None") -> None:
         self._file, self._events = file, events
         users = {case.user_id for case in file.cases if case.history is None}
-        self._by_user = events.of_users(users) if events else {}
-        if self._by_user and not any(self._by_user.values()):
+        self._by_user = {
+            user: (times, _history(list(map(orjson.Fragment, encoded)), ids))
+            for user, times, ids, encoded in (events.of_users(users) if events else ())
+        }
+        if events and users and not self._by_user:
             raise BenchError(
                 f"no user of {file.source.file}, such as {min(users)!r}, is in --events; "
                 "check the ids, or name the column with --user-column"
             )
 
-    def history(self, case: Case) -> list[Item] | None:
+    def history(self, case: Case) -> History | None:
         """None where only the service can know it."""
-        if case.history is not None or case.time is None or self._events is None:
-            return case.history
-        events = self._by_user[case.user_id]
-        return [*events[: bisect_left(events, just_before(case.time), key=itemgetter("time"))]]
+        if case.history is not None:
+            return _history(case.history, [item_id(item) for item in case.history])
+        if self._events is None or case.time is None:
+            return None
+        times, whole = self._by_user.get(case.user_id) or ([], _history([], []))
+        return History(whole.items, whole.first_places, bisect_left(times, just_before(case.time)))
 
-    def targets(self, case: Case) -> tuple[Target, ...]:
-        seen = {item_id(item) for item in self.history(case) or ()}
+    def targets(self, case: Case, history: History | None) -> tuple[Target, ...]:
         given = case.target_popularity if self.popularity_source == "target_popularity" else None
         ranks = dict(zip(case.targets, case.retriever_ranks, strict=False))
         return tuple(
             Target(
                 retriever_rank=ranks.get(name),
                 popularity=self.counts[name] if given is None else given,
-                repeat=name in seen,
+                repeat=history is not None and name in history,
             )
             for name in case.targets
         )

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import product, zip_longest
 from typing import TYPE_CHECKING, NamedTuple
 
-from nextrank_bench.case_line import Case, Item
+from nextrank_bench.case_line import Case
 from nextrank_bench.cases import CaseFile
 from nextrank_bench.errors import BenchError
-from nextrank_bench.past import Past
+from nextrank_bench.past import History, Past
 from nextrank_bench.protocols import Presentation, choose_cases, coverage, present
 from nextrank_bench.results import CasesInfo, Cell, Replayed, Run
 from nextrank_bench.settings import RunSettings
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class Job(NamedTuple):
     cell: Cell
     case: Case
-    history: list[Item] | None
+    history: History | None
     sent: Presentation
 
 
@@ -136,8 +136,8 @@ def _facts(case: Case, past: Past, index: int, sizes: list[int]) -> Replayed:
         time=case.time,
         k=tuple(sizes),
         question=case.question,
-        history_length=None if history is None else len(history),
-        targets=past.targets(case),
+        history_length=None if history is None else history.length,
+        targets=past.targets(case, history),
         retrieved=len(case.retrieved),
     )
 

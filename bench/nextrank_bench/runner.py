@@ -29,7 +29,7 @@ def execute(
     asked: RunSettings, folder: Path, read: Callable[[CasesSource, bool], CaseFile] = read_cases
 ) -> Run:
     files = [read(source, asked.protocol != "catalog") for source in asked.cases]
-    with closing(Client(asked.url, asked.timeout, asked.concurrency)) as client:
+    with closing(Client(asked.url, asked.timeout)) as client:
         settings = settle(asked, files, client.service).model_copy(update={"url": client.url})
         resumed = (folder / store.SUMMARY).exists()
         if resumed:  # with the comparison that it began with, whatever the service offers now

@@ -44,7 +44,7 @@ class ServiceInfo(BaseModel, extra="allow"):
     @property
     def knows_time(self) -> bool:
         """Whether it takes `time`, `context` and `record`. The first release refuses them."""
-        return "state" in self.model_fields_set
+        return "scenarios" in self.model_fields_set
 
     def state_reaches(self, time: float) -> bool:
         """Whether its live state holds an event from then on."""

@@ -2,6 +2,7 @@
 
 import json
 import random
+import socket
 import zlib
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -40,9 +41,9 @@ def write_cases(path, cases):
 
 def replay(url, files, folder, backends, **settings):
     sources = [CasesSource.named(file) for file in (files if isinstance(files, list) else [files])]
-    return execute(
-        RunSettings(url=url, cases=sources, backends=backends, **{"k": [20], **settings}), folder
-    )
+    given = {"backends": backends, "k": [20], **settings}  # an empty list asks for the default
+    given = {name: value for name, value in given.items() if value != []}
+    return execute(RunSettings(url=url, cases=sources, **given), folder)
 
 
 def row_of(run, backend, **match):
@@ -73,7 +74,8 @@ class Service:
         self.cost = None
         self.tamper = lambda request, answer: None
         self.requests = []
-        self.about = {}  # more for /backends. With `state`, it is a service that knows time
+        self.about = {}  # more for /backends. With `scenarios`, it is a service that knows time
+        self.keeps_alive, self.closed = True, 0
         self.posted = []  # every POST, as its route and body
 
     def describe(self):
@@ -124,6 +126,9 @@ def serving(service):
             self.send_header("content-length", str(len(content)))
             self.end_headers()
             self.wfile.write(content)
+            if not service.keeps_alive:
+                self.connection.shutdown(socket.SHUT_WR)
+                service.closed += 1
 
         def log_message(self, *_):
             pass

@@ -111,7 +111,7 @@ def test_popularity_comes_from_the_file_or_else_from_its_histories(tmp_path):
         file = read(write_cases(tmp_path / "c.jsonl", lines))
         past = Past(file, None)
         assert past.popularity_source == source
-        assert [past.targets(case)[0].popularity for case in file.cases] == counts
+        assert [past.targets(case, None)[0].popularity for case in file.cases] == counts
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,21 @@
 """Failures, interruptions, money and resuming."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
 import threading
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from nextrank_bench import store
+from nextrank_bench.connection import Connection
 from nextrank_bench.errors import BenchError
 from tests.bench.scripted import made_up_cases, replay, row_of, write_cases
+from tests.support.server import wait_until
 
 PROBLEM = {"code": "backend_failed", "detail": "the vendor is down"}
 
@@ -59,6 +64,34 @@ def test_a_lost_service_stops_the_run_and_keeps_its_answers(service, cases, tmp_
     run = store.read_run(tmp_path / "out")
     assert (run.summary.status, row_of(run, "first")["users"]) == ("stopped", 5)
     assert len(service.requests) == 15
+
+
+def test_a_version_1_folder_resumes_where_it_was(service, cases, tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("results_v1"), tmp_path / "out")
+    service.bundle = store.read_summary(folder).service.bundle
+    service.scorers["coarse"] = service.scorers["popularity"] = service.scorers["hashed"]
+    service.listed |= {name: {"name": name, "model": "m1"} for name in ("coarse", "popularity")}
+    settings = {"protocol": "paper", "order": "given", "shuffles": 1, "users": 12}
+    replay(service.url, cases, folder, ["oracle", "coarse"], baselines=["popularity"], **settings)
+    assert len(service.requests) == 1
+    assert row_of(store.read_run(folder), "coarse")["users"] == 12
+
+
+def test_a_connection_that_the_service_closed_while_idle_is_opened_again(service):
+    service.keeps_alive = False
+    with closing(Connection(service.url, timeout=60)) as connection:
+        for sent in (1, 2):
+            assert connection.send("backends").status == 200
+            wait_until(lambda sent=sent: service.closed == sent)
+
+
+def test_requests_go_through_the_proxy_that_the_environment_names(service, monkeypatch):
+    monkeypatch.setenv("http_proxy", service.url)
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.delenv("NO_PROXY", raising=False)
+    with closing(Connection(f"{service.url}/shop", timeout=60)) as connection:
+        connection.send("rerank", b'{"record": true}')
+    assert service.posted[0][0] == f"{service.url}/shop/rerank"
 
 
 def test_a_torn_last_line_costs_one_request(service, cases, tmp_path):

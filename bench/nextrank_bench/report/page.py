@@ -68,9 +68,8 @@ class Axis:
         ends = [plot.reference or 0, *(x for s in plot.rows for x in (s.value, s.low, s.high))]
         known = [end for end in ends if end is not None]
         low, high = min(known), max(known)
-        ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(
-            low, high if high > low else low + 1
-        )
+        high = high if high - low > 1e-9 else low + 1
+        ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(low, high)
         self.ticks = [round(float(tick), 12) for tick in ticks]
 
     def place(self, value: float) -> float:
