@@ -11,6 +11,7 @@ import pytest
 from pydantic import ValidationError
 
 from nextrank.engine.parsing import RequestParser
+from nextrank.engine.request import Results
 from nextrank.errors import ConfigError, RequestError
 from nextrank.schema.items import ItemText
 from nextrank.schema.times import read_time
@@ -136,6 +137,17 @@ def test_unseen_text_is_computed_once_and_holds_up_no_other_request():
         gate.set()
         assert scores(slow.result()) == {"slow": 4}
     assert computed == ["item", "cached", "slow"]
+
+
+def test_results_are_written_as_their_objects_would_be():
+    for rng in map(random.Random, range(100)):
+        count, letters = rng.randrange(5), rng.choice(["ab,]é", 'a"\\\n'])
+        results = Results(
+            ["".join(rng.choices(letters, k=rng.randrange(4))) for _ in range(count)],
+            np.array(rng.sample(range(9), count), int),
+            np.array(rng.choices([0.1, -0.0, 1e300, 3.0, -np.inf], k=count)),
+        )
+        assert json.loads(results.as_json()) == results.as_objects()
 
 
 def some_entry(rng):

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from functools import partial
-from operator import itemgetter
 from time import perf_counter
 
 from nextrank.backends.resources import Resources
@@ -89,7 +88,7 @@ class Engine:
             bundle=lane.resources.bundle.version if lane.resources.bundle else None,
             score_type=lane.backend.traits.score_type,
             tied=ranking.tied,
-            results=ranking.results(lists, order),
+            shown=ranking.results(lists, order),
             removed=ruling.removed if ruling else None,
             fallback=fallback,
             warnings=warnings,
@@ -180,7 +179,7 @@ def _ranked(request: Request, time: float, answer: Answer, spent: Spent) -> Rank
         history=request.history,
         context=request.context,
         retrieved=request.candidates,
-        shown=list(map(itemgetter("id"), answer.results)),
+        shown=answer.shown.ids,
         backend=answer.backend,
         bundle=answer.bundle,
         scenario=answer.route.scenario,

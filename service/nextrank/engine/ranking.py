@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from nextrank.arrays import Ints
 from nextrank.backends.base import Notice, Scores
+from nextrank.engine.request import Results
 from nextrank.engine.resolve import Resolved
 
 UNSCORED = -np.inf  # sorts last, and no backend may return it
@@ -59,12 +60,9 @@ class Ranking:
         )
         self.order = np.lexsort((second, -self.values))
 
-    def results(self, lists: Resolved, order: Ints) -> list[dict[str, Any]]:
-        ids, scores = lists.candidates.ids, self.values[order].tolist()
-        if UNSCORED in scores:
-            scores = [None if score == UNSCORED else score for score in scores]
-        columns = zip(order.tolist(), lists.indices[order].tolist(), scores, strict=True)
-        return [{"id": ids[at], "index": index, "score": score} for at, index, score in columns]
+    def results(self, lists: Resolved, order: Ints) -> Results:
+        ids = list(map(lists.candidates.ids.__getitem__, order.tolist()))
+        return Results(ids, lists.indices[order], self.values[order])
 
     def explained(self, lists: Resolved) -> dict[str, Any]:
         """Each list has an entry for every candidate sent, so a result's `index` points into it."""

@@ -19,8 +19,8 @@ class ItemText(NamedTuple):
 
     @property
     def is_blank(self) -> bool:
-        fields = (self.title, self.main_category, *self.categories, self.description)
-        return not any(field.strip() for field in fields)
+        others = (self.main_category, *self.categories, self.description)
+        return not (self.title.strip() or any(map(str.strip, others)))
 
     def over(self, other: "ItemText") -> "ItemText":
         """These fields, with `other`'s where they are empty."""

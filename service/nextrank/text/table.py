@@ -1,13 +1,11 @@
 """One array row per item, computed from its text at most once."""
 
-import hashlib
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
 from threading import Event, Lock
 from typing import Any
 
 import numpy as np
-import orjson
-from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from nextrank.errors import DeadlineError
@@ -35,7 +33,10 @@ class TextTable:
         self._pinned: dict[ItemText, Rows] = {}
         for chunk in _chunks(list(dict.fromkeys(pinned))):
             self._pinned.update(zip(chunk, compute(chunk), strict=True))
-        self._cache: LRUCache[bytes, Rows] = LRUCache(cache_size)
+        # Keyed by a text's 64-bit hash, so that its size does not follow callers' texts. Live
+        # items pass through it on every request, so it is one that is written in C.
+        self._cache: OrderedDict[int, Rows] = OrderedDict()
+        self._cache_size = cache_size
         self._lock = Lock()
         self._count_lookups = count_lookups
 
@@ -46,50 +47,51 @@ class TextTable:
         else:
             table = self._stored.take(items.rows, axis=0)
         table[~items.has_text] = self._blank
-        texts, rows = self._not_stored(items), items.computed.get(self, {})
-        if wanted := [text for text in dict.fromkeys(texts.values()) if text not in rows]:
-            rows = rows | self.at_hand(wanted, use_cache)
+        if texts := self._not_stored(items):
+            rows = items.computed.get(self, {})
+            if wanted := [text for text in dict.fromkeys(texts.values()) if text not in rows]:
+                rows = rows | self.at_hand(wanted, use_cache)
             for chunk in _chunks([text for text in wanted if text not in rows]):
                 if abandoned and abandoned.is_set():
                     raise DeadlineError("The caller has left.")
                 rows |= self.computed(chunk, use_cache)
-        for place, text in texts.items():
-            table[place] = rows[text]
+            table[list(texts)] = list(map(rows.__getitem__, texts.values()))
         return table
 
     def at_hand(self, texts: Sequence[ItemText], use_cache: bool) -> dict[ItemText, Rows]:
         """The rows that need no computing."""
         rows = {text: self._pinned[text] for text in texts if text in self._pinned}
-        if use_cache and self._cache.maxsize and len(rows) < len(texts):
-            keys = {text: _key(text) for text in texts if text not in rows}
-            with self._lock:
-                hits = {text: self._cache[key] for text, key in keys.items() if key in self._cache}
-            self._count_lookups(len(hits), len(keys) - len(hits))
+        if use_cache and self._cache_size and len(rows) < len(texts):
+            hits = self._cached([text for text in texts if text not in rows])
+            self._count_lookups(len(hits), len(texts) - len(rows) - len(hits))
             rows |= hits
         return rows
 
     def computed(self, texts: Sequence[ItemText], use_cache: bool) -> dict[ItemText, Rows]:
-        if not (use_cache and self._cache.maxsize):
+        if not (use_cache and self._cache_size):
             return dict(zip(texts, self._compute(texts), strict=True))
-        keys = {text: _key(text) for text in texts}
-        # Requests that arrive together with the same new text pay for it once.
-        with self._lock:
-            rows = {text: self._cache[key] for text, key in keys.items() if key in self._cache}
+        rows = self._cached(texts)  # requests that arrive together pay for the same text once
         if new := [text for text in texts if text not in rows]:
             rows |= {text: row.copy() for text, row in zip(new, self._compute(new), strict=True)}
             with self._lock:
-                self._cache.update({keys[text]: rows[text] for text in new})
+                self._cache.update({hash(text): rows[text] for text in new})
+                while len(self._cache) > self._cache_size:
+                    self._cache.popitem(last=False)
+        return rows
+
+    def _cached(self, texts: Sequence[ItemText]) -> dict[ItemText, Rows]:
+        rows = {}
+        with self._lock:
+            for text in texts:
+                if (key := hash(text)) in self._cache:
+                    self._cache.move_to_end(key)
+                    rows[text] = self._cache[key]
         return rows
 
     def _not_stored(self, items: Items) -> dict[int, ItemText]:
         if self._stored is not None:
             return items.own_texts
         return {place: items.text(place) for place in items.has_text.nonzero()[0].tolist()}
-
-
-def _key(text: ItemText) -> bytes:
-    """A digest keeps the cache's size independent of how long callers' texts are."""
-    return hashlib.blake2b(orjson.dumps(tuple(text)), digest_size=16).digest()
 
 
 def _chunks(texts: list[ItemText]) -> list[list[ItemText]]:
