@@ -46,8 +46,9 @@ def nested_lists(port, request):
     return post(port, b'{"history": [], "candidates": [' + b"[[[[[[[[]]]]]]]]," * 490_000 + b"0]}")
 
 
-def just_under_the_value_limit(port, request):
-    return post(port, b'{"history": [], "candidates": [' + b'"abcde",' * 999_000 + b"]}")
+def countless_numbers(port, request):
+    """Just under `max_body_values`, so it is decoded."""
+    return post(port, b'{"history": [], "candidates": [' + b"0.12345," * 999_000 + b"0]}")
 
 
 def large_bodies(port, request):
@@ -95,7 +96,7 @@ def all_at_once(port, request):
 SINGLY = {
     "600 unseen texts": unseen_texts,
     "8 MiB of nested lists": nested_lists,
-    "8 MiB, invalid at the end": just_under_the_value_limit,
+    "8 MiB of numbers": countless_numbers,
     "48 bodies of 7.6 MiB": large_bodies,
     "500 MiB of headers": endless_headers,
     "50 stalled uploads": stalled_uploads,

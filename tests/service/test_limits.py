@@ -164,8 +164,8 @@ def test_counting_values_in_steps_agrees_with_decoding(monkeypatch):
 
     def plain(value):
         if isinstance(value, dict):
-            return 4 + 2 * len(value) + sum(map(plain, value.values()))
-        return 4 + len(value) + sum(map(plain, value)) if isinstance(value, list) else 0
+            return 4 + 4 * len(value) + sum(map(plain, value.values()))
+        return 4 + len(value) + sum(map(plain, value)) if isinstance(value, list) else 2
 
     for _ in range(300):
         monkeypatch.setattr(large, "STEP", rng.randint(1, 9))

@@ -20,7 +20,7 @@ async def process(work: Callable[[bytes], Result], body: bytes) -> Result:
 
 
 def has_more_values(limit: int, body: bytes) -> bool:
-    """Keys count, and a list or an object counts as five.
+    """A number counts as one, a string or key as three, and a list or object as six.
 
     A JSON decoder keeps Python's lock until it is done, for a time that follows this number and
     not the body's size. Counting in steps lets other requests through.
@@ -32,7 +32,7 @@ def has_more_values(limit: int, body: bytes) -> bool:
         pieces = text.split(b'"')
         outside = b"".join(pieces[in_string::2])
         in_string = (in_string + len(pieces) - 1) % 2
-        values += outside.count(b",") + outside.count(b":")
+        values += outside.count(b",") + outside.count(b":") + len(pieces) - 1
         values += 5 * (outside.count(b"[") + outside.count(b"{"))
         if values > limit:
             return True

@@ -102,8 +102,8 @@ def _refusals(limits: Limits) -> dict[str, Reply]:
         "body_values": problem(
             422,
             "bad_request",
-            f"The body is over the limit of {limits.max_body_values} JSON values, in which a list "
-            "or an object counts as five.",
+            f"The body is over the limit of {limits.max_body_values} JSON values, in which a "
+            "string counts as three and a list or object as six.",
         ),
         "header_timeout": problem(
             408, "timeout", f"The headers did not arrive within {limits.header_timeout_s:g} s."

@@ -30,6 +30,9 @@ from nextrank.settings import API_KEYS, Settings
 if TYPE_CHECKING:
     from nextrank.api.gateway import Gateway
 
+# The loop accepts one connection a round from each copy of the listener. With a single copy, a busy
+# worker would leave new callers, probes among them, waiting unseen in the backlog.
+ACCEPTS = 8
 SPARE_FILES = 256  # for models, the store and vendors
 # While a thread does slow work, the loop waits this long for Python's lock, several times a
 # request. The default is 5 ms.
@@ -115,7 +118,8 @@ def run(make_app: Callable[[], ASGIApp], settings: Settings) -> bool:
     """Serves until told to stop. Returns False if a worker could not start."""
     with tempfile.TemporaryDirectory(prefix="nextrank-metrics-") as folder:
         config = uvicorn_config(partial(_start_worker, make_app, Path(folder)), settings)
-        supervisor = Supervisor(config, [_bind(settings.host, settings.port)])
+        listener = _bind(settings.host, settings.port)
+        supervisor = Supervisor(config, [listener, *(listener.dup() for _ in range(ACCEPTS - 1))])
         logger.info("Loading the backends, and downloading any model that is not cached.")
         supervisor.run()
     statuses = [worker.exitcode for worker in supervisor.processes]

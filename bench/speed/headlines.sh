@@ -1,0 +1,22 @@
+#!/bin/sh
+# Every table of docs/speed.md but Scale, in about five minutes. Run it on a quiet machine.
+#
+#   bench/speed/headlines.sh BUNDLE [EVENTS RECTOOLS_PYTHON]
+set -eu
+here=$(dirname "$0")
+bundle=$1
+
+run() {
+    printf '\n== %s\n' "$1"
+    script=$1
+    shift
+    python "$here/$script.py" --bundle "$bundle" "$@"
+}
+
+run latency
+run throughput --seconds 3
+run overload --seconds 8
+run floods
+if [ $# -eq 3 ]; then
+    run beside_rectools --events "$2" --python "$3"
+fi
