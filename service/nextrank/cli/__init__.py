@@ -9,7 +9,7 @@ import typer
 
 from nextrank.cli import check, data, export, inspect, rollback, serve, train
 from nextrank.cli.flags import SeveralFiles
-from nextrank.errors import NextrankError
+from nextrank.errors import NextrankError, naming_missing_packages
 
 app = typer.Typer(
     help="Rerank recommendations.",
@@ -48,6 +48,7 @@ def main() -> None:
         if signal.getsignal(stop) == signal.SIG_DFL:  # nohup has it ignored
             signal.signal(stop, lambda number, _: sys.exit(128 + number))
     try:
-        app()
+        with naming_missing_packages(" ".join(["nextrank", *sys.argv[1:2]])):
+            app()
     except (NextrankError, OSError) as error:
         sys.exit(f"nextrank: {error}")

@@ -92,17 +92,13 @@ def _event_types(sent: list[Any]) -> list[str | None] | None:
 
 def _read_texts(sent: Objects, entries: Entries) -> None:
     columns = [_popped(sent, field) for field in ItemText._fields]
-    for place, (title, main_category, categories, description) in enumerate(
-        zip(*columns, strict=True)
-    ):
-        _kinds([title, main_category, description], str, NULL)
-        if type(categories) is list:
-            _kinds(categories, str)
-        else:
-            _kinds([categories], str, NULL)
-        text = clean_item(title, main_category, categories, description)
-        if any(text):
-            entries.texts[place] = text
+    titles, main_categories, categories, descriptions = columns
+    _kinds(titles + main_categories + descriptions, str, NULL)
+    _kinds(categories, str, list, NULL)
+    _kinds([name for names in categories if type(names) is list for name in names], str)
+    texts = map(clean_item, *columns)
+    entries.texts = {place: text for place, text in enumerate(texts) if any(text)}
+    for place, title in enumerate(titles):
         if entries.ids[place] is None and title and title.strip():
             entries.ids[place] = title
 
