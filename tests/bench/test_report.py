@@ -7,10 +7,14 @@ from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
+from playwright.sync_api import sync_playwright
 
+from nextrank_bench import store
+from nextrank_bench.analysis.findings import analyse
 from nextrank_bench.errors import BenchError
 from nextrank_bench.report import published
 from tests.bench.scripted import replay, write_cases
+from tests.deploy.tools import program
 
 STORED = Path(__file__).with_name("results_v1")
 HOSTILE = "=1+1|<script>alert(1)</script>$\\x$ *a* [b](c) `d` &lt; www.e.test"
@@ -64,6 +68,36 @@ def test_a_stored_version_1_folder_still_opens(bench, tmp_path):
             assert phrase in text
     assert report["runs"][0]["bundle"]["repeats"] == "mask"
     assert "mask" in page.texts
+
+
+def test_a_stored_version_2_folder_still_opens():
+    run = store.read_run(STORED.with_name("results_v2"))
+    found, kept = analyse([run], 100), run.summary
+    for rows, before in ((found["quality"], kept.rows), (found["scenarios"], kept.scenarios)):
+        for row, old in zip(rows, before, strict=True):
+            figures = {name: value for name, value in old.items() if not isinstance(value, dict)}
+            assert {name: row[name] for name in figures} == pytest.approx(figures)
+
+
+def test_in_a_browser_the_budget_changes_by_keyboard_on_a_phone(bench, tmp_path):
+    bench("report", STORED, "--out", tmp_path)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"))
+        page = browser.new_page(viewport={"width": 360, "height": 740})
+        page.goto((tmp_path / "report.html").as_uri())
+        decision = page.locator(".verdict:visible b")
+        assert decision.inner_text().startswith("Deploy oracle")
+        assert decision.bounding_box()["y"] < 500
+        assert page.locator(".late:visible").count() == 0
+        for key in ("Tab", "Enter", "Tab"):
+            page.keyboard.press(key)
+        page.keyboard.type("0.01")
+        assert decision.inner_text() == "Keep your retriever: no backend is fast enough."
+        assert page.locator(".late:visible").count() == 2
+        page.fill("#budget", "")
+        assert page.get_by_text("Enter a number above zero").is_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert page.locator("svg:visible text").first.bounding_box()["height"] >= 11
 
 
 def test_names_stay_text_and_a_leak_is_marked(bench, service, cases, tmp_path):

@@ -59,10 +59,14 @@ def _verdict(decision: Decision) -> Row:
         "p_holm": test.get("p_holm"),
         "beats_retriever": bool(test) and standing(test) == "better",
         "best_at_any_latency": decision.backends[0]["label"] if decision.backends else None,
-        "possibly_leaked": best.get("possibly_leaked", False),
+        "possibly_leaked": _leaked(decision),
         "headline": _headline(decision),
-        "reasons": " ".join(_reasons(decision)),
+        "reasons": "\n".join(_reasons(decision)),
     }
+
+
+def _leaked(decision: Decision) -> bool:
+    return any(row["possibly_leaked"] for row in (*decision.affordable[:1], decision.choice))
 
 
 def _headline(decision: Decision) -> str:
@@ -71,8 +75,9 @@ def _headline(decision: Decision) -> str:
         return "No case has an answer from every backend, so there is no verdict."
     if not decision.affordable:
         return "Keep your retriever: no backend is fast enough."
-    if (best := decision.affordable[0])["possibly_leaked"]:
-        return f"{best['label']} scores best, but the run is possibly leaked: do not rely on it."
+    if _leaked(decision):
+        best = decision.affordable[0]["label"]
+        return f"{best} scores best, but the run is possibly leaked: do not rely on it."
     if choice is model:
         rules = " and the simple rules" if rule and decision.beats(model, rule) else ""
         return f"Deploy {model['label']}: it beats the retriever{rules}."
@@ -90,7 +95,10 @@ def _reasons(decision: Decision) -> Iterator[str]:
     if not decision.backends:
         return
     model, rule, retriever = decision.model, decision.rule, decision.retriever
-    pairs = [(a, b) for a, b in ((model, retriever), (model, rule), (rule, retriever)) if a and b]
+    asked = [(model, retriever), (model, rule)]
+    if decision.choice is not model:
+        asked.append((rule, retriever))
+    pairs = [(row, other) for row, other in asked if row and other]
     if pairs:
         yield f"On NDCG@10 over {formats.sample_size(retriever)}:"
     yield from (_comparison(row, other, decision.test(row, other)) for row, other in pairs)
@@ -101,6 +109,8 @@ def _reasons(decision: Decision) -> Iterator[str]:
             f"At any latency the best backend is {overall['label']}, with "
             f"{overall['ndcg_at_10']:.3f} in {_tail(overall)}"
         )
+    if retriever["protocol"] == "catalog" and not retriever["ndcg_at_10"]:
+        yield "The retriever counts as zero, as the cases have no lists with a target near the top."
     if retriever["protocol"] == "paper":
         scores = {row["label"]: row["ndcg_at_10"] for row in decision.rows}
         yield (

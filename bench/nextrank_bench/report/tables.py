@@ -35,15 +35,13 @@ def quality(rows: list[Row], metric: str) -> Table:
 
 
 def lift(rows: list[Row]) -> Table:
-    def value(row: Row) -> Value:
-        text, _, ends = formats.lift(row).partition(" ")
-        return Value(text, ends)
-
     note = (
         "NDCG@10 as a multiple of the retriever's, with its 95% paired bootstrap interval. Each "
         "interval is taken alone; the next table allows for the number of comparisons."
     )
-    return pivot("Lift over the retriever", rows, value, note)
+    return pivot(
+        "Lift over the retriever", rows, lambda row: _with_interval(formats.lift(row)), note
+    )
 
 
 def all_users(rows: list[Row]) -> Iterator[Table]:
@@ -141,9 +139,17 @@ def lists(rows: list[Row]) -> Iterator[Table]:
     columns = [" ".join(name.split()) for name in formats.LIST_COLUMNS]
     for k, same in grouped(rows, lambda row: row["k"]).items():
         lines = [
-            [Value(row["label"]), *(Value(cell(row)) for cell in formats.LIST_COLUMNS.values())]
+            [
+                Value(row["label"]),
+                *(_with_interval(cell(row)) for cell in formats.LIST_COLUMNS.values()),
+            ]
             for row in same
         ]
         ruled = any(row["scenario"] for row in same)
         title = "What rules cost and buy" if ruled else "What the lists hold"
         yield Table(f"{title}, K={k}", ["Method", *columns], lines, note)
+
+
+def _with_interval(text: str) -> Value:
+    figure, _, ends = text.partition(" ")
+    return Value(figure, ends)
