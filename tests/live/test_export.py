@@ -51,6 +51,7 @@ def test_targets_are_joined_by_id_or_else_by_the_latest_showing(tmp_path):
     assert [row["shadow_of"] for row in files["rankings"]] == [None, None, "second", None]
     files = export(state, tmp_path / "out", "--target-types", "buy", "--window-minutes", "31")
     assert files["cases"][0]["targets"] == ["ink", "pen"]
+    assert files["rankings"][0]["targets"] == ["stove", "ink", "pen"]
 
 
 def test_a_case_keeps_what_was_sent(tmp_path):

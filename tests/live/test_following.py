@@ -6,9 +6,6 @@ import shutil
 import time
 from collections import Counter
 
-import pytest
-
-from nextrank.bundle import Manifest
 from nextrank.live import counters
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import ItemData, ItemText
@@ -71,7 +68,6 @@ def test_a_log_without_types_has_learned_its_events_of_any_type(tmp_path):
         assert (one.counts(), one.history("ann")) == ({"tent": 1}, [("tent", T0, None)])
 
 
-@pytest.mark.skipif("only_these_types" not in Manifest.model_fields, reason="not recorded")
 def test_types_that_training_left_out_stay_out(tmp_path):
     bundle = bundle_of(tmp_path / "b", LEARNED, event_types=["buy", "view"], only_these_types=True)
     with worker(str(tmp_path), bundle) as one:

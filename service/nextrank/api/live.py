@@ -1,6 +1,5 @@
 """The routes that write and show live state. The gateway checks their key."""
 
-import asyncio
 import math
 import random
 from itertools import repeat
@@ -10,6 +9,7 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from nextrank.api.batches import Batch, PostedEvent, PostedItem, event_records, item_records
+from nextrank.api.large import process
 from nextrank.api.replies import PROBLEM_TYPE, problem
 from nextrank.live.settings import LiveSettings
 from nextrank.live.state import NO_STATE, Live
@@ -85,7 +85,7 @@ def live_routes(live: Live, settings: LiveSettings) -> APIRouter:
     @router.post("/events", openapi_extra=events.openapi())
     async def post_events(request: Request) -> EventsStored:
         """Stores all of the events or none. The same user, item, type and time counts once."""
-        records = await asyncio.to_thread(
+        records = await process(
             lambda body: event_records(events.read(body)), await request.body()
         )
         accepted = await live.add_events(records)
@@ -94,7 +94,7 @@ def live_routes(live: Live, settings: LiveSettings) -> APIRouter:
     @router.post("/items", openapi_extra=items.openapi())
     async def post_items(request: Request) -> ItemsStored:
         """Adds items, or changes the fields given."""
-        records = await asyncio.to_thread(
+        records = await process(
             lambda body: item_records(items.read(body)), await request.body()
         )
         await live.add_items(records)

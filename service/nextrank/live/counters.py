@@ -11,21 +11,16 @@ import numpy as np
 
 from nextrank.arrays import Bools, Times
 from nextrank.backends.resources import Resources
-from nextrank.bundle.users import SAME_TIME_S, Users, read_users
+from nextrank.bundle.users import SAME_TIME_S
 from nextrank.live.records import CLOCK_SKEW_S, owner_of
 
 Row = Sequence[Any]  # an event's body
 
 
-def users_of(resources: Resources) -> Users | None:
-    bundle = resources.bundle
-    return resources.shared("users", lambda: read_users(bundle.path) if bundle else None)
-
-
 def types_read(resources: Resources) -> frozenset[str | None] | None:
     """None unless training left some types of event out, which live ones then follow."""
     manifest = resources.bundle.manifest if resources.bundle else None
-    if manifest is None or not getattr(manifest, "only_these_types", False):
+    if manifest is None or not manifest.only_these_types:
         return None
     return frozenset([*manifest.event_types, None])
 
@@ -65,10 +60,11 @@ class Counters:
 
     def add_shown(self, rankings: Sequence[tuple[float, Sequence[str]]]) -> None:
         for feed in self._feeds:
-            with self._adding:
-                for time, ids in rankings:
-                    if time > feed.shown_until:
-                        feed.activity.add_shown(ids, time)
+            if new := [ranking for ranking in rankings if ranking[0] > feed.shown_until]:
+                ids = [item_id for _, shown in new for item_id in shown]
+                times = np.array([time for time, _ in new]).repeat([len(shown) for _, shown in new])
+                with self._adding:
+                    feed.activity.add_shown(ids, times)
 
     def forget(self, owners: Container[bytes]) -> None:
         self._waiting = [each for each in self._waiting if owner_of(each[2][0]) not in owners]
@@ -79,7 +75,7 @@ class _Feed:
     def __init__(self, resources: Resources) -> None:
         self.activity = resources.activity
         self.shown_until = self.activity.shown.until + SAME_TIME_S  # training counted those
-        self._users = users_of(resources)
+        self._users = resources.bundle.users if resources.bundle else None
         self._types = types_read(resources)
         # These compile on first use, which no request should wait for.
         self.activity.add_events([], np.zeros(0), [])

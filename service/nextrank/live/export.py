@@ -12,7 +12,6 @@ import numpy as np
 import orjson
 
 from nextrank.bundle import Bundle
-from nextrank.bundle.users import read_users
 from nextrank.catalog import Catalog
 from nextrank.errors import DataError
 from nextrank.live.histories import Histories
@@ -36,7 +35,7 @@ def export(
     """Returns what it counted. With a bundle, its events and items are written too."""
     if not (out / SUMMARY).exists() and (found := [f for f in FILES if (out / f).exists()]):
         raise DataError(f"{out / found[0]} is not from an earlier export. Choose another --out.")
-    if bundle and read_users(bundle.path) is None:
+    if bundle and bundle.users is None:
         raise DataError(
             f"{bundle.path} has no users/, so its events cannot be exported. Leave --bundle out, "
             "and give `train --events` the original file beside the exported one."
@@ -73,7 +72,7 @@ class _Source:
 
     def events(self, outcomes: Outcomes) -> Iterator[Event]:
         """A live event that the bundle also has is written once, with its `ranking_id`."""
-        users = read_users(self._bundle.path) if self._bundle else None
+        users = self._bundle.users if self._bundle else None
         histories = Histories(users, None)
         histories.forget(read_erasures(list(self.bodies(Log.ERASURES))))
         # Python's hashes stand in for the events, which would not fit in memory.
@@ -108,14 +107,15 @@ class _Source:
         for row in self.bodies(Log.RANKINGS):
             outcome = outcomes.by_id.get(row["ranking_id"])
             if row["time"] <= self._horizon and (outcome or row["shadow_of"]):
-                yield row | {"targets": list(outcome.targets) if outcome else []}
+                yield row | {"targets": list(outcome.had) if outcome else []}
 
     def cases(self, outcomes: Outcomes) -> Iterator[Row]:
         for row in self.rankings(outcomes):
             if row["shadow_of"] is None and row["shown"]:
+                outcome = outcomes.by_id[row["ranking_id"]]
+                row["targets"] = [item for item, is_target in outcome.had.items() if is_target]
                 # A click stamped by a slow clock would otherwise be in its own case's history.
-                times = outcomes.by_id[row["ranking_id"]].targets.values()
-                row["time"] = min([row["time"], *times])
+                row["time"] = min(row["time"], outcome.earliest)
                 self.counts["cases_with_targets"] += bool(row["targets"])
                 yield {field: row[field] for field in CASE_FIELDS if row[field] is not None}
 

@@ -9,7 +9,7 @@ from nextrank.backends.base import Notice
 from nextrank.backends.resources import Resources
 from nextrank.errors import ConfigError
 from nextrank.live import records
-from nextrank.live.counters import types_read, users_of
+from nextrank.live.counters import types_read
 from nextrank.live.follower import Follower
 from nextrank.live.histories import Histories, as_of, read_keys
 from nextrank.live.keeper import Keeper
@@ -55,7 +55,7 @@ class Live:
 
         Without `follow`, the journal is read once, and nothing is written or trimmed.
         """
-        users = map(users_of, served)
+        users = (each.bundle.users for each in served if each.bundle)
         self.users = next((each for each in users if each is not None), None)
         self.is_on = settings.state is not None
         self.has_histories = self.is_on or self.users is not None

@@ -1,5 +1,6 @@
 """Decides which events are the outcome of which logged ranking."""
 
+import math
 import sys
 from bisect import bisect_right
 from collections import defaultdict
@@ -15,7 +16,8 @@ from nextrank.live.records import Event
 class Outcome:
     time: float
     shown: tuple[str, ...]
-    targets: dict[str, float] = field(default_factory=dict)  # each with its first event's time
+    had: dict[str, bool] = field(default_factory=dict)  # each item, and whether it is a target
+    earliest: float = math.inf  # of those events
 
 
 class Outcomes:
@@ -40,12 +42,12 @@ class Outcomes:
             outcomes.sort(key=attrgetter("time"))
 
     def add(self, event: Event) -> None:
-        if self._target_types and event.type is not None and event.type not in self._target_types:
-            return
         outcome = self.by_id.get(event.ranking_id) if event.ranking_id else self._latest(event)
         if outcome is not None:
-            earlier = outcome.targets.get(event.item_id, event.time)
-            outcome.targets[event.item_id] = min(earlier, event.time)
+            types = self._target_types
+            is_target = not types or event.type is None or event.type in types
+            outcome.had[event.item_id] = is_target or outcome.had.get(event.item_id, False)
+            outcome.earliest = min(outcome.earliest, event.time)
 
     def _latest(self, event: Event) -> Outcome | None:
         outcomes = self._by_user.get(event.user_id, [])

@@ -8,7 +8,6 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain
 from pathlib import Path
 
 import orjson
@@ -37,7 +36,8 @@ PRAGMAS = (
     "secure_delete = ON",
     "wal_autocheckpoint = 16384",  # pages; a batch touches about one for each user in it
     f"journal_size_limit = {128 * 2**20}",
-    "cache_size = -16384",  # KiB
+    "cache_size = -32768",  # KiB
+    "temp_store = MEMORY",
 )
 
 
@@ -118,28 +118,25 @@ class SqliteStore:
         self._db.close()
 
     def _add(self, log: Log, records: dict[int, Record]) -> list[int]:
-        if log not in REPLACING:
-            records = self._without_duplicates(log, records)
-        if not records:
-            return []
-        [(position,)] = self._db.execute(f"SELECT {log} FROM heads")
-        arrived, rows = time.time(), []
+        """Returns the numbers of those that were new."""
+        [(head,)] = self._db.execute(f"SELECT {log} FROM heads")
+        arrived, position = time.time(), head
+        values: list[float | bytes] = []
         for _, owner, key, body in records.values():
             position += len(body)
-            rows.append((position, arrived, owner, key, body))
-        values = ",".join(["(?,?,?,?,?)"] * len(rows))
-        self._db.execute(f"REPLACE INTO {log} VALUES {values}", list(chain.from_iterable(rows)))
-        self._db.execute(f"UPDATE heads SET {log} = ?", [position])
-        return list(records)
-
-    def _without_duplicates(self, log: Log, records: dict[int, Record]) -> dict[int, Record]:
-        first = {(owner, key): at for at, (_, owner, key, _) in reversed(records.items())}
-        query = f"""
-            SELECT json_group_array(column1) FROM (VALUES {",".join(["(?,?,?)"] * len(first))})
-            WHERE NOT EXISTS (SELECT 1 FROM {log} WHERE owner = column2 AND key = column3)"""
-        values = [value for (owner, key), at in first.items() for value in (at, owner, key)]
-        [(new,)] = self._db.execute(query, values)
-        return {at: records[at] for at in sorted(orjson.loads(new))}
+            values += (position, arrived, owner, key, body)
+        verb = "REPLACE" if log in REPLACING else "INSERT OR IGNORE"
+        rows = ",".join(["(?,?,?,?,?)"] * len(records))
+        if self._db.execute(f"{verb} INTO {log} VALUES {rows}", values).rowcount == len(records):
+            self._db.execute(f"UPDATE heads SET {log} = ?", [position])
+            return list(records)
+        # Once more without the duplicates, whose gaps would count as bytes kept.
+        added = f"FROM {log} WHERE position > {head}"
+        [(positions,)] = self._db.execute(f"SELECT json_group_array(position) {added}")
+        self._db.execute(f"DELETE {added}")
+        numbers = dict(zip(values[::5], records, strict=True))
+        new = {numbers[at]: records[numbers[at]] for at in sorted(orjson.loads(positions))}
+        return self._add(log, new) if new else []
 
     def _connect(self, timeout_s: float) -> sqlite3.Connection:
         return sqlite3.connect(
