@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import BaseModel, Field
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from nextrank.api.batches import Batch, PostedEvent, PostedItem, event_records, item_records
 from nextrank.api.large import process
@@ -26,10 +27,17 @@ PROBLEM = {PROBLEM_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
 WRITES = {
     "/events": "POST",
     "/items": "POST",
-    "/items/{id:path}": "DELETE",
-    "/users/{id:path}": "DELETE",
+    "/items/{id:any_id}": "DELETE",
+    "/users/{id:any_id}": "DELETE",
 }
 IdInPath = Annotated[str, Path(alias="id", min_length=1)]
+
+
+class AnyId(PathConvertor):
+    regex = r"[\s\S]+"  # `path` stops at a line break, and would name another id
+
+
+register_url_convertor("any_id", AnyId())
 
 
 class EventsStored(BaseModel):
@@ -100,7 +108,7 @@ def live_routes(live: Live, settings: LiveSettings) -> APIRouter:
         await live.add_items(records)
         return ItemsStored(accepted=len(records))
 
-    @router.delete("/items/{id:path}")
+    @router.delete("/items/{id:any_id}")
     async def delete_item(item_id: IdInPath) -> ItemDeleted:
         """The item is unknown from now on, until it is posted again."""
         await live.delete_item(item_id)
@@ -114,7 +122,7 @@ def live_routes(live: Live, settings: LiveSettings) -> APIRouter:
         chosen = random.sample(range(len(live.users)), min(limit, len(live.users)))
         return UserSample(users=[u for u in map(live.users.id, chosen) if not live.is_erased(u)])
 
-    @router.get("/users/{id:path}")
+    @router.get("/users/{id:any_id}")
     async def get_user(user_id: IdInPath) -> User:
         """What is held on a user. The lists are empty for an unknown one."""
         history, stored_events, rankings = await live.held_on(user_id)
@@ -130,7 +138,7 @@ def live_routes(live: Live, settings: LiveSettings) -> APIRouter:
             rankings=[LoggedRanking(ranking_id=name, time=time) for name, time in rankings],
         )
 
-    @router.delete("/users/{id:path}")
+    @router.delete("/users/{id:any_id}")
     async def erase_user(user_id: IdInPath) -> UserErased:
         """Erases the user's events and rankings, and hides their history in the bundle."""
         await live.erase_user(user_id)
