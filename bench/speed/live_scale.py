@@ -13,7 +13,7 @@ from pathlib import Path
 
 from live_support import empty_state, service
 
-from nextrank.live.records import Event, event_record
+from nextrank.live.records import event_record
 from nextrank.live.stores import open_store
 
 STEP = 50_000
@@ -21,9 +21,7 @@ START = float(int(time.time()) - 30 * 86400)
 
 
 def event(number):
-    return Event(
-        f"user-{number // 20}", f"item-{number * 7919 % 50_000}", START + number / 8, "view"
-    )
+    return f"user-{number // 20}", f"item-{number * 7919 % 50_000}", START + number / 8, "view"
 
 
 def main():
@@ -38,11 +36,11 @@ def main():
         for size in [0, *options.events]:
             with closing(open_store(state)) as store:
                 for start in range(stored, size, STEP):
-                    store.write([event_record(event(n)) for n in range(start, size)[:STEP]])
+                    store.write([event_record(*event(n)) for n in range(start, size)[:STEP]])
             stored, disk = size, sum(file.stat().st_size for file in Path(state).iterdir())
             with service(state, *serving) as server:
                 followed = json.loads(server.get("/backends"))["state"]["last_event_time"]
-                assert followed == (event(size - 1).time if size else None)
+                assert followed == (event(size - 1)[2] if size else None)
                 memory = max(each.memory_info().rss for each in server.processes())
             print(f"{size:>12,}{server.start_s:>12.1f}{memory / 1e6:>12.0f}{disk / 1e6:>10.0f}")
 

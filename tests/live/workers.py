@@ -13,7 +13,7 @@ from nextrank.bundle.users import write_users
 from nextrank.bundle.writing import BundleWriter
 from nextrank.catalog import Catalog
 from nextrank.live.rankings import Ranked
-from nextrank.live.records import Event, event_record, item_record
+from nextrank.live.records import event_record, item_record
 from nextrank.live.settings import LiveSettings
 from nextrank.live.state import Live
 from nextrank.metrics import Metrics
@@ -46,7 +46,7 @@ class Worker:
     served: list[Resources]
 
     def post(self, *events):
-        return asyncio.run(self.live.add_events([event_record(Event(*each)) for each in events]))
+        return asyncio.run(self.live.add_events([event_record(*each) for each in events]))
 
     def post_items(self, items):
         asyncio.run(self.live.add_items([item_record(*each) for each in items]))

@@ -2,19 +2,21 @@
 
 from codecs import BOM_UTF8
 from time import time as now
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, NotRequired, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from pydantic_core import ErrorDetails, from_json
+from typing_extensions import TypedDict
 
 from nextrank.engine.entries import EntryReader
 from nextrank.engine.parsing import TIME_FORMATS
 from nextrank.engine.request import NAME_CHARS
 from nextrank.errors import RequestError
-from nextrank.live.records import Event, event_record, item_record, whole_microseconds
+from nextrank.live.records import event_record, item_record, whole_microseconds
 from nextrank.live.stores.base import Record
 from nextrank.schema.items import ItemData, ItemText
-from nextrank.schema.times import read_time
+from nextrank.schema.times import read_times
 from nextrank.schema.values import read_value
 from nextrank.settings import suggestion
 
@@ -30,14 +32,15 @@ EXPECTED = dict.fromkeys(("id", "user_id", "item_id"), AN_ID) | {
 }
 
 
-class PostedEvent(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid")
+@with_config(strict=True, extra="forbid")
+class PostedEvent(TypedDict):
+    """`time` is now unless given. `ranking_id` is that of the ranking that showed the item."""
 
     user_id: Id
     item_id: Id
-    time: int | float | str | None = Field(None, description=f"Default: now. {TIME_FORMATS}")
-    type: Name | None = None
-    ranking_id: Name | None = Field(None, description="Of the ranking that showed the item.")
+    time: NotRequired[Annotated[str | int | float | None, Field(description=TIME_FORMATS)]]
+    type: NotRequired[Name | None]
+    ranking_id: NotRequired[Name | None]
 
 
 class PostedItem(BaseModel):
@@ -58,18 +61,14 @@ Posted = TypeVar("Posted", PostedEvent, PostedItem)
 class Batch(Generic[Posted]):
     def __init__(self, name: str, model: type[Posted], limit: int) -> None:
         self._name, self._limit = name, limit
-        self._model: type[Posted] = model
+        self._schema = TypeAdapter(model).json_schema()
         listed: Any = list[model]  # type: ignore[valid-type]
         self._adapter: TypeAdapter[list[Posted]] = TypeAdapter(
             Annotated[listed, Field(fail_fast=True)]
         )
 
     def openapi(self) -> dict[str, Any]:
-        entries = {
-            "type": "array",
-            "maxItems": self._limit,
-            "items": self._model.model_json_schema(),
-        }
+        entries = {"type": "array", "maxItems": self._limit, "items": self._schema}
         schema = {
             "type": "object",
             "properties": {self._name: entries},
@@ -103,7 +102,7 @@ class Batch(Generic[Posted]):
         if not inside:
             return _refusal(f"{self._name}[{index}]", "must be an object.")
         key = str(inside[0])[:NAME_CHARS]
-        place, known = f"{self._name}[{index}].{key}", list(self._model.model_fields)
+        place, known = f"{self._name}[{index}].{key}", list(self._schema["properties"])
         if problem["type"] == "extra_forbidden":
             hint = suggestion(key, known) or f" The fields are {', '.join(known)}."
             return _refusal(place, f"is unknown.{hint}")
@@ -113,15 +112,20 @@ class Batch(Generic[Posted]):
 
 
 def event_records(events: list[PostedEvent]) -> list[Record]:
-    arrived, records = now(), []
-    for index, sent in enumerate(events):
-        time = arrived if sent.time is None else read_time(sent.time)
-        if time is None or time < 0:
-            raise _refusal(f"events[{index}].time", f"must be {EXPECTED['time']}.")
-        user, item, time = str(sent.user_id), str(sent.item_id), whole_microseconds(time)
-        event = Event(user, item, time, sent.type or None, sent.ranking_id or None)
-        records.append(event_record(event))
-    return records
+    arrived = now()
+    times = read_times([arrived if (at := event.get("time")) is None else at for event in events])
+    if len(unread := np.flatnonzero(~(times >= 0))):
+        raise _refusal(f"events[{unread[0]}].time", f"must be {EXPECTED['time']}.")
+    return [
+        event_record(
+            str(event["user_id"]),
+            str(event["item_id"]),
+            whole_microseconds(time),
+            event.get("type") or None,
+            event.get("ranking_id") or None,
+        )
+        for event, time in zip(events, times.tolist(), strict=True)
+    ]
 
 
 def item_records(items: list[PostedItem]) -> list[Record]:

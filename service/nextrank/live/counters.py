@@ -34,19 +34,17 @@ class Counters:
         self._adding = threading.Lock()
 
     def add_events(self, rows: Sequence[Row]) -> None:
-        horizon = now() + CLOCK_SKEW_S
-        if rows and max(row[2] for row in rows) > horizon:
-            for row in rows:
-                if row[2] > horizon:
-                    heapq.heappush(self._waiting, (row[2], next(self._arrivals), row))
-            rows = [row for row in rows if row[2] <= horizon]
         if not rows:
             return
         users, items, seconds, types, _ = zip(*rows, strict=True)
-        times = np.array(seconds, np.float64)
-        self.last_event_time = float(times.max(initial=self.last_event_time or 0))
+        times = np.fromiter(seconds, np.float64, len(rows))
+        has_come = times <= now() + CLOCK_SKEW_S
+        for at in np.flatnonzero(~has_come):
+            heapq.heappush(self._waiting, (seconds[at], next(self._arrivals), rows[at]))
+        if has_come.any():
+            self.last_event_time = float(times[has_come].max(initial=self.last_event_time or 0))
         for feed in self._feeds:
-            is_new = feed.is_new(users, items, times, types)
+            is_new = has_come & feed.is_new(users, items, times, types)
             new = is_new.tolist()
             ids, kinds = list(compress(items, new)), list(compress(types, new))
             with self._adding:

@@ -25,7 +25,7 @@ class Event(NamedTuple):
     user_id: str
     item_id: str
     time: float
-    type: str | None = None
+    type: str | None
     ranking_id: str | None = None
 
 
@@ -39,8 +39,11 @@ def whole_microseconds(time: float) -> float:
     return round(time * 1e6) / 1e6
 
 
-def event_record(event: Event) -> Record:
-    return Record(Log.EVENTS, owner_of(event.user_id), dumps(event[1:4]), dumps(event[:]))
+def event_record(
+    user_id: str, item_id: str, time: float, kind: str | None = None, ranking_id: str | None = None
+) -> Record:
+    body = (user_id, item_id, time, kind, ranking_id)
+    return Record(Log.EVENTS, owner_of(user_id), dumps(body[1:4]), dumps(body))
 
 
 def item_record(item_id: str, item: ItemData | None) -> Record:
