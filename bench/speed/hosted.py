@@ -14,13 +14,14 @@ from pathlib import Path
 import harness
 import numpy as np
 import uvloop
-from overload import Load
+from traffic import Traffic
 
 sys.path.append(str(Path(__file__).resolve().parents[2]))
 from tests.support.vendors import FakeVendor, favour_first, hang
 
 BACKENDS = ("jev", "decisions", "gpt-6-luna")
 USERS = 50
+CONNECTIONS = 100
 DEADLINE_MS = 200
 
 
@@ -35,10 +36,8 @@ def overhead(service, requests, rounds):
 
 
 async def arrivals(port, bodies, rate, seconds):
-    load, outcomes = Load(port, bodies), []
-    await load.at_rate(rate, seconds, outcomes)
-    load.hang_up()
-    return outcomes
+    async with Traffic(port, CONNECTIONS) as traffic:
+        return await traffic.at_rate(bodies, seconds, rate)
 
 
 def deadline_fallbacks(service):
@@ -51,7 +50,7 @@ def deadline(service, requests, rate, seconds):
     uvloop.run(arrivals(service.port, bodies, len(bodies) / 2, 2))
     before = deadline_fallbacks(service)
     outcomes = uvloop.run(arrivals(service.port, bodies, rate, seconds))
-    ms = np.array([1000 * took if status == 200 else np.inf for status, took in outcomes])
+    ms = np.array([1000 * took if status == 200 else np.inf for status, took, _ in outcomes])
     p50, p99 = np.percentile(ms, [50, 99], method="higher")
     print(f"\nHanging vendor, deadline {DEADLINE_MS} ms, {rate:g} requests/s for {seconds:g} s")
     print(f"{'requests':>9}{'fallbacks':>11}{'p50 ms':>9}{'p99 ms':>9}{'within 1.25x':>14}")

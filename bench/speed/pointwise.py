@@ -39,6 +39,7 @@ from nextrank.data.items import read_items
 from nextrank.devices import choose_device
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import ItemText, Mention
+from nextrank.selftest.models import CHAT_TEMPLATE
 
 BATCH, HISTORY = 16, 10
 QWEN_7B = {
@@ -48,10 +49,6 @@ QWEN_7B = {
     "num_attention_heads": 28,
     "num_key_value_heads": 4,
 }
-CHAT_TEMPLATE = (
-    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
-    "<|im_start|>assistant\n"
-)
 
 
 def real_queries(items: Path, cases: Path) -> Iterator[Query]:

@@ -32,3 +32,8 @@ def choose_device(name: str, *, cpu_will_do: bool = True) -> torch.device:
         # PyTorch hands some products to Triton, which compiles on first use with a C compiler.
         python_native.triton.disable()  # type: ignore[attr-defined]
     return device
+
+
+def describe(device: torch.device) -> str:
+    name = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
+    return f"{device}{name}, PyTorch {torch.__version__}"

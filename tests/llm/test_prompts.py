@@ -14,6 +14,7 @@ from nextrank.backends.llm.pointwise import Pointwise
 from nextrank.backends.llm.tokenizer import ChatTokenizer
 from nextrank.errors import ConfigError, RequestError
 from nextrank.schema.items import ItemText
+from nextrank.selftest.models import CHAT_TEMPLATE, CORPUS
 from tests.llm.plain import SMOLLM, score, titles, tokens_of
 from tests.support import tiny_models
 
@@ -39,11 +40,11 @@ def sentencepiece(tiny, tmp_path_factory):
         max_token_length=5,
         show_progress=False,
     )
-    tokenizer.train_from_iterator([tiny_models.CORPUS, "a" * 9, "=" * 9], trainer)
+    tokenizer.train_from_iterator([CORPUS, "a" * 9, "=" * 9], trainer)
     tokenizer.add_tokens(["<think>"])
     folder = tmp_path_factory.mktemp("sentencepiece")
     wrapped = PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer, unk_token="<unk>", chat_template=tiny_models.CHAT_TEMPLATE
+        tokenizer_object=tokenizer, unk_token="<unk>", chat_template=CHAT_TEMPLATE
     )
     wrapped.save_pretrained(folder)
     shutil.copy(Path(tiny("sliding"), "config.json"), folder)
@@ -155,7 +156,7 @@ def test_a_model_that_always_thinks_is_read_after_its_thought(
     make, tmp_path, caplog, prefix, ending
 ):
     model = tiny_models.build(tmp_path)
-    thinking = tiny_models.CHAT_TEMPLATE.replace("assistant\n", "assistant\n<think>\n")
+    thinking = CHAT_TEMPLATE.replace("assistant\n", "assistant\n<think>\n")
     (tmp_path / "chat_template.jinja").write_text(thinking)
     assert make(Listwise, model, answer_prefix=prefix).frame.endswith(f"{ENDING}<think>\n{ending}")
     assert ("always thinks" in caplog.text) == ("</think>" not in prefix)
@@ -164,7 +165,7 @@ def test_a_model_that_always_thinks_is_read_after_its_thought(
 def test_a_model_without_a_system_role_gets_that_text_from_the_user(make, tmp_path):
     model = tiny_models.build(tmp_path)
     refusal = "{% if messages[0].role == 'system' %}{{ raise_exception('no') }}{% endif %}"
-    (tmp_path / "chat_template.jinja").write_text(refusal + tiny_models.CHAT_TEMPLATE)
+    (tmp_path / "chat_template.jinja").write_text(refusal + CHAT_TEMPLATE)
     assert make(Pointwise, model, system_template="S").frame.startswith("<|im_start|>user\nS\n\n")
 
 

@@ -34,6 +34,11 @@ class Trial:
     detail: str
 
 
+def failed(name: str, error: Exception) -> Trial:
+    kind = "" if isinstance(error, NextrankError) else f"{type(error).__name__}: "
+    return Trial(name, False, f"{kind}{error}")
+
+
 async def try_backends(settings: Settings) -> AsyncIterator[Trial]:
     loader = Loader(settings, Metrics())
     selection = loader.select({})
@@ -43,10 +48,8 @@ async def try_backends(settings: Settings) -> AsyncIterator[Trial]:
             try:
                 loaded[name] = loader.backend(name, spec)
                 yield Trial(name, True, await _try(loader.lane(name, spec, loaded[name], {})))
-            except NextrankError as error:
-                yield Trial(name, False, str(error))
             except Exception as error:
-                yield Trial(name, False, f"{type(error).__name__}: {error}")
+                yield failed(name, error)
         loader.assemble(selection, loaded)  # for start-up's last checks
     finally:
         for backend in loaded.values():
