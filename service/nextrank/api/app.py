@@ -13,6 +13,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from nextrank.api.access import Access
+from nextrank.api.cases import case_routes
 from nextrank.api.gateway import Gateway
 from nextrank.api.live import live_routes
 from nextrank.api.openapi import describe
@@ -59,6 +60,7 @@ def create_app(
     app.router.routes += [Route(path, Response(), methods=["POST"]) for path in fast]
     app.include_router(routes(engine, settings, metrics))
     app.include_router(live_routes(engine.live, settings))
+    app.include_router(case_routes(engine.resources.bundle, engine.live.is_erased))
     add_pages(app)
     app.openapi = cache(lambda: describe(app, parser.models, bool(keys)))  # type: ignore[method-assign]
     return Gateway(fast, app, Access(keys, write_keys()), settings, metrics)

@@ -1,34 +1,66 @@
+// Calls to the service. Each ends in an answer or in an error with a plain message.
+
+const PATIENCE_S = 20;
+
 let key = "";
+
+/** Emits "outage" when the service cannot be reached, and "refused" when the key is not accepted. */
+export const connection = new EventTarget();
 
 export function useKey(typed) {
   key = typed.trim();
 }
 
 /** Paths are relative, so that the page also works under a proxy's prefix. */
-export async function call(path, body) {
-  const headers = { "Content-Type": "application/json" };
-  if (key) headers.Authorization = `Bearer ${key}`;
-  const method = body ? "POST" : "GET";
-  const response = await fetch(path, { method, headers, body: JSON.stringify(body) }).catch(
-    (error) => Promise.reject(new Error(`The request could not be sent. ${error.message}`)),
-  );
-  if (response.ok) return response.json();
-  if (response.status === 401) {
-    throw new Error(key ? "That API key was refused." : "This service needs an API key. Enter it at the top.");
+export async function call(path, body, { method, signal, patienceS = PATIENCE_S } = {}) {
+  if (/[^!-~]/.test(key)) throw refused("That API key holds a space or a character that no key has.");
+  const late = new AbortController();
+  const timer = setTimeout(() => late.abort(), patienceS * 1000);
+  let response, content;
+  try {
+    response = await fetch(path, {
+      method: method ?? (body ? "POST" : "GET"),
+      headers: { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) },
+      body: JSON.stringify(body),
+      signal: AbortSignal.any([late.signal, signal].filter(Boolean)),
+    });
+    content = await response.text();
+  } catch (error) {
+    if (signal?.aborted) throw error;
+    throw outage(late.signal.aborted ? `No answer came within ${patienceS} s.` : "The service did not answer.");
+  } finally {
+    clearTimeout(timer);
   }
-  const problem = await response.json().catch(() => ({ detail: response.statusText }));
-  throw new Error(`${response.status}: ${problem.detail}`);
+  return answerOf(response, content);
 }
 
-export async function searchCatalog(q, limit) {
-  return (await call(`items?${new URLSearchParams({ q, limit })}`)).items;
+function answerOf({ ok, status, headers }, content) {
+  if (status === 401) {
+    throw refused(key ? "That API key was refused." : "This service needs an API key. Enter it at the top.");
+  }
+  if (!headers.get("Content-Type")?.includes("json")) {
+    const message = `Something in front of the service answered with status ${status}.`;
+    throw status >= 500 ? outage(message) : new Error(message);
+  }
+  const answer = JSON.parse(content);
+  if (ok) return answer;
+  throw new Error(`${answer.detail ?? "The request failed."} (${status})`);
 }
 
+function announced(name, message) {
+  connection.dispatchEvent(new CustomEvent(name, { detail: message }));
+  return Object.assign(new Error(message), { announced: true });
+}
+
+export const outage = (message) => announced("outage", message);
+const refused = (message) => announced("refused", message);
 const shellQuoted = (word) => `'${word.replaceAll("'", "'\\''")}'`;
 
 /** The key is left as a variable, because commands get pasted into chats and tickets. */
 export function curlCommand(body) {
-  const fields = Object.entries(body).map(([name, value]) => `"${name}": ${JSON.stringify(value)}`);
+  const fields = Object.entries(body)
+    .filter(([, value]) => value !== undefined)
+    .map(([name, value]) => `"${name}": ${JSON.stringify(value)}`);
   return [
     `curl ${shellQuoted(new URL("rerank", location.href).href)}`,
     ...(key ? ['-H "Authorization: Bearer $KEY"'] : []),

@@ -1,129 +1,93 @@
-import { call, searchCatalog, useKey } from "./api.js";
-import { column } from "./column.js";
-import { byId, element, text } from "./dom.js";
-import { label, sampleFrom, typedItem } from "./items.js";
+// Connects to the service, ranks after each edit, and carries on after an outage.
 
-// Best first. Any other type may be slow or billed, so it runs only when Rank is pressed.
-const FREE_TYPES = [
-  "fusion", "semantic", "sasrec", "lexical", "dcnv2", "lightgcn", "popularity", "passthrough",
-];
-const FIRST_COLUMNS = 3;
+import { call, connection, outage, useKey } from "./api.js";
+import { showChoices } from "./choices.js";
+import { draw, hint, rank } from "./comparison.js";
+import { byId, onSubmit, say } from "./dom.js";
+import { firstLists, forgetCatalog, lookUp } from "./items.js";
+import { showLists } from "./lists.js";
+import { showRules, takeEdits } from "./rules.js";
+import { search } from "./search.js";
+import { remember, service, state, update, watch } from "./state.js";
+import { showUser } from "./users.js";
 
-const lists = { history: [], candidates: [] };
-let backends = [];
-let latestSearch = 0;
+const RETRY_MS = 2000;
 
-const isFree = (backend) =>
-  FREE_TYPES.includes(backend.type) &&
-  [backend.fallback, backend.tie_break, backend.shortlist?.backend].every(
-    (name) => !name || isFree(backends.find((other) => other.name === name)),
-  );
-const chosen = () => backends.filter((backend) => backend.checkbox.checked);
+let run = new AbortController();
+let retry = null;
 
 async function connect() {
-  useKey(byId("key").value);
-  const [service, catalog] = await Promise.all([call("backends"), searchCatalog("", 200)]);
+  try {
+    Object.assign(service, await call("backends"));
+    if (!state.seeded) remember({ ...(await firstLists()), seeded: true });
+  } catch (error) {
+    if (!error.announced) outage(error.message);
+    return hint("Waiting for the service.");
+  }
   byId("notice").hidden = true;
-  showBackends(service.backends);
-  if (!lists.history.length && !lists.candidates.length) Object.assign(lists, sampleFrom(catalog));
-  changed();
-  await search();
+  for (const note of document.querySelectorAll(".note.error")) say(note.id, "");
+  forgetCatalog(); // it may have come back with another
+  showChoices();
+  search();
+  refresh();
 }
 
-function showBackends(loaded) {
-  const merit = ({ type }) => (FREE_TYPES.includes(type) ? FREE_TYPES.indexOf(type) : 99);
-  backends = loaded.toSorted((a, b) => merit(a) - merit(b));
-  const first = backends.filter(isFree).slice(0, FIRST_COLUMNS);
-  const choices = backends.map((backend) => {
-    const checked = first.includes(backend);
-    backend.checkbox = element("input", { type: "checkbox", checked, onchange: changed });
-    return element("label", { title: backend.model }, backend.checkbox, backend.name);
-  });
-  byId("backends").replaceChildren(...choices);
-}
-
-function changed() {
-  for (const name of Object.keys(lists)) {
-    byId(name).replaceChildren(...lists[name].map((item, place) => chip(name, item, place)));
-  }
-  if (chosen().every(isFree)) rank();
-  else hint("Press Rank to run. A chosen backend may be slow or bill each request.");
-}
-
-function rank() {
-  if (!lists.candidates.length) return hint("Add some candidates.");
-  if (!chosen().length) return hint("Choose a backend.");
-  const asked = structuredClone(lists);
-  const columns = chosen().map(({ name }) => column(name, asked, byId("explain").checked));
-  byId("results").replaceChildren(...columns);
-}
-
-function hint(message) {
-  byId("results").replaceChildren(text("p", "hint", message));
-}
-
-function chip(name, item, place) {
-  const onclick = () => {
-    lists[name].splice(place, 1);
-    changed();
-  };
-  const remove = element("button", { onclick, ariaLabel: `Remove ${label(item)}` }, "×");
-  return element("li", { title: item.id }, text("span", "", label(item)), remove);
-}
-
-async function search() {
-  const [phrase, turn] = [byId("search").value.trim(), ++latestSearch];
-  const found = await searchCatalog(phrase, 30);
-  if (turn !== latestSearch) return;
-  if (phrase) found.push(typedItem(phrase));
-  byId("found").replaceChildren(...found.map(offer));
-}
-
-function offer(item) {
-  const note = item.typed ? "as typed" : [item.id, ...item.categories.slice(-1)].join(" · ");
-  return element(
-    "li",
-    {},
-    text("div", "", label(item), text("small", "", note)),
-    element("button", { onclick: () => add("history", item) }, "+ History"),
-    element("button", { onclick: () => add("candidates", item) }, "+ Candidate"),
-  );
-}
-
-function add(name, item) {
-  if (name === "candidates" && lists.candidates.some(({ id }) => id === item.id)) return;
-  lists[name].push(item);
-  changed();
-}
-
-function report(error) {
-  Object.assign(byId("notice"), { textContent: error.message, hidden: false });
-}
-
-/** Outlines the candidate under the pointer in every column. */
-function follow(event) {
-  const index = event.target.closest("[data-index]")?.dataset.index;
-  for (const row of document.querySelectorAll("[data-index]")) {
-    row.classList.toggle("followed", row.dataset.index === index);
+async function refresh(pressed = false) {
+  run.abort();
+  const { signal } = (run = new AbortController());
+  showInputs();
+  if (!service.backends.length) return;
+  try {
+    await lookUp([...state.history, ...state.candidates], signal);
+    if (signal.aborted) return;
+    showInputs();
+    await rank(signal, pressed);
+  } catch (error) {
+    if (!signal.aborted) hint(error.message);
   }
 }
 
-let typing;
-byId("search").oninput = () => {
-  clearTimeout(typing);
-  typing = setTimeout(() => search().catch(report), 120);
+function showInputs() {
+  showUser();
+  showLists();
+  showRules();
+  byId("explain").checked = state.explain;
+  byId("baseline").value = state.baseline;
+}
+
+function notify(message) {
+  Object.assign(byId("notice"), { textContent: message, hidden: false });
+}
+
+function rankNow() {
+  takeEdits();
+  refresh(true);
+  byId("comparison").scrollIntoView({ block: "nearest" });
+}
+
+connection.addEventListener("refused", ({ detail }) => notify(detail));
+connection.addEventListener("outage", ({ detail }) => {
+  notify(`${detail} Your lists are kept, and the page will carry on when it is back.`);
+  retry ??= setTimeout(() => {
+    retry = null;
+    connect();
+  }, RETRY_MS);
+});
+onSubmit("key-form", () => {
+  useKey(byId("key").value);
+  connect();
+});
+byId("explain").onchange = ({ target }) => update({ explain: target.checked });
+byId("baseline").onchange = ({ target }) => {
+  remember({ baseline: target.value });
+  draw();
 };
-byId("key-form").onsubmit = (event) => {
+byId("rank").onclick = rankNow;
+document.onkeydown = (event) => {
+  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
   event.preventDefault();
-  connect().catch(report);
+  rankNow();
 };
-for (const name of Object.keys(lists)) {
-  byId(`clear-${name}`).onclick = () => {
-    lists[name] = [];
-    changed();
-  };
-}
-byId("explain").onchange = changed;
-byId("rank").onclick = rank;
-document.body.onmouseover = follow;
-connect().catch(report);
+watch(refresh);
+showInputs();
+connect();

@@ -1,0 +1,41 @@
+"""One of the bundle's held-out cases, for the playground."""
+
+import random
+from collections.abc import Callable
+from pathlib import Path
+
+import orjson
+from fastapi import APIRouter, Response
+
+from nextrank.bundle import Bundle
+from nextrank.errors import RequestError
+
+ATTEMPTS = 20
+
+
+def case_routes(bundle: Bundle | None, is_erased: Callable[[str], bool]) -> APIRouter:
+    router = APIRouter(include_in_schema=False)
+
+    @router.get("/cases/random")
+    def random_case() -> Response:  # not async, so it runs off the event loop
+        files = list(bundle.path.glob("cases/*.jsonl")) if bundle else []
+        for file in random.choices(files, k=ATTEMPTS) if files else ():
+            line = _random_line(file)
+            if line and not is_erased(orjson.loads(line).get("user_id") or ""):
+                return Response(line, media_type="application/json")
+        raise RequestError(
+            "This bundle has no held-out cases. `train` writes them unless `--holdout` is none.",
+            code="no_cases",
+        )
+
+    return router
+
+
+def _random_line(path: Path) -> bytes:
+    """The line after a random byte, so that a large file costs no more than a small one."""
+    with path.open("rb") as file:
+        file.seek(random.randint(0, path.stat().st_size))
+        file.readline()
+        if not file.peek():
+            file.seek(0)
+        return file.readline()

@@ -1,0 +1,75 @@
+"""A trained bundle's users and cases, and long lists on a phone and by keyboard."""
+
+import json
+import shutil
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.playground.actions import column, enter_key, paste
+from tests.support import shop
+from tests.support.server import serve
+
+IDS = [*shop.TITLES, *(f"new-{number}" for number in range(200 - len(shop.TITLES)))]
+
+
+@pytest.fixture(scope="module")
+def service(shop_bundle, tmp_path_factory):
+    state = str(tmp_path_factory.mktemp("state"))
+    backends = ["fusion", "lexical", "passthrough"]
+    settings = {"bundle": shop_bundle, "state": state, "enabled_backends": backends}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NEXTRANK_WRITE_KEYS", "writer")
+        with serve(api_keys=["ranker"], **settings) as client:
+            patch.undo()
+            yield client
+
+
+def test_an_erased_users_case_is_not_shown(shop_bundle, tmp_path):
+    bundle = shutil.copytree(shop_bundle, tmp_path / "shop")
+    case = shop.read_cases(bundle)[0]
+    for file in (bundle / "cases").iterdir():
+        file.write_text(json.dumps(case) + "\n")
+    with serve(
+        bundle=bundle, state=str(tmp_path / "state"), enabled_backends=["lexical"]
+    ) as client:
+        assert client.get("/cases/random").json() == case
+        client.delete(f"/users/{case['user_id']}").raise_for_status()
+        assert client.get("/cases/random").json()["code"] == "no_cases"
+
+
+def test_two_hundred_candidates_stay_usable_on_a_phone_and_by_keyboard(visit, service):
+    visit.page.set_viewport_size({"width": 390, "height": 800})
+    page = visit(service)
+    enter_key(page, "ranker")
+    expect(column(page, "fusion", ".result")).to_have_count(8)
+    paste(page, "candidates", "\n".join(IDS))
+    for name in ("fusion", "lexical", "passthrough"):
+        expect(column(page, name, ".result")).to_have_count(200)
+    expect(column(page, "passthrough", ".latency")).to_contain_text("ms")
+
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert (
+        page.locator("#search").evaluate("box => box.getBoundingClientRect().top + scrollY") < 800
+    )
+    last_row = page.locator("tbody tr").last
+    assert len({cell.bounding_box()["y"] for cell in last_row.locator(".result").all()}) == 1
+    assert last_row.locator("th").evaluate("th => th.scrollWidth <= th.clientWidth")
+    remove = page.locator("#candidates button").first.bounding_box()
+    assert min(remove["width"], remove["height"]) >= 24
+
+    page.focus("#rank")
+    stops = 0
+    while not page.evaluate("document.activeElement.matches('.title')"):
+        page.keyboard.press("Tab")
+        assert (stops := stops + 1) < 40
+    for key in ("End", "ArrowUp", "ArrowRight"):
+        page.keyboard.press(key)
+    expect(column(page, "lexical", ".title").nth(198)).to_be_focused()
+    expect(page.locator(".followed")).to_have_count(3)
+
+    page.locator("#candidates button").first.focus()
+    for key in ("ArrowRight", "Enter", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#candidates li")).to_have_count(198)
+    expect(page.locator("#candidates button").nth(1)).to_be_focused()
