@@ -8,7 +8,7 @@ MOVIELENS ?=
 .PHONY: run test lint demo
 
 run: .venv/installed
-	$(BIN)/nextrank serve --catalog examples/catalog.jsonl $(ARGS)
+	$(BIN)/nextrank serve --config examples/nextrank.toml --state out/state $(ARGS)
 
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile

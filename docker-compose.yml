@@ -1,4 +1,5 @@
 # echo "NEXTRANK_API_KEYS=$(openssl rand -hex 16)" > .env
+# echo "NEXTRANK_WRITE_KEYS=$(openssl rand -hex 16)" >> .env
 # docker compose up
 name: nextrank
 
@@ -8,11 +9,17 @@ x-key: &key
 x-service: &service
   restart: unless-stopped
   stop_grace_period: 30s # longer than drain_s plus shutdown_timeout_s
+  depends_on: [redis]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   environment:
     <<: *key
     NEXTRANK_CONFIG: /models/nextrank.toml
+    NEXTRANK_STATE: redis://redis:6379/0
+    # Redis needs about three times what is kept, within the `maxmemory` of redis.conf.
+    NEXTRANK_KEEP_EVENTS_MB: "256"
+    NEXTRANK_KEEP_RANKINGS_MB: "256"
+    NEXTRANK_WRITE_KEYS:
     OPENAI_API_KEY:
     TYPESAFE_API_KEY:
     HF_TOKEN:
@@ -25,6 +32,14 @@ services:
     <<: *service
     build: .
     ports: ["8000:8000"]
+
+  redis: # it has no password, so its port is not published
+    image: redis:7.4
+    restart: unless-stopped
+    command: [redis-server, /etc/redis.conf]
+    volumes:
+      - ./deploy/kubernetes/base/redis.conf:/etc/redis.conf:ro
+      - redis:/data
 
   nextrank-gpu:
     <<: *service
@@ -90,3 +105,4 @@ services:
 volumes:
   huggingface:
   prometheus:
+  redis:

@@ -1,6 +1,7 @@
 """The compose file and the Kubernetes manifests, as their own tools render them."""
 
 import json
+import re
 import tomllib
 
 import pytest
@@ -10,6 +11,7 @@ from nextrank.backends.llm.listwise import Listwise
 from nextrank.backends.llm.pointwise import Pointwise
 from nextrank.settings import load_settings
 from tests.deploy.tools import DEPLOY, ROOT, output, program, run
+from tests.support.redis_server import RedisServer
 
 
 def compose_config(*profiles):
@@ -25,26 +27,42 @@ def settings_from(variables, config, monkeypatch):
 def kustomize(name):
     rendered = output(program("kubectl"), "kustomize", DEPLOY / "kubernetes" / name)
     return {
-        (each["kind"], each["metadata"]["name"].split("-")[0]): each
+        (each["kind"], re.sub(r"-\w{10}$", "", each["metadata"]["name"])): each
         for each in yaml.safe_load_all(rendered)
     }
+
+
+def expanded(container, **supplied):
+    """Its variables, command and arguments, with each $(NAME) filled in as Kubernetes does."""
+    variables = {}
+
+    def fill(text):
+        return re.sub(r"\$\((\w+)\)", lambda name: variables[name[1]], text)
+
+    for each in container["env"]:
+        name = each["name"]
+        variables[name] = fill(each["value"]) if "value" in each else supplied[name]
+    return variables, [*map(fill, container.get("command", []) + container.get("args", []))]
 
 
 def test_compose_needs_a_key_and_nothing_else():
     refused = run(*compose_config(), env={"NEXTRANK_API_KEYS": ""})
     assert refused.returncode != 0
     assert "NEXTRANK_API_KEYS" in refused.stderr
-    assert output(*compose_config(), "--services", env={"NEXTRANK_API_KEYS": "k"}) == "nextrank\n"
+    services = output(*compose_config(), "--services", env={"NEXTRANK_API_KEYS": "k"})
+    assert set(services.split()) == {"nextrank", "redis"}
 
 
 def test_every_profile_mounts_real_files_and_keeps_keyless_ports_local(monkeypatch):
     command = [*compose_config("--profile", "*"), "--format", "json"]
     services = json.loads(output(*command, env={"NEXTRANK_API_KEYS": "k"}))["services"]
-    assert set(services) == {"nextrank", "nextrank-gpu", "prometheus", "grafana", "locust"}
+    tools = {"prometheus", "grafana", "locust"}
+    assert set(services) == {"nextrank", "nextrank-gpu", "redis", *tools}
+    assert "ports" not in services["redis"]
     for name, service in services.items():
         binds = [each["source"] for each in service["volumes"] if each["type"] == "bind"]
         assert all((ROOT / source).exists() for source in binds)
-        if not name.startswith("nextrank"):
+        if name in tools:
             assert [port["host_ip"] for port in service["ports"]] == ["127.0.0.1"]
     service = services["nextrank"]
     config = service["volumes"][0]["source"] + "/nextrank.toml"
@@ -52,7 +70,7 @@ def test_every_profile_mounts_real_files_and_keeps_keyless_ports_local(monkeypat
     assert int(service["stop_grace_period"][:-1]) > settings.drain_s + settings.shutdown_timeout_s
 
 
-@pytest.mark.parametrize("name", ["base", "vllm"])
+@pytest.mark.parametrize("name", ["base", "vllm", "nightly"])
 def test_pods_get_valid_settings_and_time_to_drain(name, tmp_path, monkeypatch):
     objects = kustomize(name)
     template = objects["Deployment", "nextrank"]["spec"]["template"]
@@ -62,10 +80,14 @@ def test_pods_get_valid_settings_and_time_to_drain(name, tmp_path, monkeypatch):
     assert objects["HorizontalPodAutoscaler", "nextrank"]["spec"]["minReplicas"] >= 2
 
     config_map = objects["ConfigMap", "nextrank"]
-    assert pod["volumes"][0]["configMap"]["name"] == config_map["metadata"]["name"]
+    assert {"name": "settings", "configMap": {"name": config_map["metadata"]["name"]}} in pod[
+        "volumes"
+    ]
     (config := tmp_path / "nextrank.toml").write_text(config_map["data"]["nextrank.toml"])
-    variables = {each["name"]: each["value"] for each in pod["containers"][0]["env"]}
+    variables, _ = expanded(pod["containers"][0], REDIS_PASSWORD="sesame")
     settings = settings_from(variables, config, monkeypatch)
+    [port] = objects["Service", "nextrank-redis"]["spec"]["ports"]
+    assert settings.state == f"redis://:sesame@nextrank-redis:{port['port']}/0"
     assert pod["terminationGracePeriodSeconds"] > settings.drain_s + settings.shutdown_timeout_s
 
 
@@ -78,3 +100,19 @@ def test_the_overlay_points_both_language_backends_at_its_vllm():
         settings = backend.Settings(**tables[name])
         assert (settings.base_url.host, settings.base_url.port) == ("vllm", port["port"])
         assert settings.model in server["command"]
+    assert json.loads(server["args"][1]) == {"head_dtype": "float32"}
+    [rule] = objects["NetworkPolicy", "vllm"]["spec"]["ingress"]
+    assert rule["from"] == [{"podSelector": objects["Deployment", "nextrank"]["spec"]["selector"]}]
+
+
+def test_the_shipped_redis_settings_keep_every_write(tmp_path):
+    server = RedisServer(tmp_path)
+    try:
+        server.client.set("event", "stored")
+        server.kill()
+        server.start()
+        assert server.client.get("event") == b"stored"
+        settings = server.client.config_get("appendfsync", "maxmemory-policy")
+        assert settings == {"appendfsync": "always", "maxmemory-policy": "noeviction"}
+    finally:
+        server.kill()

@@ -1,4 +1,4 @@
-"""A real redis-server, with the settings that the docs ask for."""
+"""A real redis-server, with the settings that compose and Kubernetes give it."""
 
 import shutil
 import subprocess
@@ -9,7 +9,10 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from tests.deploy.tools import DEPLOY
 from tests.support.server import free_port, wait_until
+
+SETTINGS = DEPLOY / "kubernetes" / "base" / "redis.conf"
 
 
 class RedisServer:
@@ -23,9 +26,8 @@ class RedisServer:
 
     def start(self):
         place = ["--bind", "127.0.0.1", "--port", str(self.port), "--dir", self.folder]
-        durable = ["--appendonly", "yes", "--appendfsync", "always", "--save", ""]
         self.process = subprocess.Popen(
-            ["redis-server", *place, *durable], stdout=subprocess.DEVNULL
+            ["redis-server", SETTINGS, *place], stdout=subprocess.DEVNULL
         )
         wait_until(self._answers, "redis-server")
 

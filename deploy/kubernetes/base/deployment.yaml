@@ -29,11 +29,18 @@ spec:
           image: nextrank
           ports: [{ name: http, containerPort: 8000 }]
           envFrom:
-            - secretRef: { name: nextrank } # NEXTRANK_API_KEYS, and any vendor's key
+            - secretRef: { name: nextrank } # the keys, and REDIS_PASSWORD
           env:
             - { name: NEXTRANK_CONFIG, value: /etc/nextrank/nextrank.toml }
             # A stopping pod still gets requests until every node has dropped its endpoint.
             - { name: NEXTRANK_DRAIN_S, value: "10" }
+            - name: REDIS_PASSWORD
+              valueFrom:
+                secretKeyRef: { name: nextrank, key: REDIS_PASSWORD }
+            - { name: NEXTRANK_STATE, value: "redis://:$(REDIS_PASSWORD)@nextrank-redis:6379/0" }
+            # Redis needs about three times what is kept, within the `maxmemory` of redis.conf.
+            - { name: NEXTRANK_KEEP_EVENTS_MB, value: "256" }
+            - { name: NEXTRANK_KEEP_RANKINGS_MB, value: "256" }
           # One worker uses one core. There is no CPU limit, as throttling shows up in the p99.
           resources:
             requests: { cpu: "1", memory: 1Gi }

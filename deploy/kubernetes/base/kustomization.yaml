@@ -1,11 +1,10 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [deployment.yaml, service.yaml, autoscaler.yaml, disruption-budget.yaml]
+resources: [deployment.yaml, service.yaml, autoscaler.yaml, disruption-budget.yaml, redis.yaml]
+components: [../image]
 # The generated name holds a hash of the file, so editing it starts a rolling update.
 configMapGenerator:
   - name: nextrank
     files: [nextrank.toml]
-images:
-  - name: nextrank
-    newName: nextrank # where you pushed it
-    newTag: 0.1.0
+  - name: nextrank-redis
+    files: [redis.conf]

@@ -19,6 +19,8 @@ spec:
         - name: vllm
           image: vllm/vllm-openai:v0.35.0
           command: [vllm, serve, Qwen/Qwen2.5-7B-Instruct, --enable-prefix-caching]
+          # In bfloat16, most of 200 labels' logits would tie.
+          args: [--hf-overrides, '{"head_dtype": "float32"}']
           ports: [{ name: http, containerPort: 8000 }]
           env:
             - name: VLLM_API_KEY
@@ -61,3 +63,18 @@ metadata:
 spec:
   selector: { app.kubernetes.io/name: vllm }
   ports: [{ name: http, port: 8000, targetPort: http }]
+---
+# vLLM's key guards /v1, but not /invocations, /generative_scoring or /pause.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: vllm
+spec:
+  podSelector:
+    matchLabels: { app.kubernetes.io/name: vllm }
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: { app.kubernetes.io/name: nextrank }
+      ports: [{ port: http }]
