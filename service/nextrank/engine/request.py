@@ -122,7 +122,7 @@ class Answer:
     def document(self, spent: Spent, total_s: float) -> dict[str, Any]:
         """The response, for orjson. Tests hold it to `RerankResponse`."""
         fallback = self.fallback
-        document = {
+        document: dict[str, Any] = {
             "ranking_id": self.ranking_id,
             "backend": self.backend,
             "model": self.model,
