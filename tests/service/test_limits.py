@@ -208,3 +208,26 @@ def test_an_offer_of_http_2_is_passed_over(client):
         for _ in range(2):
             connection.sendall(head(len(RERANK), more=offer) + RERANK)
             assert reply_on(connection) == (200, None)
+
+
+def test_mangled_and_cut_streams_leave_nothing_held(client, caplog):
+    rng = random.Random(0)
+    chunked = b"POST /rerank HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n"
+    whole = [
+        head(len(RERANK)) + RERANK,
+        head(len(RERANK), b"/nowhere", b"Expect: 100-continue\r\n") + RERANK,
+        head(len(RERANK), more=b"Connection: Upgrade\r\nUpgrade: h2c\r\n") + RERANK,
+        head(700 * KIB),
+        chunked % (len(RERANK), RERANK),
+        b"HEAD /healthz HTTP/1.1\r\n\r\n" * 70,
+    ]
+    for _ in range(150):
+        stream = bytearray(b"".join(rng.choices(whole, k=3)))
+        for _ in range(rng.randrange(3)):
+            stream[rng.randrange(len(stream))] = rng.randrange(256)
+        with connect(client) as connection:
+            connection.sendall(stream[: rng.randrange(2 * len(stream))])
+    wait_until(lambda: metric(client, "open_connections") == 1)
+    assert metric(client, "held_bytes") == metric(client, "in_flight") == 0
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]
+    assert post(client).status_code == 200

@@ -9,34 +9,26 @@ import multiprocessing
 import os
 import signal
 import socket
-import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
 
 from starlette.types import ASGIApp
 from uvicorn import Config
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors.multiprocess import Multiprocess, Process
 
+from nextrank.api.worker import prepare_worker
 from nextrank.errors import ConfigError
 from nextrank.logs import logger
 from nextrank.settings import API_KEYS, Settings
 
-if TYPE_CHECKING:
-    from nextrank.api.gateway import Gateway
-
 # The loop accepts one connection a round from each copy of the listener. With a single copy, a busy
 # worker would leave new callers, probes among them, waiting unseen in the backlog.
 ACCEPTS = 8
-SPARE_FILES = 256  # for models, the store and vendors
-# While a thread does slow work, the loop waits this long for Python's lock, several times a
-# request. The default is 5 ms.
-SWITCH_INTERVAL_S = 0.0005
 
 
 class Supervisor(Multiprocess):
@@ -117,38 +109,13 @@ def uvicorn_config(make_app: Callable[[], ASGIApp], settings: Settings) -> Confi
 def run(make_app: Callable[[], ASGIApp], settings: Settings) -> bool:
     """Serves until told to stop. Returns False if a worker could not start."""
     with tempfile.TemporaryDirectory(prefix="nextrank-metrics-") as folder:
-        config = uvicorn_config(partial(_start_worker, make_app, Path(folder)), settings)
+        config = uvicorn_config(partial(prepare_worker, make_app, Path(folder)), settings)
         listener = _bind(settings.host, settings.port)
         supervisor = Supervisor(config, [listener, *(listener.dup() for _ in range(ACCEPTS - 1))])
         logger.info("Loading the backends, and downloading any model that is not cached.")
         supervisor.run()
     statuses = [worker.exitcode for worker in supervisor.processes]
     return not supervisor.failed and STARTUP_FAILURE not in statuses
-
-
-def _start_worker(make_app: Callable[[], ASGIApp], metrics_folder: Path) -> ASGIApp:
-    gateway = cast("Gateway", make_app())
-    gateway.metrics.board.join(metrics_folder)
-    gateway.pool.most_connections = _make_room_for(gateway.pool.most_connections)
-    sys.setswitchinterval(SWITCH_INTERVAL_S)
-    return gateway
-
-
-def _make_room_for(connections: int) -> int:
-    """Raises the limit on open files as far as is allowed, and returns how many then fit."""
-    if sys.platform == "win32":
-        return connections
-    import resource
-
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = connections + SPARE_FILES
-    files = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-    if 0 <= soft < files:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (files, hard))
-    if files < wanted:
-        connections = max(files - SPARE_FILES, files // 2)
-        logger.warning("Only %d files may be open, so `max_connections` is %d.", files, connections)
-    return connections
 
 
 def _bind(host: str, port: int) -> socket.socket:

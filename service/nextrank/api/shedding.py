@@ -15,7 +15,7 @@ from nextrank.engine.fallback import lane_with_room
 from nextrank.engine.lane import Lane
 from nextrank.errors import OverloadedError
 
-SCALAR = re.compile(rb'\s*:\s*("[^"]{0,200}"|[\w.+-]{1,30})')
+SCALAR = re.compile(rb'\s*:\s*("[^"]{0,200}"|\w[\w.+-]{0,30})')
 
 
 class Shedder:
