@@ -96,6 +96,7 @@ class Catalog:
         changes = {key: self._merged(key, item, UNCHANGED) for key, item in (file or {}).items()}
         # The catalog file, settled live changes and recent ones. The later layer wins.
         self.layers: tuple[Layer, Layer, Layer] = (changes, {}, {})
+        self._size = len(self.rows) + sum(key not in self.rows for key in changes)
         # By row, whether a layer may have it. An id without a row always may.
         self._is_changed = np.append(np.zeros(len(self.stored.ids), np.bool_), True)
         self._is_changed[self._index.find(list(changes))] = True
@@ -116,6 +117,7 @@ class Catalog:
             settled, recent = {**settled, **recent}, {}
         following = copy(self)
         following.layers = (file, settled, recent)
+        following._size += sum((key in following) - (key in self) for key in changes)
         following._is_changed = self._is_changed.copy()
         following._is_changed[self._index.find(list(changes))] = True
         return following
@@ -156,8 +158,7 @@ class Catalog:
         return item_id in self.rows
 
     def __len__(self) -> int:
-        changed = set().union(*self.layers)
-        return len(self.rows) + sum((key in self) - (key in self.rows) for key in changed)
+        return self._size
 
     def _put_layers_on_top(self, items: Items) -> None:
         file, settled, recent = self.layers

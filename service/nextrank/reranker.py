@@ -20,6 +20,7 @@ from nextrank.errors import UnavailableError
 from nextrank.settings import load_settings
 
 T = TypeVar("T")
+LONGEST_CLOSE_S = 30
 
 
 class Reranker:
@@ -36,8 +37,7 @@ class Reranker:
         self._submitting = threading.Lock()
         thread = threading.Thread(target=_run, args=(loop, engine), name="nextrank", daemon=True)
         thread.start()
-        self._thread = thread
-        self._stop = weakref.finalize(self, loop.call_soon_threadsafe, loop.stop)
+        self._stop = weakref.finalize(self, _stop, loop, thread)  # at exit too
 
     @classmethod
     def load(cls, bundle: str | os.PathLike[str] | None = None, **settings: Any) -> Self:
@@ -51,10 +51,9 @@ class Reranker:
     arecommend = awaitable(calls.recommend)
 
     def close(self) -> None:
-        """Waits for the calls that are running."""
+        """Waits for the calls that are running, and for the ranking log."""
         with self._submitting:
             self._stop()
-        self._thread.join()
 
     def __enter__(self) -> Self:
         return self
@@ -86,6 +85,12 @@ class Reranker:
             if not self._stop.alive:
                 raise UnavailableError("This Reranker has been closed.")
             return asyncio.run_coroutine_threadsafe(answer(), self._loop)
+
+
+def _stop(loop: asyncio.AbstractEventLoop, thread: threading.Thread) -> None:
+    loop.call_soon_threadsafe(loop.stop)
+    if thread is not threading.current_thread():
+        thread.join(LONGEST_CLOSE_S)
 
 
 def _run(loop: asyncio.AbstractEventLoop, engine: Engine) -> None:
