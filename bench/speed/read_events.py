@@ -1,8 +1,8 @@
-"""Time and peak memory of reading a generated log the size of Amazon's Books.
+"""CPU time and memory of reading a generated log, and one ten times its size.
 
-    python bench/speed/read_events.py [--scale 0.1]
+    python bench/speed/read_events.py [--events 400000]
 
-Each reading runs in a process of its own. The floor is Polars parsing the CSV into strings.
+The logs have the proportions of Amazon's Books. Each is read in a process of its own.
 """
 
 import argparse
@@ -22,9 +22,8 @@ USERS, ITEMS, EVENTS = 776_370, 495_063, 9_488_297
 FILES = ("epochs.csv", "iso-dates.csv", "epochs.jsonl", "epochs.parquet")
 
 
-def write_files(folder: Path, scale: float) -> None:
-    rng = np.random.default_rng(0)
-    size = int(EVENTS * scale)
+def write_files(folder: Path, size: int) -> None:
+    rng, scale = np.random.default_rng(0), size / EVENTS
 
     def ids(count: int, prefix: str, digits: int) -> pl.Series:
         count = int(count * scale)
@@ -42,29 +41,34 @@ def write_files(folder: Path, scale: float) -> None:
     events.write_parquet(folder / FILES[3])
 
 
-def measure(path: Path, floor: bool) -> tuple[float, float]:
-    start = time.perf_counter()
-    _ = pl.read_csv(path, infer_schema=False) if floor else read_events(path)
-    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+def measure(path: Path) -> tuple[float, float]:
+    """CPU seconds, and megabytes above those of reading two rows."""
+
+    def used() -> np.ndarray:
+        return np.array([time.process_time(), resource.getrusage(0).ru_maxrss / 1e3])
+
+    warm_up = pl.DataFrame({"user": ["u", "u"], "item": ["a", "b"], "time": [1.7e9, 1.6e9]})
+    read_events(warm_up, report=lambda note: None)
+    before = used()
+    read_events(path, report=lambda note: None)
+    return tuple(used() - before)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1.0)
-    scale = parser.parse_args().scale
+    parser.add_argument("--events", type=int, default=400_000)
+    events = parser.parse_args().events
     spawn = multiprocessing.get_context("spawn")
     with (
         tempfile.TemporaryDirectory() as name,
         ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool,
     ):
-        folder = Path(name)
-        pool.submit(write_files, folder, scale).result()
-        floor, _ = pool.submit(measure, folder / FILES[0], True).result()
-        print(f"{int(EVENTS * scale):,} events; the floor takes {floor:.1f} s")
-        print(f"{'file':16}{'seconds':>9}{'x floor':>9}{'peak GB':>9}")
-        for file in FILES:
-            seconds, peak = pool.submit(measure, folder / file, False).result()
-            print(f"{file:16}{seconds:9.1f}{seconds / floor:9.1f}{peak:9.1f}")
+        print(f"{'events':>12}  {'file':16}{'CPU s':>7}{'MB':>7}")
+        for size in (events, 10 * events):
+            pool.submit(write_files, Path(name), size).result()
+            for file in FILES:
+                seconds, megabytes = pool.submit(measure, Path(name, file)).result()
+                print(f"{size:12,}  {file:16}{seconds:7.1f}{megabytes:7.0f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -151,3 +151,11 @@ def test_research_catalogs_read_as_they_are(shared_data):
     cards = read_texts(shared_data / "amazon-2023/meta_Gift_Cards.jsonl.gz")
     assert (len(cards), cards["B06ZXTKYHN"].main_category) == (1_137, "Gift Cards")
     assert cards["B06ZXTKYHN"].description.startswith("Amazon.com Gift Cards are")
+
+
+def test_work_on_a_requests_text_is_bounded():
+    accents = "\u0301\u0316" * 5000
+    assert clean_text(f"e\u0301 a{accents}")[:3] == "é á"
+    assert clean_text(accents).count("\u0316\u0301") > 40  # sorted in pieces, not as one run
+    long_list = "[" + "'a'," * 5000 + "]"
+    assert clean_paragraphs(long_list) == long_list

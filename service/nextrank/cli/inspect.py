@@ -41,7 +41,7 @@ def inspect(
     if lists:
         print("", *summary.describe_cases(lists, log), sep="\n")
 
-    command = ["nextrank", "train", "--events", *(events or ["EVENTS"])]
+    command: list[object] = ["nextrank", "train", "--events", *(events or [Path("EVENTS")])]
     command += ["--items", items] if items else []
     command += ["--cases", *cases] if cases else []
     print(f"\nTo train:\n{shlex.join(map(str, [*command, *_flags(options), '--out', 'bundle']))}")

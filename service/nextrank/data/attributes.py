@@ -1,13 +1,13 @@
 """Gives each of a catalog's other columns one type: number, boolean, string or list of strings."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 
 import polars as pl
 
 from nextrank.data.columns import counted, plain_name, quoted
-from nextrank.data.numbers import is_ambiguous, read_numbers
+from nextrank.data.numbers import has_decimal_commas, is_ambiguous, read_numbers
 from nextrank.data.options import Report
 from nextrank.schema.items import Value
 from nextrank.text.cleaning import as_list
@@ -17,7 +17,7 @@ _BOOLEANS = ({"true": True, "false": False}, {"yes": True, "no": False})
 _LETTERS = ({"t": True, "f": False}, {"y": True, "n": False})  # only where both occur
 _BLANKS = ("na", "n/a", "none", "-", "\u2013", "\u2014", "?")  # among numbers and booleans
 _CODE = r"^0\d+$|^\d{16,}$"  # a leading zero or too many digits for a number
-_AMOUNT = re.compile(r"price|cost|amount")
+_AMOUNT = re.compile(r"price|cost|amount|^(stock|inventory|rating|weight)$|quantity")
 
 
 def is_bulky(values: pl.Series) -> bool:
@@ -27,8 +27,17 @@ def is_bulky(values: pl.Series) -> bool:
     return filled.str.len_chars().sum() > _LONGEST_MEAN * len(filled) or addresses > len(filled) / 2
 
 
-def typed(values: pl.Series, stored_as_text: bool, report: Report) -> list[Value | None]:
-    """`stored_as_text` says that JSON or Parquet has strings there, so that "8" stays one."""
+def typed_columns(
+    columns: Sequence[pl.Series], stored_as_text: Collection[str], report: Report
+) -> dict[str, list[Value | None]]:
+    """`stored_as_text` names those in which JSON or Parquet has strings, so that "8" stays one."""
+    commas = any(map(has_decimal_commas, columns))
+    return {c.name: _typed(c, c.name in stored_as_text, commas, report) for c in columns}
+
+
+def _typed(
+    values: pl.Series, stored_as_text: bool, decimal_comma: bool, report: Report
+) -> list[Value | None]:
     name = plain_name(values.name)
     is_list = values.str.contains(r"""^\[(["'\d\[].*)?\]$|^\{[^:]*\}$""")
     if is_list.any():
@@ -41,9 +50,13 @@ def typed(values: pl.Series, stored_as_text: bool, report: Report) -> list[Value
     words = set(lower.filter(known.is_not_null()).unique().head(3))
     truths = _BOOLEANS[0] | _BOOLEANS[1] | next((t for t in _LETTERS if words == t.keys()), {})
     booleans = lower.replace_strict(truths, default=None, return_dtype=pl.Boolean)
-    numbers = read_numbers(known)
+    numbers = read_numbers(known, decimal_comma)
     is_amount = bool(_AMOUNT.search(name))
-    if known.str.contains(_CODE).any() or (stored_as_text and not is_amount):
+    if known.str.contains(_CODE).any():
+        numbers = numbers.clear(len(numbers))
+    elif stored_as_text and not is_amount:
+        if numbers.count() == known.count() > 0:
+            report(f"{quoted(values.name)} holds numbers in quotes, which stay strings")
         numbers = numbers.clear(len(numbers))
 
     for kind, read in (("numbers", numbers), ("booleans", booleans)):
@@ -67,9 +80,7 @@ def typed(values: pl.Series, stored_as_text: bool, report: Report) -> list[Value
 def _numbers(numbers: pl.Series, text: pl.Series, report: Report) -> list[Value | None]:
     if (unsure := is_ambiguous(text)).any():
         value, number = text.filter(unsure)[0], numbers.filter(unsure)[0]
-        report(
-            f"in {quoted(text.name)}, {value!r} is read as {number}; write decimals with a point"
-        )
+        report(f"in {quoted(text.name)}, {value!r} is read as {number}, which may be wrong")
     is_whole = ((numbers == numbers.floor()) & (numbers.abs() < 2**53)).all()
     return (numbers.cast(pl.Int64) if is_whole else numbers).to_list()
 

@@ -30,22 +30,15 @@ _SHARED = 100_000  # how many distinct items, spelt out, are remembered
 
 
 def read_cases(sources: Source | Sequence[Source], report: Report = to_stderr) -> list[Case]:
-    return [case for _, case in stream_cases(sources, report)]
-
-
-def stream_cases(
-    sources: Source | Sequence[Source], report: Report = to_stderr
-) -> Iterator[tuple[str, Case]]:
-    """Each case with its place, such as "cases.jsonl, line 7". Memory does not grow."""
     parser = CaseParser()
-    for place, record in case_records(sources):
-        yield place, parser.parse(record, place)
+    cases = [parser.parse(record, place) for place, record in case_records(sources)]
     for oddity, count in parser.oddities.items():
         report(f"Cases: {counted(count, 'time')}, {oddity}.")
+    return cases
 
 
 def case_records(sources: Source | Sequence[Source]) -> Iterator[tuple[str, Any]]:
-    """The decoded lines, for a caller that parses only some, or in other processes."""
+    """Streams the decoded lines, each after its place, such as "cases.jsonl, line 7"."""
     for source in as_sources(sources):
         label = label_of(source)
         if not isinstance(source, str | os.PathLike):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nextrank.data.columns import counted, listed, quoted
+from nextrank.data.columns import counted, listed, plain_name, quoted
 from nextrank.schema.event_types import is_return
 from nextrank.schema.events import EventLog
 
@@ -37,6 +37,11 @@ def cautions(log: EventLog, user_column: str) -> Iterator[str]:
                 "all times of each user are equal, so they cannot order the events. Choose "
                 "another --time-column, or keep the file's order with --time-column none"
             )
+    spellings = [plain_name(name) or name for name in log.type_names]
+    if alike := [
+        n for n, s in zip(log.type_names, spellings, strict=True) if spellings.count(s) > 1
+    ]:
+        yield f"the types {listed(alike)} are spelt differently, and are learned apart"
     returns = [at for at, name in enumerate(log.type_names) if is_return(name)]
     if returns and log.types is not None:
         yield (

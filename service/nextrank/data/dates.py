@@ -32,6 +32,8 @@ def read_dates(text: pl.Series, example: Example, order: str | None = None) -> p
         text = text.str.replace(r"(/[0-9]{4}):", "${1} ")
     hours = text.str.replace(_PAST_THE_HOUR, ":00")
     distinct = hours.drop_nulls().unique(maintain_order=True)
+    if not distinct.str.contains(r"^\d\d?[./-] ?\d").any():
+        order = ORDERS[0]  # it does not matter
     readings = {
         tried: pl.Series([_read(hour, tried) for hour in distinct], dtype=pl.Int64)
         for tried in ([order] if order else ORDERS)

@@ -63,18 +63,12 @@ def _read_roles(
     if not sources:
         raise DataError("No events were given.")
     layout = _layout(options, conditions)
-    tables = [table for source in sources for table in read_tables(source, layout, report)]
-    label = label_of(sources)
-    if not tables:
-        raise DataError(f"{label}: has no rows of data.")
-    choices: dict[str, list[Table]] = {}
+    tables, label = read_tables(sources, layout, report), label_of(sources)
     for table in tables:
         with errors_naming(table.label):
             _choose(table, layout.columns, conditions)
         passed_over = f"; passed over {listed(table.unused())}" * bool(table.unused())
-        choices.setdefault(table.describe_choice() + passed_over, []).append(table)
-    for choice, alike in choices.items():
-        report(f"{label_of([table.label for table in alike])}: {choice}")
+        report(f"{table.label}: {table.describe_choice()}{passed_over}")
     timed = {"time" in table.chosen: table.label for table in tables}
     if len(timed) > 1:
         raise DataError(
@@ -135,7 +129,7 @@ def _choose(table: Table, columns: Sequence[Column], conditions: list[Condition]
             name, header = quoted(condition.column), listed(table.header)
             raise DataError(f"--where names {name}, but the columns are {header}.")
         table.take(condition.role, places[:1])
-    table.rows = table.rows.select("place", *table.chosen)
+    table.rows = table.roles()
     table.spread_lists("item")
 
 

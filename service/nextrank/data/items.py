@@ -6,10 +6,9 @@ from collections.abc import Collection, Sequence
 import polars as pl
 
 from nextrank.data import names
-from nextrank.data.attributes import is_bulky, typed
+from nextrank.data.attributes import is_bulky, typed_columns
 from nextrank.data.columns import (
     Column,
-    EmptyError,
     counted,
     listed,
     places_of,
@@ -32,6 +31,7 @@ _DEFAULTS = ItemOptions()
 _USER = Column("user", names.USER[:3])
 _QUANTITY = Column("quantity", names.QUANTITY)
 _OF_THE_ITEM = re.compile(r"price|brand|vendor|colou?r|size")
+_FOOTER = r"(?i)^((grand )?totals?|sum):?$|^```$"
 _LONGEST_TITLE = 100
 
 
@@ -45,8 +45,6 @@ def read_items(
     label, layout = label_of(source), _layout(options)
     tables = read_tables(source, layout, report)
     with errors_naming(label):
-        if not tables:
-            raise EmptyError("has no rows of data.")
         for part in tables:
             _choose(part, layout.columns, known_ids)
         table = join(tables, label, prefixed(label, report))
@@ -56,17 +54,17 @@ def read_items(
             pl.col(text_roles).cast(pl.String).replace(list(NULLS), None)
         )
         check_ids(table, "id")
+        if "title" in table.chosen:
+            is_footer = pl.col("id").str.contains(_FOOTER) & pl.col("title").is_null()
+            table.skip(is_footer, "below the table")
         if table.rows.is_empty():
             raise DataError("has no usable items: every row was skipped.")
         roles = _attribute_roles(table, layout.named)
         rows = one_row_each(table, roles)
-        strings = frozenset.intersection(*(part.only_strings for part in tables))
-        columns = {
-            name: typed(rows[role].alias(name), table.chosen[role][0] in strings, table.report)
-            for role in roles
-            if (name := role.removeprefix(ATTRIBUTE))
-        }
-        items = _items(rows, columns)
+        named = {role.removeprefix(ATTRIBUTE): role for role in roles}
+        strings = [n for n, role in named.items() if table.chosen[role][0] in table.only_strings]
+        columns = [rows[role].alias(name) for name, role in named.items()]
+        items = _items(rows, typed_columns(columns, strings, table.report))
     untitled = sum(not item.text.title for item in items.values())
     if untitled and "title" in table.chosen:
         table.report(f"no title for {untitled:,} of {counted(len(items), 'item')}")
@@ -149,8 +147,8 @@ def _attribute_roles(table: Table, named: Sequence[str]) -> list[str]:
     roles = [role for role in table.chosen if role.startswith(ATTRIBUTE)]
     own = [role.removeprefix(ATTRIBUTE) for role in roles]
     asked = {at for name in named if not name.isdecimal() for at in places_of(name, own)}
-    of_orders = _USER.tiers(own) or _QUANTITY.tiers(own)
-    of_orders = bool(of_orders) and table.rows["id"].n_unique() < 0.9 * len(table.rows)
+    ids_repeat = table.rows["id"].n_unique() < 0.9 * len(table.rows)
+    of_orders = ids_repeat and (_USER.is_in(own) or _QUANTITY.is_in(own))
     kept, left_out = [], []
     for at, (role, name) in enumerate(zip(roles, own, strict=True)):
         # `score` is the retriever's.

@@ -4,30 +4,33 @@ import polars as pl
 
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN|kr|zł)"
 _NEGATIVE = r"^\((.*)\)$|^(.*\d)-$|^\u2212(.*)$"
-_WITH_POINT = r"^[+-]?((\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?|\.\d+)([eE][+-]\d+)?$"
+_WITH_POINT = r"^[+-]?((\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?|\.\d+)([eE][+-]?\d+)?$"
 _WITH_COMMA = r"^[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?$"
+_EITHER_WAY = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
 
 
-def read_numbers(values: pl.Series) -> pl.Series:
-    """Floats, null where unreadable. The column as a whole decides what a comma means."""
-    plain = values.cast(pl.Float64, strict=False)
-    if plain.count() == values.count():
-        return plain.set(~plain.is_finite(), None)
-    text = values.str.replace_all(rf"^([(+-]?){_CURRENCY}\s*|\s*{_CURRENCY}$", "${1}")
-    text = text.str.replace(_NEGATIVE, "-${1}${2}${3}")
-    text = text.str.replace_all(r"[\s'\u2019](\d{3})\b", "${1}")
-    with_point, with_comma = (text.str.contains(form) for form in (_WITH_POINT, _WITH_COMMA))
-    by_point = text.str.replace_all(",", "", literal=True).set(~with_point, None)
-    by_comma = text.str.replace_all(".", "", literal=True).str.replace(",", ".")
-    by_comma = by_comma.set(~with_comma, None)
-    first, second = (
-        (by_comma, by_point) if with_comma.sum() > with_point.sum() else (by_point, by_comma)
-    )
-    numbers = first.fill_null(second).cast(pl.Float64, strict=False)
+def read_numbers(values: pl.Series, decimal_comma: bool = False) -> pl.Series:
+    """Floats, null where unreadable. The column decides what a comma means, or else the caller."""
+    numbers = values.cast(pl.Float64, strict=False)
+    if decimal_comma or numbers.count() < values.count():
+        text = values.str.normalize("NFKC")
+        text = text.str.replace_all(rf"^([(+-]?){_CURRENCY}\s*|\s*{_CURRENCY}$", "${1}")
+        text = text.str.replace(_NEGATIVE, "-${1}${2}${3}")
+        text = text.str.replace_all(r"[\s'\u2019](\d{3})\b", "${1}")
+        by_point = text.str.replace_all(",", "").set(~text.str.contains(_WITH_POINT), None)
+        by_comma = text.str.replace_all(r"\.", "").str.replace(",", ".")
+        by_comma = by_comma.set(~text.str.contains(_WITH_COMMA), None)
+        if by_comma.count() + decimal_comma > by_point.count():
+            by_point, by_comma = by_comma, by_point
+        numbers = by_point.fill_null(by_comma).cast(pl.Float64, strict=False)
     return numbers.set(~numbers.is_finite(), None)
 
 
+def has_decimal_commas(values: pl.Series) -> bool:
+    return values.str.contains(r"^\D{0,4}[\d. ]*\d,\d\d?\D{0,4}$").sum() > values.count() / 2
+
+
 def is_ambiguous(values: pl.Series) -> pl.Series:
-    """Marks values such as 1,299, where no other value shows what the comma means."""
-    shown = values.str.contains(r"\d\.\d|,\d{3},|,(\d{1,2}|\d{4,})\b|\b0,\d|\d{4},").any()
-    return values.str.contains(r"\d,\d{3}\b").fill_null(False) & (not shown)
+    """Marks values such as 1,299 and 1.299, unless another shows what the mark means."""
+    either_way = values.str.contains(_EITHER_WAY).fill_null(False)
+    return either_way & (not (values.str.contains(r"\d[.,]\d") & ~either_way).any())

@@ -58,6 +58,9 @@ def _by_user(rows: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
 def _without_doubles(rows: pl.DataFrame) -> pl.DataFrame:
     """Times become microseconds first, which is as fine as seconds in a float can be."""
     rows = rows.with_columns(pl.col("time") // 1000)
+    same_moment = (pl.col("user").diff() == 0) & (pl.col("time").diff() == 0)
+    if not rows.select(same_moment.any()).item():  # far cheaper than the search below
+        return rows
     return rows.unique(keep="first", maintain_order=True)
 
 

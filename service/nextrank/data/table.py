@@ -1,7 +1,7 @@
 """The wanted columns of a file, whatever its format, with each row's place in that file."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -43,7 +43,7 @@ class Table:
     label: str = ""  # the file
     only_strings: frozenset[str] = frozenset()  # columns that a typed format stores as text
     chosen: dict[str, list[str]] = field(default_factory=dict)  # the names behind each role
-    parts: Sequence["Table"] = ()  # once joined: the tables that the column `part` counts
+    parts: Sequence[tuple[str, str]] = ()  # of several files: the unit and label of each `part`
 
     @classmethod
     def of(
@@ -83,6 +83,9 @@ class Table:
         best = next(filter(None, filled + tiers * column.required), [])
         if best or column.required:
             self.take(column.role, [column.only(best, self.header)])
+
+    def roles(self) -> pl.DataFrame:
+        return self.rows.select("place", *["part"] * bool(self.parts), *self.chosen)
 
     def describe_choice(self) -> str:
         roles = (role for role in self.chosen if role.isidentifier())
@@ -131,13 +134,13 @@ class Table:
         self.report(f"{flag} keeps {len(self.rows):,} of {before:,} events")
 
     def _places(self, rows: pl.DataFrame) -> str:
-        shown, table = rows.head(_PLACES_SHOWN), self
+        shown, unit, label = rows.head(_PLACES_SHOWN), self.unit, ""
         if self.parts:
-            table = self.parts[rows["part"][0]]
+            unit, label = self.parts[rows["part"][0]]
             shown = shown.filter(part=rows["part"][0])
         numbers = ", ".join(map(str, shown["place"]))
-        place = f"{table.unit}{'s' * (len(shown) > 1)} {numbers}"
-        return place + f" of {table.label}" * bool(self.parts) + ", ..." * (len(rows) > len(shown))
+        place = f"{unit}{'s' * (len(shown) > 1)} {numbers}"
+        return place + f" of {label}" * bool(label) + ", ..." * (len(rows) > len(shown))
 
 
 def _lists(values: pl.Series) -> list[list[str]]:
@@ -146,16 +149,38 @@ def _lists(values: pl.Series) -> list[list[str]]:
     return [[text] if entries is None else entries or [""] for text, entries in lists]
 
 
+def stack(tables: Sequence[Table]) -> list[Table]:
+    """Those with one header become one, so that their columns are chosen once and alike."""
+    if len(tables) < 2:
+        return list(tables)
+    parts = [(table.unit, table.label) for table in tables]
+    groups: dict[tuple[str, ...], list[Table]] = {}
+    for number, table in enumerate(tables):
+        table.rows = table.rows.with_columns(part=pl.lit(number, pl.UInt32))
+        groups.setdefault(tuple(table.header), []).append(table)
+    return [
+        replace(
+            alike[0],
+            rows=pl.concat([table.rows for table in alike], how="diagonal_relaxed"),
+            label=alike[0].label + f" and {len(alike) - 1} more" * (len(alike) > 1),
+            only_strings=frozenset.intersection(*(table.only_strings for table in alike)),
+            parts=parts,
+        )
+        for alike in groups.values()
+    ]
+
+
 def join(tables: Sequence[Table], label: str, report: Report) -> Table:
-    """The roles of several files as one table."""
-    frames = [table.rows.select("place", *table.chosen) for table in tables]
+    """The roles of stacked tables as one table."""
     chosen: dict[str, list[str]] = {}
     for table in tables:
         for role, names in table.chosen.items():
             chosen[role] = list(dict.fromkeys([*chosen.get(role, []), *names]))
-    joined = Table(frames[0], tables[0].header, report, tables[0].unit, label, chosen=chosen)
-    if len(tables) > 1:
-        numbered = [rows.with_columns(part=pl.lit(n, pl.UInt32)) for n, rows in enumerate(frames)]
-        joined.rows = pl.concat(numbered, how="diagonal_relaxed")
-        joined.parts = [Table(pl.DataFrame(), [], report, t.unit, t.label) for t in tables]
-    return joined
+    return replace(
+        tables[0],
+        rows=pl.concat([table.roles() for table in tables], how="diagonal_relaxed"),
+        only_strings=frozenset.intersection(*(table.only_strings for table in tables)),
+        label=label,
+        report=report,
+        chosen=chosen,
+    )

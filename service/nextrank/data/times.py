@@ -130,7 +130,7 @@ def _packed_dates(numbers: pl.Series) -> pl.Series | None:
         if fits.sum() >= 0.9 * numbers.count():
             whole = numbers.set(~fits, None).cast(pl.Int64) * 10 ** (14 - digits)
             dates = _with_format(whole.cast(pl.String), "%Y%m%d%H%M%S")
-            return dates if dates.count() >= 0.99 * fits.sum() else None
+            return dates if dates.count() >= 0.99 * int(fits.sum()) else None
     return None
 
 

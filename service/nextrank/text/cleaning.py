@@ -32,6 +32,8 @@ _ESCAPED_QUOTE = re.compile(r"""\\(["'])""")
 _CATEGORY_BREAK = re.compile(r"\|| > ")
 # Not in "1,000 pieces" or "Clothing, Shoes & Jewelry".
 _COMMA_BREAK = re.compile(r"(?<!\\),(?!\d{3}\b|[^>]{0,60} (?:&|and) )| > ")
+_PIECE = re.compile(r".{1,200}(?: |$)|.{200}")  # sorting a run of accents takes its length squared
+_LONGEST_LIST = 2000  # characters between its strings; parsing a longer one would stall requests
 _NO_CATEGORY = "(no genres listed)"  # MovieLens
 _STRING = re.compile(r"""('(?:[^'\\]|\\.)*+(?:'|$)|"(?:[^"\\]|\\.)*+(?:"|$))(\s+(?=['"]))?""")
 
@@ -64,7 +66,10 @@ def clean_text(text: str | None) -> str:
         text = _BLOCK.sub(" ", _INLINE.sub("", _HIDDEN.sub(" ", text)))
     if not text.isprintable() or "\ufffd" in text:
         text = _CONTROL.sub("", text)
-    return unicodedata.normalize("NFC", " ".join(text.split()))
+    text = " ".join(text.split())
+    if text.isascii():
+        return text
+    return _PIECE.sub(lambda piece: unicodedata.normalize("NFC", piece[0]), text)
 
 
 def clean_paragraphs(field: Field) -> str:
@@ -97,7 +102,7 @@ def _distinct(names: list[str]) -> tuple[str, ...]:
 
 def as_list(field: str) -> list[str] | None:
     """A list as JSON, Python, NumPy or PostgreSQL writes one into a cell."""
-    if field.startswith("{") and field.endswith("}") and not re.search(r"[:\r\n]|.{9999}", field):
+    if len(field) <= _LONGEST_LIST and re.fullmatch(r"\{[^:\r\n]*\}", field):
         return next(csv.reader([field[1:-1]], escapechar="\\"))
     if not (field.startswith("[") and field.endswith("]")):
         return None
@@ -105,6 +110,8 @@ def as_list(field: str) -> list[str] | None:
         return strings_in(json.loads(field, parse_int=str, parse_float=str))
     except (ValueError, RecursionError):
         pass
+    if len(_STRING.sub("_", field)) > _LONGEST_LIST:
+        return None
     with_commas = _STRING.sub(lambda found: found[1] + "," * bool(found[2]), field)
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from nextrank.data.columns import MissingColumnError, listed, plain_name
+from nextrank.data.columns import EmptyError, MissingColumnError, listed, plain_name
 from nextrank.data.formats.delimited import read_delimited
 from nextrank.data.formats.excel import open_workbook, read_sheet
 from nextrank.data.formats.frames import read_frame, read_parquet
@@ -23,7 +23,7 @@ from nextrank.data.formats.unpacking import (
     unpacked,
 )
 from nextrank.data.options import Report, Source
-from nextrank.data.table import Layout, Table
+from nextrank.data.table import Layout, Table, stack
 from nextrank.errors import DataError
 
 _JSON = {".json", ".jsonl", ".ndjson"}
@@ -46,17 +46,26 @@ def label_of(given: Source | Sequence[Source]) -> str:
     return label + f" and {len(others)} more" * bool(others)
 
 
-def read_tables(source: Source, layout: Layout, report: Report) -> list[Table]:
-    """One for each file or sheet that has rows. Each table's messages start with its name."""
-    label = label_of(source)
-    with errors_naming(label):
-        note = prefixed(label, report)
-        if not isinstance(source, str | os.PathLike):
-            tables = _checked(read_frame(source, layout, note), layout)
-        else:
-            tables = _read_path(Path(source).expanduser(), layout, note)
+def read_tables(given: Source | Sequence[Source], layout: Layout, report: Report) -> list[Table]:
+    """One for each distinct header among the files and sheets. Their messages name the file."""
+    found, empty = [], []
+    for source in as_sources(given):
+        label = label_of(source)
+        try:
+            with errors_naming(label):
+                tables = _read_source(source, layout, prefixed(label, report))
+        except EmptyError:
+            tables = []
+        for table in tables:
+            table.label = f"{label}/{table.label}".removesuffix("/")
+        found += tables
+        empty += [label] * (not tables)
+    if not found:
+        raise EmptyError(f"{label_of(given)}: is empty, or has no rows of data.")
+    if empty:
+        report(f"{label_of(empty)}: has no rows of data")
+    tables = stack(found)
     for table in tables:
-        table.label = f"{label}/{table.label}".removesuffix("/")
         table.rows = table.rows.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
     return tables
 
@@ -70,6 +79,12 @@ def files_in(folder: Path) -> list[str]:
         raise DataError("is a Delta table, whose files hold deleted rows too. Export it first.")
     names = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
     return sorted(filter(_may_hold_data, names))
+
+
+def _read_source(source: Source, layout: Layout, report: Report) -> list[Table]:
+    if isinstance(source, str | os.PathLike):
+        return _read_path(Path(source).expanduser(), layout, report)
+    return _checked(read_frame(source, layout, report), layout)
 
 
 def _read_path(path: Path, layout: Layout, report: Report) -> list[Table]:
@@ -117,7 +132,7 @@ def _read_workbook(file: IO[bytes], layout: Layout, report: Report) -> list[Tabl
     return _read_parts({name: partial(read, name) for name in workbook.sheet_names}, layout, report)
 
 
-def _read_parts(parts: dict[str, Reader], layout: Layout, report: Report) -> list[Table]:
+def _read_parts(parts: Mapping[str, Reader], layout: Layout, report: Report) -> list[Table]:
     """Every part that has the needed columns, as long as they are parts of one table."""
     if not parts:
         raise DataError("holds no CSV, JSON Lines, Parquet or Excel file.")
@@ -132,6 +147,8 @@ def _read_parts(parts: dict[str, Reader], layout: Layout, report: Report) -> lis
         try:
             with errors_naming(name):
                 found = read(prefixed(name, report))
+        except EmptyError:
+            continue
         except MissingColumnError as error:
             lacking[name] = error
             continue

@@ -26,7 +26,7 @@ class Header(NamedTuple):
 def find_header(candidates: Sequence[Header], layout: Layout) -> Header:
     """Of a file's first lines, each split in every way, the first with the most wanted names."""
     if not candidates:
-        raise EmptyError(f"is empty, or has no header in its first {HEADER_WITHIN} lines.")
+        raise EmptyError("is empty.")
     required = [column for column in layout.columns if column.required]
     by_position = all((column.given or "").isdecimal() for column in required)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from nextrank.data.columns import Column
 from nextrank.data.formats import read_tables
+from nextrank.data.formats.unpacking import errors_naming
 from nextrank.data.items import read_items
 from nextrank.data.options import ItemOptions, Report
 from nextrank.data.public.download import download
@@ -45,17 +46,16 @@ def fetch(folder: Path) -> Path:
 def convert(folder: Path, out: Path, report: Report) -> Converted:
     ratings = folder / "ratings.csv"
     columns = [Column(role, (name,), required=True) for role, name in _RATING_COLUMNS.items()]
-    tables = read_tables(ratings, Layout(columns), report)
-    if not tables:
-        raise DataError(f"{ratings}: has no rows of data.")
-    for column in columns:
-        tables[0].choose(column)
+    (events,) = read_tables(ratings, Layout(columns), report)
+    with errors_naming(ratings):
+        for column in columns:
+            events.choose(column)
     movies = read_items(folder / "movies.csv", ItemOptions(), report)
     items = (
         {"item_id": item_id, "title": text.title, "categories": text.categories}
         for item_id, (text, _) in movies.items()
     )
-    converted = write(out, tables[0].rows.select(*_RATING_COLUMNS), items)
+    converted = write(out, events.rows.select(*_RATING_COLUMNS), items)
     if (folder / _TERMS).exists():  # the licence asks that it travel with the data
         shutil.copyfile(folder / _TERMS, out / "MOVIELENS-README.txt")
     if (converted.users, converted.items, converted.events) != COUNTS_IN_2018:
