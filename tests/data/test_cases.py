@@ -54,6 +54,13 @@ def test_every_field_is_read(saved, notes):
     assert "a time in a history cannot be read" in notes[1]
 
 
+@pytest.mark.parametrize("score", [0.5, float("nan")])
+def test_a_bare_score_reads_like_any_attribute(saved, score):
+    item = {"id": "a", "score": score}
+    short, general = read_cases(saved({"retrieved": [item]}, {"retrieved": [item | {"x": None}]}))
+    assert short == general
+
+
 def test_the_released_format_still_reads(saved):
     old = {"user_id": "u", "history": [], "target": "b", "retrieved": [{"title": "Pan"}, "b"]}
     pan = Mention("Pan", ItemText("Pan"))

@@ -85,6 +85,10 @@ def test_a_flag_joins_any_date_and_clock(read):
     [
         ("user,item,event_time / u,a,180000 / u,b,090000", "only the time of day"),
         ("user,item,date,created_at / u,a,2024-01-13,2020-05-05 10:00", "'date', 'created_at'"),
+        (
+            "user,item,ts,date / u,a,1700000001,2023-01-13 / u,b,1700000001,2023-01-14",
+            "'ts', 'date'",
+        ),
         ("user,item,when / u,a,2024-01-13", "'when' may hold the events' times"),
         ("session_id,item,kunde_id / s,a,k / t,a,k / v,a,l", "'session_id', or 'kunde_id'"),
     ],
@@ -136,6 +140,7 @@ def test_an_event_in_the_future_is_skipped(read, notes, future):
         ([*(f"0,{n},{n}" for n in range(30)), "u,a,1"], "user '0' has 97% of the events"),
         (["u,a,1700000000", "u,b,1700000000"], "all times of each user are equal"),
         (["u,a,2090-01-01", "u,b,2090-01-02"], "2 times lie in the future"),
+        (["u,a,0", "u,b,1700000000", "u,c,1700000001"], "the time of 1 event is 0"),
         (["u,a,1", "u,b,2"], "its numbers only order the events"),
     ],
 )

@@ -115,6 +115,12 @@ SAVED_AS = {
     ),
     "segment.jsonl": (SEGMENT, {}),
     "dotted.jsonl": (SEGMENT.replace("sku", "p"), {"item_column": "properties.p"}),
+    "cells.tsv": (
+        joined(
+            [["user", "props", "ts"], *([u, json.dumps({"a b": i}), t] for u, i, t in ROWS)], "\t"
+        ),
+        {"item_column": "props.a b"},
+    ),
     "ga4.jsonl": (GA4, {}),
     "parameters.jsonl": (GA4, {"item_column": "event_params.page"}),
 }

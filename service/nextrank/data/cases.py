@@ -1,6 +1,7 @@
 """Reads cases: lists of candidates, each with its moment and what the user chose."""
 
 import json
+import math
 import os
 import sys
 from collections import Counter
@@ -134,6 +135,11 @@ class CaseParser:
     def _item(self, value: Any, field: str, at: int) -> str | Mention:
         if not isinstance(value, dict):
             return _id(value, f"{field}[{at}]")
+        item_id, score = value.get("id"), value.get("score")
+        if len(value) == 2 and type(item_id) is str and item_id and type(score) is float:
+            # The usual candidate, and seldom the same one twice.
+            attributes = {"score": score} if math.isfinite(score) else NO_ATTRIBUTES
+            return Mention(sys.intern(item_id), _NO_TEXT, attributes)
         key = f"{field == 'history'}{value}"
         if key not in self._mentions:
             if len(self._mentions) >= _SHARED:

@@ -30,6 +30,9 @@ def cautions(log: EventLog, user_column: str) -> Iterator[str]:
     item = log.item_ids[int(counts.argmax())]
     if _NOBODY.fullmatch(item) and len(counts) > 1 and counts.max() > 3 * np.sort(counts)[-2]:
         yield f"item {quoted(item)} has {counts.max() / events:.0%} of the events. A placeholder?"
+    if log.times is not None and log.times.min() == 0 and np.median(log.times) > 1e8:
+        undated = counted(int((log.times == 0).sum()), "event")
+        yield f"the time of {undated} is 0, or 1970, which puts them first. Is it a placeholder?"
     if log.times is not None and events > len(lengths):
         firsts, lasts = log.sequences.offsets[:-1], log.sequences.offsets[1:] - 1
         if (log.times[firsts] == log.times[lasts]).all():

@@ -48,8 +48,8 @@ RATING = ("rating", "stars star_rating overall score")
 CATALOG_ID = (ITEM[0] + " id", *ITEM[1:], "handle")
 PRODUCT = ("handle url_handle",)  # what the variants of one product share
 TITLE = (
-    *("title", "product_title item_title", "product_name item_name", "name"),
-    *("movie_title", "book_title", "prod_name", "lineitem_name", "headline"),
+    *("title", "product_title item_title", "product_name item_name", "lineitem_name", "name"),
+    *("movie_title", "book_title", "prod_name", "headline"),
 )
 MAIN_CATEGORY = ("main_category", "main_cat", "department")
 CATEGORIES = ("categories", "category", "product_category", "genres", "genre", "tags")

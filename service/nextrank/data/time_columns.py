@@ -53,6 +53,10 @@ def _likeliest(table: Table, column: Column) -> list[int]:
     if not usual:
         return _without_usual_names(table, column, kinds)
     best = next(filter(None, tiers))
+    if len(best) == 1 and kinds[best[0]] == "instant" and _is_constant(table, best[0]):
+        # The moment of the export, perhaps.
+        dated = [at for at, kind in kinds.items() if kind in ("instant", "day")]
+        column.only([*best, *(at for at in dated if not _is_constant(table, at))], header)
     days = [at for at in usual if kinds[at] == "day"]
     if all(kinds[at] in ("clock", "number") for at in best):
         instants = [at for at in usual if kinds[at] == "instant"]
@@ -77,6 +81,10 @@ def _likeliest(table: Table, column: Column) -> list[int]:
     ]
     clocks = [at for at in clocks if kinds[at] in ("clock", "number")]
     return _with_clock(table, column, day, [at for at in clocks if at in usual] or clocks[:1])
+
+
+def _is_constant(table: Table, at: int) -> bool:
+    return (table.column(at) == table.column(at).drop_nulls()[0]).all()
 
 
 def _with_clock(table: Table, column: Column, day: int, clocks: list[int]) -> list[int]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from nextrank.data.columns import EmptyError
+from nextrank.data.columns import EmptyError, places_of
 from nextrank.data.options import Report
 from nextrank.data.table import Layout, Table
 
@@ -45,7 +45,7 @@ def find_header(candidates: Sequence[Header], layout: Layout) -> Header:
     if layout.header or by_position:
         header = _without_names(header, candidates, layout)
     for column in required:
-        column.check(header.names)
+        column.check([*header.names, *_paths_into_cells(header, layout)])
     return header
 
 
@@ -70,7 +70,12 @@ def to_table(
     batches: Iterable[Batch], header: Header, layout: Layout, report: Report, unit: str
 ) -> Table:
     width = len(header.names)
-    kept = [at for at, name in enumerate(header.names) if layout.keeps(name) or _asked(at, layout)]
+    paths = _paths_into_cells(header, layout)
+    kept = [
+        at
+        for at, name in enumerate(header.names)
+        if layout.keeps(name) or str(at + 1) in layout.named or at in paths.values()
+    ]
     schema = {str(at): pl.String() for at in kept} | {"place": pl.UInt32(), "long": pl.Boolean()}
     frames = [pl.DataFrame(schema=schema)]
     for places, rows in batches:
@@ -87,8 +92,15 @@ def to_table(
         repeats = (pl.col(str(at)).str.strip_chars(" \ufeff") == header.names[at] for at in kept)
         table.skip(pl.all_horizontal(repeats), "repeating the header")
     table.rows = table.rows.drop("long")
+    for path, at in paths.items():
+        steps = "".join(f"['{key}']" for key in path.split(".")[1:])
+        values = pl.col(str(at)).str.json_path_match(f"${steps}").alias(str(len(table.header)))
+        table.rows, table.header = table.rows.with_columns(values), [*table.header, path]
     return table
 
 
-def _asked(at: int, layout: Layout) -> bool:
-    return str(at + 1) in layout.named
+def _paths_into_cells(header: Header, layout: Layout) -> dict[str, int]:
+    """A warehouse exports `properties.sku` as JSON in the column `properties`."""
+    paths = [name for name in layout.named if "." in name and not places_of(name, header.names)]
+    parents = {path: places_of(path.partition(".")[0], header.names) for path in paths}
+    return {path: places[0] for path, places in parents.items() if places and "," not in path}
