@@ -50,9 +50,11 @@ def test_rules_on_inline_catalog_and_live_attributes_agree_with_the_plain_ones(s
     rng = shop.rng
     for _ in range(400):
         shop.change()
-        ids, rules = rng.sample(IDS, rng.randint(0, 30)), plain.random_rules(rng, IDS)
+        pool = rng.choice([IDS, IDS[:25]])  # nothing lies on top of the first items
+        ids, rules = rng.sample(pool, rng.randint(0, 25)), plain.random_rules(rng, IDS)
         rules = {name: rule for name, rule in rules.items() if name not in ("diversity", "pin")}
-        inline = {key: plain.random_item(rng) for key in ids if rng.random() < 0.2}
+        share = rng.choice([0, 0, 0.2, 1])
+        inline = {key: plain.random_item(rng) for key in ids if rng.random() < share}
         history = [(key, rng.choice(["view", "purchase", None])) for key in rng.sample(IDS, 9)]
         sent = Entries.of([Mention(key, *inline[key]) if key in inline else key for key in ids])
         ruling = shop.rulebook.apply(
@@ -108,7 +110,7 @@ def test_diversity_always_takes_the_item_of_least_cost(diversity):
     ],
 )
 def test_a_pin_gets_its_position_or_the_nearest_free_one(positions, expected):
-    assert pinned(np.arange(5), positions).tolist() == expected
+    assert pinned([0, 1, 2, 3, 4], positions) == expected
 
 
 def test_a_column_forgets_the_values_that_live_changes_replaced():
@@ -116,5 +118,5 @@ def test_a_column_forgets_the_values_that_live_changes_replaced():
     column.put(0, True)
     for stock in range(5000):
         column.put(1, stock)
-    assert column.values(np.array([0, 1, -1])) == [True, 4999, None]
-    assert len(column._values) < 1100
+    assert column.at(np.array([0, 1, -1])).by_item() == [True, 4999, None]
+    assert len(column.first(2).values) < 1100

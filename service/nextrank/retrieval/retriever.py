@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -14,12 +15,14 @@ from nextrank.retrieval.sequence import NextItems
 from nextrank.retrieval.trends import Trends
 from nextrank.retrieval.words import WORDS_OF, SharedWords
 from nextrank.rules.model import NO_RULES, Rules
-from nextrank.rules.rulebook import Rulebook, seen
+from nextrank.rules.rulebook import Rulebook
+from nextrank.rules.ruling import seen
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import NO_ROW
 from nextrank.text.terms import Terms, words
 
 LARGE_CATALOG = 50_000  # a search of more items would hold up the event loop
+LEAST_FROM_A_SOURCE = 100  # so that even a short list shows where the sources agree
 
 
 class Retriever:
@@ -33,15 +36,15 @@ class Retriever:
             event_counts = bundle.arrays("popularity")["items"][:, 0]
         self._trends = Trends(resources.activity, event_counts)
         self._words = SharedWords(self._words_of(Entries(index.ids)))
-        self.sources: list[Source] = [self._words]
+        self._sources: list[Source] = [self._words]
         if bundle and "sasrec" in models:
-            self.sources.append(NextItems(SASRecModel(bundle.arrays("sasrec"))))
+            self._sources.append(NextItems(SASRecModel(bundle.arrays("sasrec"))))
         if bundle and "fusion" in models:
-            self.sources.append(CoOccurrence(bundle.arrays("signals"), event_counts))
+            self._sources.append(CoOccurrence(bundle.arrays("signals"), event_counts))
         if self._repeats:
-            self.sources.append(OwnItems())
+            self._sources.append(OwnItems())
         # Compiled now, so that no request waits for it.
-        _find(self._search(Entries(index.ids[:1]), NO_RULES, 1), self.sources)
+        _find(self._search(Entries(index.ids[:1]), NO_RULES, 1), self._sources, 1, for_item=False)
 
     async def retrieve(
         self, history: Entries, rules: Rules, size: int, item_id: str | None = None
@@ -59,11 +62,9 @@ class Retriever:
         pins = [slot for slot in dict.fromkeys(pins) if search.allowed[slot]][:size]
         if not self._repeats:
             search.allowed[search.history] = False
-        sources = [*self.sources, *self._trends.sources(index, only_to_fill=bool(alike))]
-        if len(search.allowed) > LARGE_CATALOG:
-            slots = await asyncio.to_thread(_find, search, sources)
-        else:
-            slots = _find(search, sources)
+        sources = [*self._sources, *self._trends.sources(index)]
+        find = partial(_find, search, sources, size, for_item=bool(alike))
+        slots = await asyncio.to_thread(find) if len(index.ids) > LARGE_CATALOG else find()
         if pins:
             slots = [slot for slot in slots if slot not in pins][: size - len(pins)] + pins
         return Entries(list(map(index.ids.__getitem__, slots)))
@@ -83,7 +84,8 @@ class Retriever:
             at: history.texts[place] for at, place in enumerate(places) if place in history.texts
         }
         recent = self._words_of(Entries(ids[-WORDS_OF:], texts))
-        return Search(self._slots(ids), recent, index.passing(rules.filter).copy(), size)
+        allowed = index.passing(rules.filter).copy()
+        return Search(self._slots(ids), recent, allowed, max(size, LEAST_FROM_A_SOURCE))
 
     def _slots(self, ids: Sequence[str]) -> Ints:
         slots = self._rulebook.index.slots(ids)
@@ -93,10 +95,10 @@ class Retriever:
         return words(self._rulebook.terms.rows(self._rulebook.index.catalog.items(entries)))
 
 
-def _find(search: Search, sources: Sequence[Source]) -> list[int]:
-    _, _, allowed, size = search
-    lists = [source.find(search) for source in sources]
-    slots: list[int] = joined(lists, [source.weight for source in sources], allowed, size).tolist()
+def _find(search: Search, sources: Sequence[Source], size: int, for_item: bool) -> list[int]:
+    allowed, lists = search.allowed, [source.find(search) for source in sources]
+    weights = [each.weights.for_item if for_item else each.weights.for_user for each in sources]
+    slots: list[int] = joined(lists, weights, allowed, size).tolist()
     if len(slots) < size:  # items that no source knows come last, in the catalog's order
         allowed[slots] = False
         slots += allowed.nonzero()[0][: size - len(slots)].tolist()

@@ -6,25 +6,32 @@ from time import monotonic
 import numpy as np
 
 from nextrank.arrays import Floats, Ints
-from nextrank.retrieval.search import Numbers, Search, best
+from nextrank.retrieval.search import Numbers, Search, Weights, best
 from nextrank.rules.index import CatalogIndex
 from nextrank.schema.activity import DAY, FIRST, LAST, Activity
 from nextrank.schema.items import NO_ROW
 
 REFRESH_S_PER_ITEM = 2e-5  # a refresh then takes under 1% of a worker's time at any size
-FEW_EVENTS = 50.0  # a period with fewer says little
+FEW_EVENTS, FEW_OF_AN_ITEM = 500, 3  # fewer in a period say little: it may be one basket
 NEW_FOR_S = 7 * DAY
 TRENDING_WEIGHT, NEW_WEIGHT = 0.15, 0.1
 TURNOVER_WEIGHT = 1.5
-FILLING_WEIGHT = 1e-3
+ONLY_TO_FILL = 1e-3
+KEPT_IN_ORDER = 2000
 
 
 class Ranked:
+    """Its first items are kept in order, so that only a narrow filter needs a search."""
+
     def __init__(self, scores: Floats, weight: float) -> None:
-        self.scores, self.weight = scores, weight
+        self.weights, self._scores = Weights(weight, ONLY_TO_FILL * weight), scores
+        self._first = best(scores, np.ones(len(scores), np.bool_), KEPT_IN_ORDER)
 
     def find(self, search: Search) -> Ints:
-        return best(self.scores, search.allowed, search.size)
+        found: Ints = self._first[search.allowed[self._first]][: search.size]
+        if len(found) < search.size and len(self._first) == KEPT_IN_ORDER:
+            return best(self._scores, search.allowed, search.size)
+        return found
 
 
 class Trends:
@@ -36,14 +43,12 @@ class Trends:
         self._counted = (-1, -1.0)
         self._due = 0.0
 
-    def sources(self, index: CatalogIndex, only_to_fill: bool) -> list[Ranked]:
+    def sources(self, index: CatalogIndex) -> list[Ranked]:
         if monotonic() >= self._due:
             all_time = self._activity.events.table[:, FIRST - 1]
             if (now := (len(index.ids), float(all_time.sum()))) != self._counted:
                 self._sources, self._counted = self._count(index), now
             self._due = monotonic() + REFRESH_S_PER_ITEM * len(index.ids)
-        if only_to_fill:
-            return [Ranked(self._sources[0].scores, FILLING_WEIGHT)]
         return self._sources
 
     def _count(self, index: CatalogIndex) -> list[Ranked]:
@@ -79,5 +84,5 @@ class Trends:
 
 
 def _shares(counts: Numbers) -> Numbers:
-    shares: Numbers = counts / (counts.sum() + FEW_EVENTS)
+    shares: Numbers = counts**2 / (counts + FEW_OF_AN_ITEM) / (counts.sum() + FEW_EVENTS)
     return shares

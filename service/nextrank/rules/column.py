@@ -1,25 +1,61 @@
-"""One attribute of the whole catalog, with each distinct value stored once."""
+"""One attribute: of the whole catalog, with each distinct value stored once, or of some items."""
 
 from collections.abc import Hashable
 from types import NoneType
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nextrank.arrays import Bools, Ints
-from nextrank.rules.conditions import meeting
+from nextrank.rules.conditions import Values, meeting
 from nextrank.rules.model import Condition
 from nextrank.schema.items import Value
 
 MISSING = 0
 SPARE_VALUES = 1000
+FEW_VALUES = 1000  # up to this, it pays to work on a column's values and not on a request's
+CACHED_VERDICTS = 64
+
+Codes = NDArray[np.int32]
+
+
+class Cells(NamedTuple):
+    values: Values
+    types: set[type]  # of `values`
+    codes: Codes | None = None  # each item's place in `values`; None: they are by item
+    verdicts: dict[Condition, Bools] | None = None  # a column's cache of what its values meet
+
+    @classmethod
+    def of(cls, values: Values) -> "Cells":
+        return cls(values, set(map(type, values)))
+
+    def by_item(self) -> list[Value | None]:
+        if self.codes is None:
+            return list(self.values)
+        return list(map(self.values.__getitem__, self.codes.tolist()))
+
+    def meeting(self, condition: Condition) -> Bools:
+        values, types, codes, verdicts = self
+        if codes is None or verdicts is None or len(values) > max(len(codes), FEW_VALUES):
+            return meeting(condition, self.by_item(), types)
+        if (met := verdicts.get(condition)) is None:
+            if len(verdicts) >= CACHED_VERDICTS:
+                verdicts.clear()
+            met = verdicts[condition] = meeting(condition, values, types)
+        return met.take(codes)
+
+    def all_missing(self) -> bool:
+        return self.types <= {NoneType} if self.codes is None else not any(self.codes.data)
 
 
 class Column:
     def __init__(self, size: int) -> None:
-        # The last code always stays MISSING, for NO_ROW and for slots past the end.
+        # The last code always stays MISSING, since NO_ROW reads it.
         self._codes = np.zeros(size + 1, np.int32)
         self._values: list[Value | None] = [None]
         self._code_of: dict[Hashable, int] = {}
+        self._verdicts: dict[Condition, Bools] = {}
         self.types: set[type] = {NoneType}
 
     def put(self, slot: int, value: Value) -> None:
@@ -29,21 +65,21 @@ class Column:
         if code == len(self._values):
             self._values.append(value)
             self.types.add(type(value))
+            self._verdicts = {}
             if code > 2 * len(self._codes) + SPARE_VALUES:
                 self._forget_unused()
 
     def clear(self, slots: Ints) -> None:
         self._codes[slots[slots < len(self._codes)]] = MISSING
 
-    def values(self, rows: Ints) -> list[Value | None]:
-        return list(map(self._values.__getitem__, self._codes[rows].tolist()))
+    def at(self, rows: Ints) -> Cells:
+        return Cells(self._values, self.types, self._codes.take(rows), self._verdicts)
 
-    def meeting(self, condition: Condition, size: int) -> Bools:
-        by_code = meeting(condition, self._values, self.types)
-        met = by_code.take(self._codes[:size])
-        if len(met) < size:
-            met = np.append(met, np.full(size - len(met), by_code[MISSING]))
-        return met
+    def first(self, size: int) -> Cells:
+        codes = self._codes[:size]
+        if len(codes) < size:
+            codes = np.pad(codes, (0, size - len(codes)))
+        return Cells(self._values, self.types, codes, self._verdicts)
 
     def _forget_unused(self) -> None:
         """Otherwise a live stock count or a timestamp would grow the column for ever."""

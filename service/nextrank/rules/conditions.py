@@ -1,27 +1,26 @@
 """Which values meet a condition. Candidates and the whole catalog are tested by the same code."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from types import NoneType
 
 import numpy as np
 
 from nextrank.arrays import Bools
 from nextrank.errors import RequestError
-from nextrank.rules.model import Condition
+from nextrank.rules.model import Condition, Scalar
 from nextrank.schema.items import Value
 
 Values = Sequence[Value | None]
 COMPARISONS = {"lt": np.less, "lte": np.less_equal, "gt": np.greater, "gte": np.greater_equal}
 NUMBER, TEXT, BOOLEAN = "numbers", "text", "true or false"
 KINDS: dict[type, str] = {int: NUMBER, float: NUMBER, str: TEXT, tuple: TEXT, bool: BOOLEAN}
-KEY_KINDS: dict[type, str] = KINDS | {tuple: BOOLEAN}
 NUMERIC = {int, float, NoneType}
 
 
 def meeting(condition: Condition, values: Values, types: set[type]) -> Bools:
     """`types` holds the type of every value. Most attributes have one, which needs no branches."""
-    _, operator, operand, _ = condition
+    operator, operand = condition.operator, condition.operand
     if operator in COMPARISONS:
         if not types <= NUMERIC:
             values = [value if type(value) in NUMERIC else math.nan for value in values]
@@ -47,18 +46,19 @@ def meeting(condition: Condition, values: Values, types: set[type]) -> Bools:
     return np.frombuffer(held, np.bool_) == (operator == "in")
 
 
-def refuse_mismatch(condition: Condition, types: Collection[type]) -> None:
+def comparable(operands: Iterable[Scalar]) -> frozenset[type]:
+    kinds = {KINDS[type(operand)] for operand in operands}
+    return frozenset(held for held, kind in KINDS.items() if kind in kinds)
+
+
+def refuse_mismatch(condition: Condition, types: set[type]) -> None:
     """A condition on a kind of value that the attribute never has is a mistake in the rule."""
-    attribute, operator, operand, written_at = condition
-    if operator in COMPARISONS:
-        wanted = {NUMBER}
-    elif isinstance(operand, frozenset):
-        wanted = {KEY_KINDS[kind] for kind in set(map(type, operand))}
-    else:
-        return
-    held = {KINDS[kind] for kind in types if kind is not NoneType}
-    if wanted and held and wanted.isdisjoint(held):
+    if condition.compares and condition.compares.isdisjoint(types) and types - {NoneType}:
         raise RequestError(
-            f"`{written_at}` compares with {' and '.join(sorted(wanted))}, but the items' "
-            f"`{attribute}` holds {' and '.join(sorted(held))}."
+            f"`{condition.written_at}` compares with {_kinds(condition.compares)}, but the items' "
+            f"`{condition.attribute}` holds {_kinds(types)}."
         )
+
+
+def _kinds(types: Iterable[type]) -> str:
+    return " and ".join(sorted({KINDS[held] for held in types if held is not NoneType}))

@@ -12,7 +12,7 @@ from cachetools import LRUCache
 
 from nextrank.arrays import Bools, Ints
 from nextrank.catalog import Catalog, Change, Layer
-from nextrank.rules.column import Column
+from nextrank.rules.column import Cells, Column
 from nextrank.rules.conditions import meeting
 from nextrank.rules.model import Condition
 from nextrank.schema.columns import Items
@@ -65,22 +65,26 @@ class CatalogIndex:
             return {str}
         return self._columns[name].types if name in self._columns else set()
 
-    def values(self, name: str, items: Items) -> Sequence[Value | None]:
+    def cells(self, name: str, items: Items) -> Cells:
         """What a request sent with an item wins over the catalog."""
         if name == "id":
-            return items.ids
+            return Cells.of(items.ids)
         if name in PROSE_FIELDS:
-            return [getattr(items.text(place), name) or None for place in range(len(items))]
-        column = self._columns.get(name)
-        values = column.values(items.rows) if column else [None] * len(items)
+            return Cells.of([getattr(item.text, name) or None for item in items])
+        own: dict[int, Value | None]
         if name in CATEGORY_FIELDS:
-            for place, text in items.own_texts.items():
-                values[place] = getattr(text, name) or None
+            own = {place: getattr(text, name) or None for place, text in items.own_texts.items()}
         else:
-            for place, own in items.own_attributes.items():
-                if name in own:
-                    values[place] = own[name]
-        return values
+            own = {
+                place: held[name] for place, held in items.own_attributes.items() if name in held
+            }
+        column = self._columns.get(name)
+        if column and not own:
+            return column.at(items.rows)
+        below = (
+            column.at(items.rows).by_item() if column and len(own) < len(items) else repeat(None)
+        )
+        return Cells.of(list(map(own.get, range(len(items)), below)))
 
     def passing(self, conditions: tuple[Condition, ...]) -> Bools:
         """By slot: the known items that meet every condition, but those on PROSE_FIELDS."""
@@ -91,7 +95,7 @@ class CatalogIndex:
                     passed &= meeting(condition, self.ids, {str})
                 elif condition.attribute not in PROSE_FIELDS:
                     column = self._columns.get(condition.attribute) or Column(0)
-                    passed &= column.meeting(condition, len(passed))
+                    passed &= column.first(len(passed)).meeting(condition)
             self._filters[conditions] = passed
         return passed
 

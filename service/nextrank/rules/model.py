@@ -18,6 +18,7 @@ class Condition(NamedTuple):
     attribute: str
     operator: Operator  # `eq` and `ne` are `in` and `not_in` with one value
     operand: frozenset[Key] | float | bool
+    compares: frozenset[type]  # the types of value that could meet it; empty for any
     written_at: str  # such as "rules.filter.price.lte", for messages
 
 

@@ -8,8 +8,17 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails, to_json
 
 from nextrank.errors import RequestError
+from nextrank.rules.conditions import comparable
 from nextrank.rules.model import NO_RULES, Boost, Cap, Condition, Pin, Rules, Scalar, key_of
-from nextrank.rules.schema import MAX_BYTES, BoostRule, CapRule, Operators, PinRule, RulesSchema
+from nextrank.rules.schema import (
+    MAX_BYTES,
+    MAX_CONDITIONS,
+    BoostRule,
+    CapRule,
+    Operators,
+    PinRule,
+    RulesSchema,
+)
 from nextrank.settings import suggestion
 
 CACHED_BYTES = 4096
@@ -44,7 +53,7 @@ def _parse(text: bytes, at: str) -> Rules:
         messages = list(dict.fromkeys(filter(None, (_describe(each, at) for each in problems))))
         raise RequestError(" ".join(messages[:PROBLEMS_SHOWN])) from None
     seen = sent.exclude_seen
-    return Rules(
+    rules = Rules(
         tuple(_conditions(sent.filter or {}, f"{at}.filter")),
         frozenset(map(str, sent.exclude or ())),
         frozenset(seen) if isinstance(seen, list) else bool(seen),
@@ -61,6 +70,9 @@ def _parse(text: bytes, at: str) -> Rules:
         ),
         sent.diversity or 0.0,
     )
+    if len(rules.conditions) > MAX_CONDITIONS:
+        raise RequestError(f"`{at}` has more than the limit of {MAX_CONDITIONS} conditions.")
+    return rules
 
 
 def _conditions(sent: Mapping[str, Operators | Scalar], at: str) -> Iterator[Condition]:
@@ -77,10 +89,13 @@ def _conditions(sent: Mapping[str, Operators | Scalar], at: str) -> Iterator[Con
 
 def _condition(attribute: str, operator: Any, operand: Any, at: str) -> Condition:
     if operator not in MEMBERSHIP:
-        return Condition(attribute, operator, operand, at)
+        return Condition(
+            attribute, operator, operand, comparable([] if operator == "exists" else [0]), at
+        )
     values = operand if isinstance(operand, list) else [operand]
-    keys = frozenset(map(str if attribute == "id" else key_of, values))
-    return Condition(attribute, MEMBERSHIP[operator], keys, at)
+    values = list(map(str, values)) if attribute == "id" else values
+    keys = frozenset(map(key_of, values))
+    return Condition(attribute, MEMBERSHIP[operator], keys, comparable(values), at)
 
 
 def _describe(problem: ErrorDetails, at: str) -> str | None:

@@ -3,12 +3,8 @@
 from bisect import bisect_left
 from collections.abc import Mapping
 
-import numpy as np
 
-from nextrank.arrays import Ints
-
-
-def pinned(order: Ints, positions: Mapping[int, int]) -> Ints:
+def pinned(order: list[int], positions: Mapping[int, int]) -> list[int]:
     """`positions` maps entries of `order` to positions from 1.
 
     Where two want one position the first gets it, and the other the next that is free.
@@ -24,9 +20,9 @@ def pinned(order: Ints, positions: Mapping[int, int]) -> Ints:
         for done, entry in enumerate(sorted(unplaced, key=positions.__getitem__)):
             latest = len(free) - (len(unplaced) - done)
             at[free.pop(min(bisect_left(free, positions[entry] - 1), latest))] = entry
-    result = order.tolist()
+    result = order.copy()
     for entry in positions:
         result.remove(entry)
     for spot in sorted(at):
         result.insert(spot, at[spot])
-    return np.array(result, np.int64)
+    return result

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 from nextrank.rules.model import Scalar
 
 MAX_BYTES = 512 * 1024
-MAX_CONDITIONS = 32
+MAX_CONDITIONS = 100  # in the filter and the boosts together; each operator is one
 MAX_VALUES = 1_000
 MAX_EXCLUDED = 10_000
 MAX_EVENT_TYPES = 32
