@@ -1,0 +1,1 @@
+"""`nextrank batch`: the service's answers for many cases or users, written to a file."""

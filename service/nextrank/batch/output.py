@@ -1,0 +1,122 @@
+"""The file of answers. It gets its name only once it is whole."""
+
+import gzip
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple, cast
+
+import orjson
+import polars as pl
+from filelock import FileLock, Timeout
+
+from nextrank.engine.request import Answer, Spent
+from nextrank.errors import ConfigError
+
+FORMATS = {".parquet": "parquet", ".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+COLUMNS = {
+    "case": pl.Int64,
+    "user_id": pl.String,
+    "rank": pl.Int32,
+    "item_id": pl.String,
+    "score": pl.Float64,
+    "backend": pl.String,
+}
+ONLY_OVER_HTTP = ("ranking_id", "timing_ms")
+FORMULA = r"^[=+\-@\t\r]"  # a spreadsheet would run a cell that starts so
+NEGATIVE_NUMBER = r"^-\d+$"
+ROWS_PER_PART = 250_000
+
+Rendered = bytes | pl.DataFrame
+
+
+class Answered(NamedTuple):
+    number: int
+    user_id: str | None
+    answer: Answer
+    spent: Spent
+
+
+def format_of(path: Path) -> str:
+    name = path.name.lower()
+    found = FORMATS.get(Path(name.removesuffix(".gz")).suffix)
+    if found is None or name.endswith(".parquet.gz"):
+        raise ConfigError("--out must end in .parquet, .csv or .jsonl; the last two may add .gz.")
+    return found
+
+
+def render(answers: Sequence[Answered], file_format: str) -> Rendered:
+    if file_format == "jsonl":
+        options = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
+        return b"".join(orjson.dumps(_line(each), option=options) for each in answers)
+    columns: dict[str, list[Any]] = {name: [] for name in COLUMNS}
+    for number, user_id, answer, _ in answers:
+        size = len(answer.shown.ids)
+        columns["case"] += [number] * size
+        columns["user_id"] += [user_id] * size
+        columns["rank"] += range(1, size + 1)
+        columns["item_id"] += answer.shown.ids
+        columns["score"] += answer.shown.scores.tolist()
+        columns["backend"] += [answer.backend] * size
+    score = pl.col("score")
+    frame = pl.DataFrame(columns, COLUMNS).with_columns(pl.when(score.is_finite()).then(score))
+    if file_format == "parquet":
+        return frame
+    text = pl.col(pl.String)
+    runs = text.str.contains(FORMULA) & ~text.str.contains(NEGATIVE_NUMBER)
+    safe = frame.with_columns(pl.when(runs).then("'" + text).otherwise(text).name.keep())
+    return safe.write_csv(include_header=False).encode()
+
+
+def _line(answered: Answered) -> dict[str, Any]:
+    document = answered.answer.document(answered.spent, 0)
+    kept = {key: value for key, value in document.items() if key not in ONLY_OVER_HTTP}
+    return {"case": answered.number, "user_id": answered.user_id, **kept}
+
+
+def write(path: Path, chunks: Iterator[Rendered]) -> None:
+    with _workspace(path) as folder:
+        whole, file_format = folder / "whole", format_of(path)
+        if file_format == "parquet":
+            _write_parquet(whole, cast(Iterator[pl.DataFrame], chunks))
+        else:
+            zipped = path.suffix.lower() == ".gz"
+            with gzip.open(whole, "wb", compresslevel=1) if zipped else whole.open("wb") as opened:
+                file = cast(IO[bytes], opened)
+                file.write(f"{','.join(COLUMNS)}\n".encode() if file_format == "csv" else b"")
+                file.writelines(cast(Iterator[bytes], chunks))
+        whole.replace(path)
+
+
+def _write_parquet(path: Path, frames: Iterator[pl.DataFrame]) -> None:
+    """Polars cannot append to a file, but it can stream parts into one."""
+    parts: list[Path] = []
+    held = pl.DataFrame(schema=COLUMNS)
+    for frame in frames:
+        if len(held := held.vstack(frame)) >= ROWS_PER_PART:
+            parts.append(path.with_name(str(len(parts))))
+            held.write_parquet(parts[-1], compression="lz4")
+            held = held.clear()
+    earlier = [pl.scan_parquet(parts, glob=False)] if parts else []
+    pl.concat([*earlier, held.lazy()]).sink_parquet(path)
+
+
+@contextmanager
+def _workspace(path: Path) -> Iterator[Path]:
+    """A hidden folder beside `path`. The next run takes over one that a killed run left."""
+    if path.is_dir():
+        raise ConfigError(f"--out is the folder {path}. Name a file.")
+    folder = path.with_name(f".{path.name}.partial")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / "lock").acquire(blocking=False)
+    except Timeout:
+        raise ConfigError(
+            f"Another run is writing {path}. Give each shard its own --out."
+        ) from None
+    try:
+        with lock:
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,138 @@
+"""Answers a chunk of cases with the engine that serves HTTP."""
+
+import asyncio
+import gc
+import json
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from nextrank.batch.output import Answered, Rendered, render
+from nextrank.data.cases import CaseParser
+from nextrank.engine.engine import rulebook
+from nextrank.engine.loading import load_engine
+from nextrank.engine.parsing import RequestParser
+from nextrank.engine.request import Request, Spent
+from nextrank.errors import DataError, NextrankError, RequestError
+from nextrank.schema.columns import Entries
+from nextrank.settings import Settings
+
+
+class Row(NamedTuple):
+    number: int  # from 1, among the cases or the users of all shards
+    place: str  # for messages
+    record: Any  # a decoded case
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    fields: dict[str, Any]  # those of a request, for every case
+    recommend: bool
+    file_format: str
+    skip_bad_rows: bool
+
+    def template(self) -> Request:
+        """Raises a RequestError for a bad field."""
+        body = json.dumps(self.fields | {"record": False}).encode()
+        request = RequestParser(self.settings).parse(body, "/recommend")
+        return request if self.recommend else replace(request, retrieve=0)
+
+
+@dataclass
+class Tally:
+    answered: int = 0
+    skipped: int = 0
+    notes: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)  # each note's first case
+
+    def note(self, what: str, example: str) -> None:
+        self.notes[what] += 1
+        self.examples.setdefault(what, example)
+
+    def add(self, later: "Tally") -> None:
+        self.answered += later.answered
+        self.skipped += later.skipped
+        self.notes += later.notes
+        self.examples = later.examples | self.examples
+
+
+class Done(NamedTuple):
+    output: Rendered
+    tally: Tally
+    problems: list[str]
+
+
+def tune_process() -> None:
+    threadpool_limits(1, user_api="blas")  # the other cores have workers of their own
+    gc.freeze()  # or each full collection would walk every loaded module and item
+    gc.set_threshold(10_000)
+
+
+class Worker:
+    def __init__(self, job: Job) -> None:
+        self._job, self._template = job, job.template()
+        self._engine = load_engine(job.settings, follow=False)
+        self._engine.route(self._template)  # an unknown scenario or backend is no row's fault
+        self._parser = CaseParser()
+        self._loop = asyncio.new_event_loop()
+        rulebook(self._engine.resources).check(self._template.rules)
+        tune_process()
+
+    def answer(self, rows: list[Row]) -> Done:
+        return self._loop.run_until_complete(self._answer(rows))
+
+    def close(self) -> None:
+        self._loop.run_until_complete(self._engine.close())
+        self._loop.close()
+
+    async def _answer(self, rows: list[Row]) -> Done:
+        answers, tally, problems = [], Tally(), []
+        for row in rows:
+            try:
+                answers.append(answered := await self._answer_one(row))
+            except DataError as error:
+                if not self._job.skip_bad_rows:
+                    raise DataError(f"{error} --skip-bad-rows leaves such rows out.") from None
+                problems.append(str(error))
+                continue
+            for warning in answered.answer.warnings:
+                tally.note(warning.code, f"{row.place}: {warning.message}")
+            if not answered.answer.shown.ids:
+                tally.note("no results", row.place)
+        tally.answered, tally.skipped = len(answers), len(problems)
+        return Done(render(answers, self._job.file_format), tally, problems)
+
+    async def _answer_one(self, row: Row) -> Answered:
+        record, template = row.record, self._template
+        if self._job.recommend and isinstance(record, dict):
+            record = record | {"retrieved": []}
+        case = self._parser.parse(record, row.place)
+        request = replace(
+            template,
+            history=None if case.history is None else Entries.of(case.history),
+            candidates=Entries.of(case.retrieved),
+            user_id=case.user_id,
+            time=template.time if case.time is None else case.time,
+            context=case.context,
+        )
+        try:
+            self._check(request)
+            answer = await self._engine.rerank(request, spent := Spent())
+        except NextrankError as error:
+            raise DataError(f"{row.place}: {error}") from None
+        return Answered(row.number, case.user_id, answer, spent)
+
+    def _check(self, request: Request) -> None:
+        """What the service checks while it parses a body."""
+        settings = self._job.settings
+        if request.history is None and request.user_id is None:
+            raise RequestError("it needs a `history` or a `user_id`.")
+        for name, entries, limit in (
+            ("history", request.history or (), settings.max_history),
+            ("retrieved", request.candidates, settings.max_candidates),
+        ):
+            if len(entries) > limit:
+                raise RequestError(f"`{name}` has more than the limit of {limit} items.")
