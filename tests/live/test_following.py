@@ -77,17 +77,18 @@ def test_types_that_training_left_out_stay_out(tmp_path):
 
 
 def test_an_event_in_the_future_waits_for_its_time(tmp_path, monkeypatch):
-    with worker(str(tmp_path)) as one:
+    bundle = bundle_of(tmp_path / "b", [("bo", "ink", T0, None)], shown=[(T0, ["ink"])])
+    with worker(str(tmp_path), bundle) as one:
         a_little_ahead = round(time.time()) + 5
-        one.post(("ann", "tent", IN_2099), ("ann", "ink", T0), ("ann", "pen", a_little_ahead))
+        one.post(("ann", "tent", IN_2099), ("ann", "ink", T0 + 1), ("ann", "pen", a_little_ahead))
         one.rank("r", "ann", IN_2099, ["tent"])
-        assert (one.counts(), one.counts("shown")) == ({"ink": 1, "pen": 1}, {})
+        assert (one.counts(), one.counts("shown")) == ({"ink": 2, "pen": 1}, {"ink": 1})
         assert one.served[0].activity.events.until == one.live.last_event_time == a_little_ahead
         [ink, pen] = one.history("ann")
         assert (ink[0], pen[0]) == ("ink", "pen")
         assert pen[1] < time.time()
         monkeypatch.setattr(counters, "now", lambda: IN_2099)
-        wait_until(lambda: one.counts() == {"ink": 1, "pen": 1, "tent": 1})
+        wait_until(lambda: one.counts() == {"ink": 2, "pen": 1, "tent": 1})
 
 
 def test_what_was_shown_counts_once_and_a_shadow_never(state, tmp_path):

@@ -50,9 +50,9 @@ def test_it_agrees_with_a_plain_list_under_random_use(store):
         assert store.write(records, erase) == expected
         for log in logs:
             assert bodies(store, log) == [orjson.loads(r.body) for r in plain if r.log == log]
-            keys = [r.key for r in plain if r[:2] == (log, owner("a"))]
+            keys = [r.key for r in plain if r[:2] == (log, owner("a"))][::-1]
             assert store.keys(log, owner("a")) == b",".join(keys)
-            assert store.keys(log, owner("a"), 2) == b",".join(keys[-2:])
+            assert store.keys(log, owner("a"), 2) == b",".join(keys[:2])
 
 
 def test_a_large_write_comes_back_in_pages(store):
@@ -86,7 +86,7 @@ def test_trimming_goes_by_size_and_by_arrival(store):
     store.write(records)  # duplicates take up no room
     assert store.trim(Log.EVENTS, 0, 10**6) == 0
     assert store.trim(Log.EVENTS, 0, 4 * len(records[0].body)) == 6
-    assert decoded(store.keys(Log.EVENTS, owner("a"))) == [6, 7, 8, 9]
+    assert decoded(store.keys(Log.EVENTS, owner("a"))) == [9, 8, 7, 6]
     between = time.time()
     store.write([record("b", 0)])
     assert store.trim(Log.EVENTS, between, 10**6) == 4

@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails, from_json
 from typing_extensions import TypedDict
 
 from nextrank.engine.entries import EntryReader
-from nextrank.engine.parsing import TIME_FORMATS
+from nextrank.engine.fields import TIME_FORMATS
 from nextrank.engine.request import NAME_CHARS
 from nextrank.errors import RequestError
 from nextrank.live.records import event_record, item_record, whole_microseconds

@@ -1,9 +1,10 @@
 """Gives each served bundle's counters every event once, unless that bundle has learned it."""
 
 import heapq
+import math
 import threading
 from collections.abc import Container, Sequence
-from itertools import compress, count
+from itertools import chain, compress, count
 from time import time as now
 from typing import Any
 
@@ -59,7 +60,7 @@ class Counters:
     def add_shown(self, rankings: Sequence[tuple[float, Sequence[str]]]) -> None:
         for feed in self._feeds:
             if new := [ranking for ranking in rankings if ranking[0] > feed.shown_until]:
-                ids = [item_id for _, shown in new for item_id in shown]
+                ids = list(chain.from_iterable(shown for _, shown in new))
                 times = np.array([time for time, _ in new]).repeat([len(shown) for _, shown in new])
                 with self._adding:
                     feed.activity.add_shown(ids, times)
@@ -72,7 +73,8 @@ class Counters:
 class _Feed:
     def __init__(self, resources: Resources) -> None:
         self.activity = resources.activity
-        self.shown_until = self.activity.shown.until + SAME_TIME_S  # training counted those
+        # Training counted those until then. If it counted none, no model reads this counter.
+        self.shown_until = (self.activity.shown.until or math.inf) + SAME_TIME_S
         self._users = resources.bundle.users if resources.bundle else None
         self._types = types_read(resources)
         # These compile on first use, which no request should wait for.

@@ -113,9 +113,10 @@ class Histories:
 
 
 async def read_keys(store: Store, log: Log, owner: bytes, newest: int) -> list[Any]:
+    """In order of arrival."""
     if store.is_local:
-        return decoded(store.keys(log, owner, newest))
-    return decoded(await asyncio.to_thread(store.keys, log, owner, newest))
+        return decoded(store.keys(log, owner, newest))[::-1]
+    return decoded(await asyncio.to_thread(store.keys, log, owner, newest))[::-1]
 
 
 def as_of(entries: Entries, time: float | None) -> Entries:

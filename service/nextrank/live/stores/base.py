@@ -68,7 +68,7 @@ class Store(Protocol):
         """The next records, in order."""
 
     def keys(self, log: Log, owner: bytes, newest: int = ALL) -> bytes:
-        """The keys of an owner's newest records, in order and joined by commas."""
+        """The keys of an owner's records, newest first and joined by commas."""
 
     def trim(self, log: Log, arrived_before: float, keep_bytes: int) -> int:
         """Removes up to a page of the oldest records that are past either limit; says how many."""

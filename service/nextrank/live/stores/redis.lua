@@ -56,7 +56,7 @@ function operations.read(log, after, bytes)
 end
 
 function operations.keys(log, owner, newest)
-  return table.concat(call('ZRANGE', index(log, owner), '-' .. newest, -1), ',')
+  return table.concat(call('ZREVRANGE', index(log, owner), 0, newest - 1), ',')
 end
 
 function operations.trim(log, arrived_before, keep_bytes, bytes)

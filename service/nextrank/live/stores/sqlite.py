@@ -93,9 +93,8 @@ class SqliteStore:
 
     def keys(self, log: Log, owner: bytes, newest: int = ALL) -> bytes:
         query = f"""
-            SELECT CAST(group_concat(key) AS BLOB) FROM (SELECT key FROM (
-                SELECT key, position FROM {log} WHERE owner = ? ORDER BY position DESC LIMIT ?)
-            ORDER BY position)"""
+            SELECT CAST(group_concat(key) AS BLOB) FROM (
+                SELECT key FROM {log} WHERE owner = ? ORDER BY position DESC LIMIT ?)"""
         try:
             [(keys,)] = self._reader.execute(query, [owner, newest])
         except sqlite3.Error as error:
