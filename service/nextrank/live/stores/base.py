@@ -32,8 +32,8 @@ REPLACING = frozenset({Log.ITEMS, Log.ERASURES})
 class Record(NamedTuple):
     log: Log
     owner: bytes  # OWNER_BYTES long
-    key: bytes  # JSON
-    body: bytes  # JSON
+    key: bytes  # JSON on one line
+    body: bytes  # likewise
 
 
 Owned = tuple[Log, bytes]  # all of one owner's records in one log

@@ -2,7 +2,8 @@
 --   PREFIX .. 'heads'          a hash: 'format', and each log's newest position
 --   PREFIX .. log              a sorted set of (position, arrival, owner, body), by position
 --   PREFIX .. log:owner        a sorted set of the owner's keys, by position
-local PREFIX, OWNER_AT, BODY_AT = 'nextrank:', 17, 29
+local PREFIX, OWNER_AT, OWNER_BYTES = 'nextrank:', 17, 12
+local BODY_AT = OWNER_AT + OWNER_BYTES
 local HEADS = PREFIX .. 'heads'
 local call, operations = redis.call, {}
 
@@ -16,10 +17,10 @@ local function page(log, after, bytes)
   return call('ZRANGEBYSCORE', PREFIX .. log, position, position + bytes)
 end
 
--- After these three: a log and an owner to erase, so many times, then five values a record.
-function operations.write(format, arrived, erasures)
+-- The records come as four columns. After them come the logs and owners to erase, in pairs.
+function operations.write(format, arrived, replacing, logs, owners, keys, bodies)
   -- Redis checks its memory at a script's first write only, so a full one still erases.
-  for at = 5, 4 + 2 * erasures, 2 do
+  for at = 9, #ARGV, 2 do
     local log, owned = ARGV[at], index(ARGV[at], ARGV[at + 1])
     local found = call('ZRANGE', owned, 0, -1, 'WITHSCORES')
     for score = 2, #found, 2 do remove(log, found[score]) end
@@ -27,17 +28,20 @@ function operations.write(format, arrived, erasures)
   end
   call('HSETNX', HEADS, 'format', format)
   local added, heads = {}, {}
-  for at = 5 + 2 * erasures, #ARGV, 5 do
-    local log, replaces, owner, key, body = unpack(ARGV, at, at + 4)
+  local next_key, next_body = keys:gmatch('[^\n]+'), bodies:gmatch('[^\n]+')
+  for log in logs:gmatch('%S+') do
+    local owner = owners:sub(#added * OWNER_BYTES + 1, (#added + 1) * OWNER_BYTES)
+    local key, body = next_key(), next_body()
     local old = call('ZSCORE', index(log, owner), key)
-    if old and replaces == '0' then
+    if old and not replacing:find(log, 1, true) then
       added[#added + 1] = '0'
     else
       if old then remove(log, old) end
       -- A new log starts at the clock, so that one that was wiped is still ahead of its readers.
       heads[log] = (heads[log] or call('HGET', HEADS, log) or math.floor(arrived * 1e6)) + #body
       call('ZADD', index(log, owner), heads[log], key)
-      call('ZADD', PREFIX .. log, heads[log], struct.pack('>dd', heads[log], arrived) .. owner .. body)
+      local member = struct.pack('>dd', heads[log], arrived) .. owner .. body
+      call('ZADD', PREFIX .. log, heads[log], member)
       added[#added + 1] = '1'
     end
   end
@@ -71,5 +75,5 @@ function operations.trim(log, arrived_before, keep_bytes, bytes)
   return count
 end
 
--- `unpack` cannot take all of a large write's values.
+-- `unpack` cannot take thousands of values.
 return operations[ARGV[1]](unpack(ARGV, 2, math.min(#ARGV, 16)))

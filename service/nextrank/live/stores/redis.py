@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -51,13 +52,12 @@ class RedisStore:
             self._warn_unless_durable()
 
     def write(self, records: Sequence[Record], erase: Sequence[Owned] = ()) -> list[bool]:
-        values: list[Any] = [FORMAT_VERSION, time.time(), len(erase)]
-        for owned in erase:
-            values += owned
-        logs = {log: (log.encode(), b"%d" % (log in REPLACING)) for log in Log}
-        for log, owner, key, body in records:
-            values += (*logs[log], owner, key, body)
-        return [flag == ord("1") for flag in self._run("write", *values)]
+        # Four columns, since the client would spend microseconds on each separate value.
+        logs, owners, keys, bodies = zip(*records, strict=True) if records else ((), (), (), ())
+        columns = (" ".join(logs), b"".join(owners), b"\n".join(keys), b"\n".join(bodies))
+        settings = (FORMAT_VERSION, time.time(), " ".join(REPLACING))
+        flags = self._run("write", *settings, *columns, *chain.from_iterable(erase))
+        return [flag == ord("1") for flag in flags]
 
     def heads(self) -> dict[Log, int]:
         version, *positions = (int(value or 0) for value in self._run("heads", *Log))
