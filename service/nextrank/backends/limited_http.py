@@ -23,7 +23,8 @@ class LimitedClient(httpx2.AsyncClient):
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         content = bytearray()
-        response = await super().send(request, **options | {"stream": True})
+        options["stream"] = True
+        response = await super().send(request, **options)
         async with aclosing(response), aclosing(response.aiter_bytes()) as chunks:
             async for chunk in chunks:
                 content += chunk

@@ -15,4 +15,4 @@ TOKENS_PER_BYTE[128:] = 0.5
 
 def estimate_tokens(text: str) -> int:
     counts = np.bincount(np.frombuffer(text.encode(), np.uint8), minlength=256)
-    return round(counts @ TOKENS_PER_BYTE)
+    return round(float(counts @ TOKENS_PER_BYTE))
