@@ -6,9 +6,11 @@ import tomllib
 
 import pytest
 import yaml
+from typer.main import get_command
 
 from nextrank.backends.llm.listwise import Listwise
 from nextrank.backends.llm.pointwise import Pointwise
+from nextrank.cli import app
 from nextrank.settings import load_settings
 from tests.deploy.tools import DEPLOY, ROOT, output, program, run
 from tests.support.redis_server import RedisServer
@@ -116,3 +118,12 @@ def test_the_shipped_redis_settings_keep_every_write(tmp_path):
         assert settings == {"appendfsync": "always", "maxmemory-policy": "noeviction"}
     finally:
         server.kill()
+
+
+def test_each_index_of_the_batch_job_has_its_own_share_and_file():
+    job = kustomize("batch")["Job", "nextrank-batch"]["spec"]
+    [container] = job["template"]["spec"]["containers"]
+    _, (name, *arguments) = expanded(container, REDIS_PASSWORD="sesame", SHARD="3")
+    flags = get_command(app).commands[name].make_context(name, arguments).params
+    assert flags["shard"] == f"3/{job['completions']}"
+    assert str(flags["out"]) == "/results/part-3.parquet"
