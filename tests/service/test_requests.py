@@ -184,6 +184,7 @@ def test_columns_hold_what_the_schema_reads_item_by_item():
                 continue
             assert read.ids[place] == (item.title if item.id is None else str(item.id))
             assert read.attributes.get(place, {}) == read_attributes(item.model_extra)
+            assert (read.types and read.types[place]) == item.type or not isinstance(item.type, str)
             moment = np.nan if read.times is None else read.times[place]
             np.testing.assert_equal(moment, np.float64(read_time(item.time)))
     assert 10 < refused < 500

@@ -3,6 +3,7 @@
 from itertools import chain, repeat
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from nextrank.backends.base import Notice
@@ -21,6 +22,14 @@ class InvalidError(ValueError):
     """It gives no cause: the request's schema is asked for that."""
 
 
+class Event(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    """A history item with no text and no attributes. It decodes in a third of a dict's time."""
+
+    id: str | int
+    time: int | float | str | None = None
+    type: str | None = None
+
+
 class EntryReader:
     """Reads one request's lists, and empties their objects as it goes."""
 
@@ -34,6 +43,8 @@ class EntryReader:
             raise InvalidError
         if _are_strings(sent):
             return Entries(sent)
+        if type(sent[0]) is Event:
+            return self._read_events(sent)
         if _kinds(sent, str, int, dict) != {dict}:
             sent = [entry if type(entry) is dict else {"id": entry} for entry in sent]
         entries = Entries(_popped(sent, "id"))
@@ -48,9 +59,13 @@ class EntryReader:
             if keys:
                 self.keys = self.keys | keys | self.keys  # in the order met, and False stays
                 self._read_attributes(sent, entries)
-        if not _are_strings(entries.ids):
-            _kinds(entries.ids, str, int)
-            entries.ids = list(map(str, entries.ids))
+        entries.ids = _as_ids(entries.ids)
+        return entries
+
+    def _read_events(self, events: list[Event]) -> Entries:
+        entries = Entries(_as_ids([event.id for event in events]))
+        self._read_times([event.time for event in events], entries)
+        entries.types = _event_types([event.type for event in events])
         return entries
 
     def _read_times(self, sent: list[Any], entries: Entries) -> None:
@@ -112,6 +127,13 @@ def _kinds(values: list[Any], *allowed: type) -> set[type]:
     if not kinds.issubset(allowed):
         raise InvalidError
     return kinds
+
+
+def _as_ids(ids: list[Any]) -> list[str]:
+    if _are_strings(ids):
+        return ids
+    _kinds(ids, str, int)
+    return list(map(str, ids))
 
 
 def _are_strings(values: list[Any]) -> bool:
