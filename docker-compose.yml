@@ -16,8 +16,8 @@ x-service: &service
     <<: *key
     NEXTRANK_CONFIG: /models/nextrank.toml
     NEXTRANK_STATE: redis://redis:6379/0
-    # Redis needs about three times what is kept, within the `maxmemory` of redis.conf.
-    NEXTRANK_KEEP_EVENTS_MB: "256"
+    # Redis needs several times what is kept, within the `maxmemory` of redis.conf.
+    NEXTRANK_KEEP_EVENTS_MB: "128"
     NEXTRANK_KEEP_RANKINGS_MB: "256"
     NEXTRANK_WRITE_KEYS:
     OPENAI_API_KEY:

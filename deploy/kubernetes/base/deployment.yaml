@@ -38,8 +38,8 @@ spec:
               valueFrom:
                 secretKeyRef: { name: nextrank, key: REDIS_PASSWORD }
             - { name: NEXTRANK_STATE, value: "redis://:$(REDIS_PASSWORD)@nextrank-redis:6379/0" }
-            # Redis needs about three times what is kept, within the `maxmemory` of redis.conf.
-            - { name: NEXTRANK_KEEP_EVENTS_MB, value: "256" }
+            # Redis needs several times what is kept, within the `maxmemory` of redis.conf.
+            - { name: NEXTRANK_KEEP_EVENTS_MB, value: "128" }
             - { name: NEXTRANK_KEEP_RANKINGS_MB, value: "256" }
           # One worker uses one core. There is no CPU limit, as throttling shows up in the p99.
           resources:
