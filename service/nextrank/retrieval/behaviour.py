@@ -17,7 +17,7 @@ HALF_FLOATS = np.arange(2**15, dtype=np.uint16).view(np.float16)
 class OwnItems:
     """The user's most frequent items, for logs in which people come back to them."""
 
-    weights = Weights(2.0, 0.0)
+    weights = Weights(1.5, 0.0)
 
     def find(self, search: Search) -> Ints:
         ages = np.arange(len(search.history), dtype=np.float32)

@@ -14,7 +14,7 @@ from nextrank.schema.items import NO_ROW
 REFRESH_S_PER_ITEM = 2e-5  # a refresh then takes under 1% of a worker's time at any size
 FEW_EVENTS, FEW_OF_AN_ITEM = 500, 3  # fewer in a period say little: it may be one basket
 NEW_FOR_S = 7 * DAY
-TRENDING_WEIGHT, NEW_WEIGHT = 0.15, 0.1
+POPULAR_WEIGHT, TRENDING_WEIGHT, NEW_WEIGHT = 0.15, 0.6, 0.1  # popular: in a log without times
 TURNOVER_WEIGHT = 1.5
 ONLY_TO_FILL = 1e-3
 KEPT_IN_ORDER = 2000
@@ -77,9 +77,10 @@ class Trends:
         # Near 1 on a news site, where last week's favourites are no use, and near 0 in a shop.
         turnover = float(shares[ages < math.inf].sum() / max(shares.sum(), 1e-9))
         shares[shares == 0] = -math.inf
+        weight = TRENDING_WEIGHT if activity.trained_until else POPULAR_WEIGHT
         return [
-            Ranked(shares.astype(np.float32), TRENDING_WEIGHT + TURNOVER_WEIGHT * turnover),
-            Ranked(-ages.astype(np.float32), NEW_WEIGHT + turnover / 2),
+            Ranked(shares.astype(np.float32), weight + TURNOVER_WEIGHT * turnover),
+            Ranked(-ages.astype(np.float32), NEW_WEIGHT + TURNOVER_WEIGHT * turnover),
         ]
 
 
