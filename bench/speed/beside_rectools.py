@@ -13,7 +13,7 @@ from pathlib import Path
 import harness
 import numpy as np
 
-ROUNDS = 1000
+ROUNDS = 500
 
 
 def main():
