@@ -73,7 +73,8 @@ def _successor(scoring: Scoring, lane: Lane, error: NextrankError, budget_s: flo
     if not scoring.request.fallback:
         return None
     if isinstance(error, NoHistoryError):
-        return scoring.lanes[lane.without_history]
+        # Retrieval's own order has what is trending and new, which all-time counts would bury.
+        return scoring.lanes["passthrough" if scoring.request.retrieve else lane.without_history]
     if isinstance(error, RequestError) or lane.fallback is None:
         return None
     fallback, left_s = (
