@@ -1,5 +1,6 @@
 """Follows the journal, which is every log but the rankings, into this worker's memory."""
 
+import gc
 import secrets
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -23,6 +24,16 @@ class Follower:
         self._served = served
         self._positions = dict.fromkeys(Log, 0)
         self._items = ItemChanges()
+
+    def replay(self) -> None:
+        """The first catch-up. The garbage collector would add two thirds to its time."""
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            self.catch_up()
+        finally:
+            if was_enabled:
+                gc.enable()
 
     def catch_up(self) -> None:
         heads = self._store.heads()

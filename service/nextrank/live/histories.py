@@ -31,7 +31,6 @@ Row = Sequence[Any]  # item, time and type
 
 @dataclass(slots=True)
 class _Cached:
-    owner: bytes
     entries: Entries | None = None  # None while the store is being read
     pending: list[Row] = field(default_factory=list)
 
@@ -41,12 +40,14 @@ class Histories:
         self.users = users
         self.erased: dict[bytes, float] = {}
         self._types = types
-        self._cache: TTLCache[str, _Cached] = TTLCache(CACHED_EVENTS, CACHED_FOR_S, getsizeof=_size)
+        self._cache: TTLCache[bytes, _Cached] = TTLCache(
+            CACHED_EVENTS, CACHED_FOR_S, getsizeof=_size
+        )
         self._lock = threading.Lock()
 
     def cached(self, user_id: str) -> Entries | None:
         with self._lock:
-            cached = self._cache.get(user_id)
+            cached = self._cache.get(owner_of(user_id))
             if cached is None or cached.entries is None:
                 return None
             if cached.pending:
@@ -54,15 +55,15 @@ class Histories:
             return cached.entries
 
     async def load(self, user_id: str, store: Store) -> Entries:
-        cached = _Cached(owner_of(user_id))
+        owner, cached = owner_of(user_id), _Cached()
         with self._lock:  # first, so as to hear of an event or an erasure during the read
-            self._cache[user_id] = cached
-        rows = await read_keys(store, Log.EVENTS, cached.owner, MOST_LIVE_EVENTS)
+            self._cache[owner] = cached
+        rows = await read_keys(store, Log.EVENTS, owner, MOST_LIVE_EVENTS)
         entries = self.merged(self.trained(user_id), rows)
         with self._lock:
-            if self._cache.get(user_id) is cached:
+            if self._cache.get(owner) is cached:
                 cached.entries = entries
-                self._cache[user_id] = cached  # at its real size
+                self._cache[owner] = cached  # at its real size
         return entries
 
     def trained(self, user_id: str) -> Entries:
@@ -95,21 +96,19 @@ class Histories:
 
     def add_events(self, events: Sequence[Sequence[Any]]) -> None:
         with self._lock:
-            if not self._cache.currsize:
+            if not self._cache.currsize:  # as all through start-up
                 return
-            known = set(filter(self._cache.__contains__, {event[0] for event in events}))
-            for event in events:
-                if event[0] in known and (cached := self._cache.get(event[0])) is not None:
-                    cached.pending.append(event[1:4])
+            for user_id, item_id, time, kind, _ in events:
+                if (cached := self._cache.get(owner := owner_of(user_id))) is not None:
+                    cached.pending.append((item_id, time, kind))
                     if len(cached.pending) > MOST_PENDING:
-                        self._cache.pop(event[0], None)
+                        self._cache.pop(owner, None)
 
     def forget(self, erased: Mapping[bytes, float]) -> None:
         with self._lock:
             self.erased |= erased
-            for user_id in list(self._cache):
-                if (cached := self._cache.get(user_id)) and cached.owner in erased:
-                    self._cache.pop(user_id, None)
+            for owner in erased:
+                self._cache.pop(owner, None)
 
 
 async def read_keys(store: Store, log: Log, owner: bytes, newest: int) -> list[Any]:

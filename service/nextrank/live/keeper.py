@@ -60,7 +60,7 @@ class Keeper:
         return monotonic() - self._caught_up_at
 
     def start(self) -> None:
-        self._attempt(self._follower.catch_up)
+        self._attempt(self._follower.replay)
         self._caught_up_at = monotonic()
         self._thread.start()
 

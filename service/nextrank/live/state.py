@@ -67,7 +67,10 @@ class Live:
             store = open_store(settings.state, create=follow)
             follower = Follower(store, served, self._histories)
             self._on = _On(store, follower, Keeper(store, follower, settings, metrics))
-            self._on.keeper.start() if follow else follower.catch_up()
+            if follow:
+                self._on.keeper.start()
+            else:
+                follower.replay()
 
     @property
     def warning(self) -> Notice | None:
