@@ -2,14 +2,18 @@
 
 import asyncio
 import json
+import random
 from pathlib import Path
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from nextrank.bundle.users import read_users, write_users
 from nextrank.cli import app
+from nextrank.data.sources import read_sources
 from nextrank.errors import ConfigError, DataError
+from nextrank.live.records import whole_microseconds
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import ItemData, ItemText
 from tests.live.workers import T0, bundle_of, worker
@@ -124,3 +128,32 @@ def test_an_erased_user_is_gone_from_everywhere(state, tmp_path):
         assert restarted.counts()["pen"] == 1
         restarted.post((user, "ink", T0 + 9))
         assert restarted.history(user) == [("ink", T0 + 9, None)]
+
+
+def test_training_reads_it_as_it_was_posted(tmp_path):
+    rng, out = random.Random(0), tmp_path / "out"
+    users, items = ["007", "7", 'ü,"x', "12.0"], ["tent", "1e5", "=A1", "0042"]
+    events = {
+        (rng.choice(users), rng.choice(items), whole_microseconds(T0 * rng.uniform(1, 1.3)), kind)
+        for kind in ["Buy", "add to cart", None] * 100
+    }
+    item = ItemData(ItemText("Tent", "Out", ("a", "b c"), "Dry."), {"price": 9.5, "tags": ("x",)})
+    with worker(state := str(tmp_path / "state")) as one:
+        one.post(*events)
+        one.post_items([("tent", item), ("0042", ItemData(attributes={"in_stock": True}))])
+        _, clicked, time, _ = first = min(events, key=lambda event: event[2])
+        one.rank("r", first[0], time - 1, items, context={"device": "tv"})
+        one.rank("guest", None, time, ["tent"], history=Entries(["=A1"]))
+    export(state, out)
+    read = read_sources(*(out / f"{name}.jsonl" for name in ("events", "items", "cases")))
+    write_users(tmp_path / "users", read.log)
+    user_ids, item_ids, times, types = zip(*events, strict=True)
+    assert read_users(tmp_path).holds(user_ids, item_ids, np.array(times), types).all()
+    assert len(read.log.times) == len(events)
+    assert read.items["tent"].text == item.text
+    assert item.attributes.items() <= read.items["tent"].attributes.items()
+    assert read.items["0042"].attributes["in_stock"] is True
+    assert [(case.user_id, case.shown, case.targets) for case in read.cases] == [
+        (first[0], items, [clicked]),
+        (None, ["tent"], []),
+    ]

@@ -40,7 +40,7 @@ class Counters:
         users, items, seconds, types, _ = zip(*rows, strict=True)
         times = np.fromiter(seconds, np.float64, len(rows))
         has_come = times <= now() + CLOCK_SKEW_S
-        for at in np.flatnonzero(~has_come):
+        for at in np.flatnonzero(~has_come).tolist():
             heapq.heappush(self._waiting, (seconds[at], next(self._arrivals), rows[at]))
         if has_come.any():
             self.last_event_time = float(times[has_come].max(initial=self.last_event_time or 0))
