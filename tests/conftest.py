@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from nextrank.fitting.options import MODELS
-from tests.support import shop
+from tests.support import market, shop
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -24,3 +24,11 @@ def shop_bundle(tmp_path_factory):
     return shop.train(
         folder, shop.make_events(), titles, models=MODELS, encoder=None, epochs=epochs
     )
+
+
+@pytest.fixture(scope="session")
+def market_bundle(tmp_path_factory):
+    """Trained on cases, with times, event types, attributes and context."""
+    events, cases = market.history()
+    options = {"attributes": ["brand", "price"], "target_types": ["purchase"]}
+    return market.train_on(tmp_path_factory.mktemp("market"), events, cases[500:], **options)[0]

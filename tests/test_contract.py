@@ -105,7 +105,7 @@ def test_the_catalogs_text_sent_inline_changes_nothing(ask):
 @pytest.mark.parametrize("history", [[], ["never-seen"]])
 def test_a_useless_history_goes_to_popularity(ask, backend, history):
     answer = ask(history=history, fallback=True)
-    if backend["name"] in ("passthrough", "popularity"):
+    if backend["name"] in ("passthrough", "popularity", "buy-again", "recent", "trending"):
         assert answer["fallback"] is None
     else:
         assert answer["backend"] == "popularity"

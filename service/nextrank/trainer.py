@@ -4,6 +4,7 @@ import inspect
 import logging
 import os
 from collections.abc import Callable, Mapping
+from contextvars import copy_context
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ParamSpec
@@ -11,7 +12,6 @@ from typing import TYPE_CHECKING, Annotated, Any, ParamSpec
 from nextrank.data.options import (
     Flag,
     FlagError,
-    Holdout,
     Inputs,
     Names,
     ReadOptions,
@@ -20,7 +20,7 @@ from nextrank.data.options import (
     check_values,
     names_in,
 )
-from nextrank.fitting.options import MODELS, Recipe, Repeats, TrainOptions
+from nextrank.fitting.options import MODELS, Holdout, Recipe, Repeats, TrainOptions
 
 if TYPE_CHECKING:
     from nextrank.bundle import Manifest
@@ -33,7 +33,7 @@ _USUAL = TrainOptions()
 
 
 def _per_model(help_text: str) -> Flag:
-    return Flag(f"{help_text}: N, or sasrec=N,dcnv2=N.", Text, _RECIPES)
+    return Flag(f"{help_text}: N for all but fusion, or sasrec=N,fusion=N.", Text, _RECIPES)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,8 @@ class Training(ReadOptions, Inputs):
     ]
     target_types: Annotated[Names, Flag("The types to predict.", Text, "all but returns")] = ()
     holdout: Annotated[
-        Holdout | None, Flag("What to keep out; none for production.", default="follows the log")
+        Holdout | None,
+        Flag("What to keep out; none for production.", default="last, or none with cases"),
     ] = None
     recipe: Annotated[Recipe, Flag("Our settings, or the study's.")] = _USUAL.recipe
     models: Annotated[Names, Flag(", ".join(MODELS), Text, _RECIPES)] = ()
@@ -63,7 +64,7 @@ class Training(ReadOptions, Inputs):
     patience: Annotated[PerModel, _per_model("Epochs without progress before stopping")] = None
     max_steps: Annotated[PerModel, _per_model("The most steps in an epoch")] = None
     sasrec_width: Annotated[int, Flag("Its embeddings' size.", least=4)] = _USUAL.sasrec_width
-    sasrec_depth: Annotated[int, Flag("Its number of blocks.", least=1)] = _USUAL.sasrec_depth
+    sasrec_depth: Annotated[int | None, Flag("Its blocks.", default=_RECIPES, least=1)] = None
     sasrec_history: Annotated[int, Flag("The events it reads.", least=2)] = _USUAL.sasrec_history
     report: Report = logging.getLogger("nextrank.train").info
 
@@ -84,7 +85,7 @@ def run(training: Training) -> "Manifest":
             target_types=target_types_named(training.target_types, sources.log),
         )
         # Imported late, so that a fault in a file is reported without waiting for torch.
-        from nextrank.training.files import train
+        from nextrank.training.pipeline import train
 
         manifest = train(sources, options, bundle, report)
         reading = {field.name: getattr(training, field.name) for field in fields(ReadOptions)}
@@ -99,6 +100,7 @@ def _train_options(training: Training) -> TrainOptions:
     values["models"] = tuple(_model(name, "--models") for name in names_in(training.models))
     for name in ("epochs", "patience", "max_steps"):
         values[name] = _by_model(getattr(training, name), f"--{name.replace('_', '-')}")
+    values["only_these_types"] = bool(names_in(training.event_types))
     return TrainOptions(**values, ordered_ties=training.ties == "file")
 
 
@@ -116,7 +118,9 @@ def _by_model(value: PerModel, flag: str) -> dict[str, int]:
         name, _, number = part.rpartition("=")
         if not number.isdecimal() or int(number) < 1:
             raise FlagError(f"{flag}: {number!r} is not a whole number from 1 up.")
-        numbers |= dict.fromkeys([_model(name, flag)] if name else MODELS, int(number))
+        # A number that suits the models beneath `fusion` would leave it half trained.
+        models = [_model(name, flag)] if name else [each for each in MODELS if each != "fusion"]
+        numbers |= dict.fromkeys(models, int(number))
     return numbers
 
 
@@ -131,7 +135,11 @@ def _with_keywords_of(
         be lists of those. Progress goes to the logger `nextrank.train`, or to `report=print`.
         A bad file or value raises `nextrank.errors.NextrankError`, and leaves `out` as it was.
         """
-        return run(options(*arguments, **keywords)).metrics
+        from nextrank.fitting.progress import shows_progress
+
+        quiet = copy_context()
+        quiet.run(shows_progress.set, False)
+        return quiet.run(run, options(*arguments, **keywords)).metrics
 
     train.__qualname__ = "train"
     signature = inspect.signature(options).replace(return_annotation=dict[str, Any])

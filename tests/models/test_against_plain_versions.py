@@ -1,27 +1,24 @@
-"""The numpy models, sparse counts and hand-made gradients, each beside its plain version."""
+"""The served models and hand-made gradients, each beside its plain version."""
 
 import numpy as np
 import pytest
 import torch
 
-from nextrank.fitting.batches import Windows
+from nextrank.fitting.batches import Windows, next_items
 from nextrank.fitting.dropout import PooledDropout
 from nextrank.fitting.retrieval import Retriever
 from nextrank.fitting.sampling import log_sum_exp
-from nextrank.fitting.split import validation_stage
+from nextrank.fitting.split import split_last
 from nextrank.models.dcnv2.model import DCNv2Model
 from nextrank.models.dcnv2.train import DCNv2Network
-from nextrank.models.fusion.model import FusionRanker
+from nextrank.models.fusion.learning import FusionNetwork
+from nextrank.models.fusion.network import Network, logits_of
 from nextrank.models.lightgcn.model import LightGCNModel
 from nextrank.models.lightgcn.train import Graph, LightGCNNetwork
-from nextrank.models.neighbours import Neighbours
 from nextrank.models.sasrec.model import SASRecModel
-from nextrank.models.sasrec.network import SASRecNetwork
-from nextrank.models.signals import FEATURES
-from nextrank.schema.events import Sequences
-from nextrank.training import neighbours
-from nextrank.training.fusion_network import FusionNetwork
-from nextrank.training.taste import taste_vectors
+from nextrank.models.sasrec.network import SASRecNetwork, Shape
+from nextrank.models.taste import taste_vectors
+from nextrank.schema.events import Events
 
 ITEMS = 30
 EVERY_ITEM = np.arange(ITEMS)
@@ -36,7 +33,8 @@ def rng(request):
 @pytest.fixture
 def events(rng):
     offsets = np.cumsum([0, 3, *rng.integers(0, 16, 12)])
-    return Sequences(offsets, rng.integers(ITEMS, size=offsets[-1]))
+    items = rng.integers(ITEMS, size=offsets[-1])
+    return Events(offsets, items, np.full(len(items), np.nan), np.full(len(items), -1))
 
 
 def scrambled(network):
@@ -48,7 +46,7 @@ def scrambled(network):
 @pytest.mark.parametrize("tuned", [True, False])
 def test_sasrec_alone_equals_torch_in_a_batch_of_other_lengths(rng, tuned):
     embeddings = rng.normal(size=(ITEMS, 8)).astype("f")
-    network = scrambled(SASRecNetwork(embeddings, 0.2, tuned))
+    network = scrambled(SASRecNetwork(embeddings, Shape(32, 3 - 2 * tuned, 50), 0.2, tuned))
     model, items = SASRecModel(network.export()), network.item_vectors()
     batch = rng.integers(ITEMS, size=(3, 50))
     for rows, states, length in zip(batch, network(items[batch]), (1, 7, 50), strict=True):
@@ -67,11 +65,15 @@ def test_dcnv2_equals_torch(rng):
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
-def test_fusion_equals_torch_up_to_a_constant(rng):
-    features = torch.randn(40, len(FEATURES))
-    network = scrambled(FusionNetwork(features * 2 + 1))
-    found = FusionRanker(network.export(), new_item_lift=0).logits(features.numpy().T)
-    assert np.ptp(found - network(features).numpy()) < 1e-4
+@pytest.mark.parametrize("reads_list", [True, False])
+def test_fusion_equals_torch_up_to_a_constant(rng, reads_list):
+    features, names = torch.randn(40, 9), ["popularity.all", *"abcdefgh"]
+    network = scrambled(FusionNetwork(names, features * 9 + 1, reads_list))
+    weights = {name.replace(".", "_"): value for name, value in network.export()[1].items()}
+    compiled = Network(np.arange(9), *(weights[name] for name in Network._fields[1:]))
+    found = logits_of(compiled, features.numpy().T.copy())
+    plain = network(features, features.mean(0, keepdim=True), torch.zeros(40, dtype=torch.long))
+    assert np.ptp(found - plain.numpy()) < 1e-4
 
 
 def test_lightgcn_equals_dense_propagation(events):
@@ -86,21 +88,8 @@ def test_lightgcn_equals_dense_propagation(events):
     gradients = [torch.autograd.grad(x.sin().sum(), network.nodes) for x in (network(graph), plain)]
     torch.testing.assert_close(*gradients)
     # A vector built from the history lacks only the user's own first layer.
-    built = LightGCNModel(network.export(graph)).user(events[0])
+    built = LightGCNModel(network.export(graph)).user(events.items[:3])
     np.testing.assert_allclose(built, (plain - network.nodes / 4)[0].detach(), atol=1e-5)
-
-
-def test_neighbour_counts_equal_nested_loops(rng, events, monkeypatch):
-    monkeypatch.setattr(neighbours, "PAIRS_PER_BLOCK", 50)
-    plain = np.zeros((3, ITEMS + 1, ITEMS + 1))
-    for items in map(events.__getitem__, range(len(events))):
-        for place, later in enumerate(items):
-            for gap, earlier in enumerate(items[:place][::-1][: neighbours.WINDOW]):
-                plain[:, earlier, later] += neighbours.DECAY**gap, 0, 1
-                plain[:, later, earlier] += 0, neighbours.DECAY**gap, 1
-    history, candidates = rng.integers(-1, ITEMS, 25), rng.integers(-1, ITEMS, 60)
-    found = Neighbours(neighbours.count_neighbours(events, ITEMS)).counts(history, candidates)
-    np.testing.assert_allclose(found, plain[:, history][:, :, candidates], rtol=1e-3)
 
 
 def test_log_sum_exp_equals_torch(rng):
@@ -120,16 +109,23 @@ def test_pooled_dropout_drops_its_share_and_keeps_the_mean(rng):
 
 
 def test_windows_predict_each_event_but_the_first_once(rng, events):
-    numbered = Sequences(events.offsets, np.arange(len(events.items)))
-    windows, predicted = Windows.covering(numbered, 4), []
+    windows, predicted = Windows.covering(events, 4), []
     for batch in windows.by_length(10, rng):
-        rows, real = windows.padded(batch)
-        predicted += rows[:, 1:][real[:, 1:]].tolist()
-    assert sorted(predicted) == numbered.items[numbered.positions > 0].tolist()
+        places, real = windows.padded(batch)
+        predicted += places[:, 1:][real[:, 1:]].tolist()
+    assert sorted(predicted) == np.flatnonzero(events.positions > 0).tolist()
+
+
+def test_what_is_predicted_comes_from_the_users_next_basket(rng):
+    times = np.array([1.0, 1, 2, 2, 2, 3, 3, 4])
+    following, exists = next_items(Events(np.array([0, 6, 8]), np.arange(8), times, times), rng)
+    assert exists.tolist() == [True] * 5 + [False, True, False]
+    assert set(following[:2]) <= {2, 3, 4}
+    assert following[[2, 3, 4, 6]].tolist() == [5, 5, 5, 7]
 
 
 def test_retrieval_equals_sorting_without_seen_items(events):
-    stage = validation_stage(events)
+    stage = split_last(events, np.ones(1, bool))
     users, items = torch.randn(len(stage), 4), torch.randn(ITEMS, 4)
     retriever = Retriever(stage, users, items, mask_seen=True)
     found = zip(retriever.top(), retriever.target_ranks(), strict=True)

@@ -5,9 +5,7 @@ import json
 
 import numpy as np
 
-from nextrank.data.options import EventOptions, ItemOptions
-from nextrank.fitting.options import TrainOptions
-from nextrank.training.files import train_from_files
+import nextrank
 
 THEMES = {
     "camp": "camping tent stove lantern hammock compass",
@@ -51,11 +49,8 @@ def train(folder, events, titles=TITLES, report=print, **options):
     """Returns the bundle's path. It trains briefly and without an encoder unless told otherwise."""
     events_file, items_file = write_files(folder, events, titles)
     brief = {"sasrec": 4, "fusion": 6, "dcnv2": 1, "lightgcn": 1}
-    options = TrainOptions(**{"encoder": "none", "epochs": brief} | options)
-    bundle = folder / "shop"
-    train_from_files(
-        events_file, EventOptions(), items_file, ItemOptions(), options, bundle, report
-    )
+    options, bundle = {"encoder": "none", "epochs": brief} | options, folder / "shop"
+    nextrank.train(events=events_file, items=items_file, out=bundle, report=report, **options)
     return bundle
 
 

@@ -54,15 +54,15 @@ def test_an_incomplete_manifest_gets_one_line(bundle):
 
 
 def test_a_newer_format_is_refused(bundle):
-    (bundle / "manifest.json").write_text('{"format_version": 2}')
-    with pytest.raises(DataError, match=r"format 2.*Upgrade nextrank"):
+    (bundle / "manifest.json").write_text('{"format_version": 3}')
+    with pytest.raises(DataError, match=r"format 3.*Upgrade nextrank"):
         Bundle(bundle)
 
 
 @pytest.mark.parametrize(
     ("module", "step", "cause", "seen"),
     [
-        (pipeline, "cases", KeyboardInterrupt(), KeyboardInterrupt),
+        (pipeline, "_manifest", KeyboardInterrupt(), KeyboardInterrupt),
         (writing, "save_file", OSError(errno.ENOSPC, "No space left on device"), DataError),
     ],
 )

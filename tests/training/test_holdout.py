@@ -5,12 +5,14 @@ import pytest
 
 from nextrank.bundle import Bundle
 from nextrank.errors import DataError
+from nextrank.fitting.loop import Trainer
 from nextrank.fitting.options import MODELS
-from nextrank.fitting.split import hold_out, validation_stage
-from nextrank.schema.events import EventLog, Sequences
+from nextrank.fitting.split import cut_before_newest, split_at, split_last
+from nextrank.schema.events import Events
 from tests.support import shop
 
 EVENTS = shop.make_events(users=120)
+ANY_TYPE = np.ones(1, bool)
 BRIEF = {"epochs": dict.fromkeys(MODELS, 1), "max_steps": dict.fromkeys(MODELS, 3)}
 
 
@@ -57,24 +59,49 @@ def test_a_case_is_a_users_events_and_their_last_one(shop_bundle):
     events = shop.make_events()
     for case in shop.read_cases(shop_bundle):
         items = [item for user, item, _ in events if user == case["user_id"]]
-        assert [*case["history"], case["target"]] == items
-        assert set(case["retrieved"]) == set(shop.TITLES) - set(case["history"])
+        history = [event["id"] for event in case["history"]]
+        assert [*history, case["target"]] == items
+        assert set(case["retrieved"]) == set(shop.TITLES) - set(history)
 
 
-def test_by_time_the_target_is_the_first_event_after_the_cut():
-    sequences = Sequences(np.array([0, 27, 29, 30]), np.arange(30))
-    times = np.array([*range(25), 100, 101, 30, 31, 102])
-    stage = hold_out(EventLog(list("abc"), [], sequences, times), "time")
+def events_of(offsets, times=None, types=None):
+    size = offsets[-1]
+    times = np.full(size, np.nan) if times is None else np.array(times, float)
+    return Events(np.array(offsets), np.arange(size), times, np.array(types or [-1] * size))
+
+
+def test_by_time_the_target_is_the_first_event_after_the_cut(tmp_path):
+    events = events_of([0, 27, 29, 30], [*range(25), 100, 101, 30, 31, 102])
+    stage = split_at(events, cut_before_newest(events, 0.1), ANY_TYPE).first_of_each_user()
     assert stage.visible.lengths.tolist() == [25, 2, 0]
     assert (stage.users.tolist(), stage.targets.tolist()) == ([0], [25])
     with pytest.raises(DataError, match="needs a time column"):
-        hold_out(EventLog(list("abc"), [], sequences, None), "time")
+        shop.train(tmp_path, EVENTS, holdout="time", time_column="none")
 
 
 def test_few_users_with_long_histories_give_several_validation_events_each():
-    sequences = Sequences(np.array([0, 1, 4, 44]), np.arange(44))
-    assert validation_stage(sequences).targets.tolist() == [3, 43]
-    deeper = validation_stage(sequences, wanted_targets=1000)
+    events = events_of([0, 1, 4, 44])
+    assert split_last(events, ANY_TYPE).targets.tolist() == [3, 43]
+    deeper = split_last(events, ANY_TYPE, wanted=1000)
     assert deeper.targets.tolist() == [3, 40, 41, 42, 43]
     assert deeper.visible.lengths.tolist() == [1, 2, 36]
     assert deeper.histories()[-1].tolist() == list(range(4, 43))
+
+
+def test_the_last_basket_with_a_target_is_held_out_whole_with_what_follows():
+    events = events_of([0, 6, 8], [1, 2, 2, 2, 3, 4, 9, 9], [1, 0, 1, 1, 0, 0, 1, 1])
+    stage = split_last(events, np.array([False, True, True]))
+    assert stage.visible.items.tolist() == [0, 6, 7]
+    assert (stage.all_targets(0).tolist(), stage.histories()[0].tolist()) == ([2, 3], [0])
+
+
+def test_epochs_count_the_last_ones_on_all_events_too(tmp_path, monkeypatch):
+    labels, run_epoch = [], Trainer._run_epoch
+
+    def counted(trainer, losses, bar):
+        labels.append(trainer._label)
+        run_epoch(trainer, losses, bar)
+
+    monkeypatch.setattr(Trainer, "_run_epoch", counted)
+    shop.train(tmp_path, shop.make_events(users=300), epochs=2, holdout="none")
+    assert labels.count("sasrec") == 2 < labels.count("fusion")

@@ -103,7 +103,7 @@ def test_fusion_puts_repeats_last_where_users_never_repeat(client):
 def test_fusion_puts_repeats_first_where_users_mostly_repeat(tmp_path, capsys):
     bundle = shop.train(tmp_path, shop.make_events(repeat_rate=0.7))
     assert "--repeats keep" in capsys.readouterr().out
-    assert any(set(case["history"]) & set(case["retrieved"]) for case in shop.read_cases(bundle))
+    assert all(case["history"][0]["id"] in case["retrieved"] for case in shop.read_cases(bundle))
     with serve(bundle=bundle, enabled_backends=["fusion"]) as client:
         assert ids(rerank(client, HISTORY, [*OTHERS, "camp8", "camp4"]))[0] == "camp4"
 

@@ -1,22 +1,26 @@
-"""A learned ranker over sequence, co-occurrence, text and popularity signals."""
+"""A learned ranker over sequence, co-occurrence, text, time and attribute signals."""
+
+from functools import partial
 
 import numpy as np
 from pydantic import FiniteFloat
 
-from nextrank.arrays import Floats, softmax
-from nextrank.backends.base import Query, Scores, Traits
+from nextrank.arrays import Bools, Floats, softmax
+from nextrank.backends.base import Needs, Query, Scores, Traits
 from nextrank.backends.reasons import reasons
 from nextrank.backends.resources import Resources
 from nextrank.backends.settings import BackendSettings
+from nextrank.backends.simple import moment_of
 from nextrank.backends.text_tables import term_table, trained_embedding_table
 from nextrank.backends.threaded import ThreadedBackend
 from nextrank.backends.trained import bundle_with
-from nextrank.models.fusion.model import FusionRanker
-from nextrank.models.sasrec.model import MAX_LENGTH, SASRecModel
-from nextrank.models.signals import REMEMBERED_ITEMS, UNKNOWN, Lineup, Signals
-from nextrank.schema.columns import Items
-from nextrank.text.recency import RECENT_ITEMS
-from nextrank.text.terms import blank_terms
+from nextrank.features.layout import Layout
+from nextrank.features.lineup import Lineup
+from nextrank.models.fusion.explaining import history_lifts, signal_lifts
+from nextrank.models.fusion.model import FusionModel
+from nextrank.models.sasrec.model import SASRecModel
+from nextrank.schema.columns import Entries, Items
+from nextrank.text.terms import Terms, blank_terms
 
 
 class FusionSettings(BackendSettings):
@@ -29,55 +33,60 @@ class Fusion(ThreadedBackend):
     def __init__(self, settings: FusionSettings, resources: Resources) -> None:
         super().__init__(settings, resources)
         bundle = bundle_with("fusion", resources)
-        self.model = bundle.version
+        layout = Layout.model_validate(bundle.manifest.fusion)
         sasrec = SASRecModel(bundle.arrays("sasrec"))
-        self.trained_items = len(sasrec.items)
-        self._signals = Signals(bundle.arrays("signals"), sasrec)
-        self._ranker = FusionRanker(bundle.arrays("fusion"), settings.new_item_lift)
+        arrays = bundle.arrays("signals"), sasrec, bundle.arrays("fusion")
+        self.fusion = FusionModel(layout, *arrays, settings.new_item_lift)
+        self.model, self.trained_items = bundle.version, len(sasrec.items)
+        self.traits = _traits(layout, tuple(bundle.manifest.event_types))
+        self._activity = resources.activity
         self._embeddings = trained_embedding_table(resources) if bundle.manifest.encoder else None
-        self.slow_tables = [self._embeddings] if self._embeddings else []
-        self.text_history = MAX_LENGTH
-        reads_text = bundle.items.has_text.any()
-        self._terms = term_table(resources) if reads_text else None
-        self.traits = Traits("choice_probability", needs="id_or_text" if reads_text else "id")
+        self._terms = term_table(resources) if layout.reads_text else None
+        self.slow_tables = [table for table in (self._embeddings, self._terms) if table]
+        self.text_history = layout.text_window
+        # Compiles now, or loads what was compiled, so that no request has to.
+        some = resources.catalog.items(Entries(list(bundle.items.ids[:2])))
+        self.compute(Query(some, some, explain=True))
+
+    def usable(self, items: Items) -> Bools:
+        usable = super().usable(items)
+        if self.fusion.layout.reads_counters and not usable.all():
+            return usable | self._activity.events.has(self._activity.rows(items))
+        return usable
+
+    def lineup(self, query: Query) -> Lineup:
+        return self.fusion.lineup(moment_of(query), self._activity, partial(self._text, query))
 
     def compute(self, query: Query) -> Scores:
-        # Sorted by id, since a matrix product rounds a row by its position.
-        ids = query.candidates.ids
-        order = sorted(range(len(ids)), key=ids.__getitem__)
-        lineup = self._lineup(query, query.candidates.take(order))
-        features = self._signals.features(lineup)
-        logits, back = self._ranker.logits(features), np.argsort(order)
-        values = softmax(logits)[back]
+        lineup = self.lineup(query)
+        features, logits = self.fusion.rank(lineup)
+        values = np.empty(len(logits))
+        values[lineup.places] = softmax(logits)
         if not query.explain:
             return Scores(values)
-        by_signal = {name: lift[back] for name, lift in self._ranker.lifts(features).items()}
-        by_history = self._history_lifts(lineup, logits)[:, back]
-        recent = query.history.ids[-RECENT_ITEMS:]
-        return Scores(values, per_candidate=reasons(recent, by_history, by_signal))
+        back = lineup.places.argsort()
+        lifts = signal_lifts(self.fusion, lineup, features, logits)
+        places, by_history = history_lifts(self.fusion, lineup, logits)
+        recent = [query.history.ids[place] for place in places]
+        found = reasons(recent, by_history[:, back], {name: lifts[name][back] for name in lifts})
+        legend = {name: self.fusion.signals.meanings[name] for name in lifts}
+        return Scores(values, per_candidate=found, explanation={"legend": legend})
 
-    def _lineup(self, query: Query, candidates: Items) -> Lineup:
-        items = query.history[-MAX_LENGTH:] + candidates
-        rows = np.where(items.rows < self.trained_items, items.rows, UNKNOWN)
+    def _text(self, query: Query, items: Items) -> tuple[Floats, Terms]:
+        terms = self._terms.rows(items, query.cache) if self._terms else blank_terms(len(items))
         if self._embeddings:
-            embeddings = self._embeddings.rows(items, query.cache, query.abandoned)
-        else:
-            embeddings = np.empty((len(items), 0), np.float32)
-        return Lineup(
-            len(items) - len(candidates),
-            rows,
-            embeddings,
-            self._terms.rows(items, query.cache) if self._terms else blank_terms(len(items)),
-            query.history.ids[-REMEMBERED_ITEMS:],
-            candidates.ids,
-        )
+            return self._embeddings.rows(items, query.cache, query.abandoned), terms
+        return np.empty((len(items), 0), np.float32), terms
 
-    def _history_lifts(self, lineup: Lineup, logits: Floats) -> Floats:
-        """What each candidate would lose, against the others, without each recent item."""
-        size = lineup.history_size
-        lifts = np.tile(logits, (min(size, RECENT_ITEMS), 1))
-        if size > 1:
-            for place in range(-len(lifts), 0):
-                lifts[place] -= self._ranker.logits(self._signals.features(lineup.without(place)))
-        centred: Floats = lifts - lifts.mean(axis=1, keepdims=True)
-        return centred
+
+def _traits(layout: Layout, event_types: tuple[str, ...]) -> Traits:
+    needs: Needs = "id_or_text" if layout.reads_text else "id"
+    return Traits(
+        "choice_probability",
+        "nothing" if layout.ranks_unknown_ids or layout.attributes.names else needs,
+        needs_history=not layout.reads_order,
+        reads_order=layout.reads_order,
+        reads_times=layout.reads_times,
+        attributes=tuple(layout.attributes.names),
+        event_types=event_types,
+    )

@@ -12,6 +12,7 @@ import orjson
 from pydantic import ValidationError
 
 from nextrank.arrays import Arrays
+from nextrank.bundle import upgrade
 from nextrank.bundle.manifest import FORMAT_VERSION, MANIFEST, FileRecord, Manifest
 from nextrank.bundle.users import read_users
 from nextrank.catalog import StoredItems
@@ -39,6 +40,8 @@ class Bundle:
             index = self.arrays("catalog")
             lines = np.frombuffer(self._files["catalog.jsonl"], np.uint8)
             self.items = StoredItems(self.ids("items"), lines, index["offsets"], index["has_text"])
+        if self.manifest.format_version == 1:
+            upgrade.describe(self.manifest, reads_text=bool(self.items.has_text.any()))
         checksums = repr(sorted(self.manifest.model_dump()["files"].items()))
         self.version = f"{self.manifest.name}@{hashlib.sha256(checksums.encode()).hexdigest()[:7]}"
 
@@ -48,6 +51,12 @@ class Bundle:
         return ids
 
     def arrays(self, name: str) -> Arrays:
+        arrays = self._stored_arrays(name)
+        if self.manifest.format_version == 1:
+            return upgrade.arrays(name, arrays, len(self._stored_arrays("catalog")["has_text"]))
+        return arrays
+
+    def _stored_arrays(self, name: str) -> Arrays:
         """Read-only views of a safetensors file; that library's numpy loader would copy them."""
         with self._damage():
             buffer = self._files[f"{name}.safetensors"]

@@ -11,7 +11,6 @@ from pydantic import TypeAdapter, ValidationError
 from nextrank.errors import ConfigError
 
 Report = Callable[[str], None]
-Holdout = Literal["last", "time", "none"]
 Ties = Literal["hash", "file"]
 Source = Any  # a path, or a pandas or polars frame; neither library is imported for its type
 Names = str | Sequence[str]  # "a,b" or ["a", "b"]
@@ -60,7 +59,7 @@ def check_values(options: Any) -> None:
             TypeAdapter(python_type).validate_python(value, strict=True)
         except ValidationError as error:
             raise FlagError(f"{field.name}={value!r}: {error.errors()[0]['msg']}.") from None
-        if flag.least is not None and not flag.least <= value <= (flag.most or value):
+        if None not in (flag.least, value) and not flag.least <= value <= (flag.most or value):
             most = f"to {flag.most}" if flag.most else "up"
             raise FlagError(f"{field.name}={value!r}: give a number from {flag.least} {most}.")
 

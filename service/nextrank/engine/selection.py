@@ -78,7 +78,8 @@ def refuse_cycles(graph: Mapping[str, Collection[str]]) -> None:
 def _on_by_default(settings: Settings, trained: Collection[str]) -> list[str]:
     best = "fusion" if "fusion" in trained else "semantic"
     language_models = LANGUAGE_MODELS if settings.llm else ()
-    return [best, "semantic", *trained, *language_models, *settings.backends]
+    rules = ("buy-again", "recent", "trending") if trained else ()
+    return [best, "semantic", *trained, *rules, *language_models, *settings.backends]
 
 
 def _spec(name: str, settings: Settings) -> Spec:

@@ -1,5 +1,6 @@
 """What every model's training starts from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,11 +8,12 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from nextrank.arrays import Floats
+from nextrank.fitting.corpus import Corpus
 from nextrank.fitting.loop import Schedule
 from nextrank.fitting.options import TrainOptions
 from nextrank.fitting.split import Stage
-from nextrank.text.terms import Terms
+from nextrank.schema.cases import Case
+from nextrank.schema.events import Events
 
 CHECKED_TARGETS = 8000
 
@@ -22,16 +24,15 @@ class Job:
 
     options: TrainOptions
     validation: Stage
+    corpus: Corpus
+    cases: Sequence[Case]  # oldest first, if they have times
     items: int  # those with training events; they are the first rows
-    embeddings: Floats
-    terms: Terms
     mask_seen: bool
     device: torch.device
 
-    @property
-    def refits(self) -> bool:
-        """Whether models go on to learn from the validation events. The paper's do not."""
-        return self.options.recipe == "tuned" or self.options.holdout == "none"
+    def steps(self, events: Events) -> Events:
+        """As a model of order reads them."""
+        return events.in_order() if self.options.ordered_ties else events
 
     def checked(self) -> Stage:
         """The validation targets that early stopping scores after each epoch."""
@@ -43,10 +44,14 @@ class Job:
         return np.random.default_rng(self.options.seed)
 
     def schedule(self, model: str, default: Schedule) -> Schedule:
+        """Models go on to learn from the validation events, but for the paper's."""
+        refits = self.options.recipe == "tuned" or self.options.holdout == "none"
+        epochs = self.options.epochs.get(model, default.epochs)
         return Schedule(
-            self.options.epochs.get(model, default.epochs),
+            epochs,
             self.options.patience.get(model, default.patience),
             self.options.max_steps.get(model, default.max_steps),
+            min(default.refit_epochs, (epochs + 2) // 4) if refits else 0,
         )
 
     def tensor(self, values: ArrayLike) -> Tensor:

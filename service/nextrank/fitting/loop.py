@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import Generic, Never, TypeVar
 
@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from nextrank.fitting.progress import progress
+
 Network = TypeVar("Network", bound=nn.Module)
 Losses = Callable[[], Iterator[Tensor]]  # one epoch's, a batch at a time
-REFIT_EPOCHS = 5
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Schedule:
     epochs: int
     patience: int
     max_steps: int | None = None  # in one epoch
+    refit_epochs: int = 0  # of `epochs`, those that are kept for `Trainer.refit`
 
 
 class Trainer(Generic[Network]):
@@ -38,11 +40,22 @@ class Trainer(Generic[Network]):
         self._average = copy.deepcopy(network) if averaging else network
         self._steps = 0
 
-    def fit(self, losses: Losses, validate: Callable[[Network], float] | None) -> None:
-        """Leaves in the network the weights that `validate` scored highest, or else the last."""
+    def fit(self, losses: Losses, validate: Callable[[Network], float] | None) -> int:
+        """Keeps the weights that `validate` scored highest, or the last. Returns their epoch."""
+        epochs = self._schedule.epochs - self._schedule.refit_epochs
+        return self._run(self._label, epochs, losses, validate)
+
+    def refit(self, losses: Losses) -> None:
+        """Goes on briefly, once nothing is left to validate on."""
+        if self._schedule.refit_epochs:
+            self._run(f"{self._label} on all events", self._schedule.refit_epochs, losses, None)
+
+    def _run(
+        self, label: str, epochs: int, losses: Losses, validate: Callable[[Network], float] | None
+    ) -> int:
         best_score, best_epoch, best_state = float("-inf"), 0, self._network.state_dict()
-        with tqdm(total=self._schedule.epochs, desc=self._label, unit="epoch") as bar:
-            for epoch in range(1, self._schedule.epochs + 1):
+        with progress(label, epochs, "epoch") as bar:
+            for epoch in range(1, epochs + 1):
                 self._run_epoch(losses, bar)
                 with torch.no_grad():
                     score = validate(self._average.eval()) if validate else epoch
@@ -57,12 +70,7 @@ class Trainer(Generic[Network]):
                     break
         self._network.eval().load_state_dict(best_state)
         self._average.load_state_dict(best_state)
-
-    def refit(self, losses: Losses) -> None:
-        """Goes on briefly, once nothing is left to validate on."""
-        self._label += " on all events"
-        self._schedule = replace(self._schedule, epochs=min(self._schedule.epochs, REFIT_EPOCHS))
-        self.fit(losses, None)
+        return best_epoch
 
     def _run_epoch(self, losses: Losses, bar: "tqdm[Never]") -> None:
         self._network.train()

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from nextrank.data.options import Holdout
-
+Holdout = Literal["last", "time", "none"]
 Recipe = Literal["tuned", "paper"]
 Repeats = Literal["keep", "mask"]
 
@@ -15,7 +14,7 @@ RECIPE_MODELS = {"tuned": ("sasrec", "fusion"), "paper": ("sasrec", "dcnv2", "li
 
 @dataclass(frozen=True)
 class TrainOptions:
-    holdout: Holdout = "last"
+    holdout: Holdout | None = None  # None: `last`, or `none` with cases
     recipe: Recipe = "tuned"
     models: tuple[str, ...] = ()  # empty: the recipe's
     repeats: Repeats | None = None  # None: follow the log
@@ -25,9 +24,10 @@ class TrainOptions:
     case_users: int = 5000
     target_types: tuple[str, ...] = ()  # empty: all but returns
     attributes: tuple[str, ...] = ()  # the catalog's columns to learn from
+    only_these_types: bool = False  # whether rows of other types were left out of the log
     ordered_ties: bool = False  # whether events of one time are in a real order
     sasrec_width: int = 64
-    sasrec_depth: int = 2
+    sasrec_depth: int | None = None  # None: the recipe's
     sasrec_history: int = 50
     # By model; a model that is not named keeps its recipe's value.
     epochs: Mapping[str, int] = field(default_factory=dict)

@@ -31,7 +31,7 @@ class Retriever:
         """Uses the code that serves, so cases hold exactly what the backend would rank first."""
         users = np.empty((len(stage), model.items.shape[1]), np.float32)
         for vector, history, user in zip(users, stage.histories(), stage.users, strict=True):
-            vector[:] = model.vector(history, user)
+            vector[:] = model.vector(history[history < len(model.items)], user)
         items = torch.as_tensor(model.items, device=device)
         return cls(stage, torch.as_tensor(users, device=device), items, mask_seen)
 
@@ -65,7 +65,9 @@ class Retriever:
             if self.mask_seen:
                 seen = self.stage.select(block).histories()
                 owners = np.repeat(np.arange(len(seen)), [len(items) for items in seen])
-                scores[owners, np.concatenate(seen)] = -torch.inf
+                rows = np.concatenate(seen)
+                known = rows < len(self.items)
+                scores[owners[known], rows[known]] = -torch.inf
             yield block, scores
 
 

@@ -15,6 +15,9 @@ class IdModel(ABC):
     @abstractmethod
     def score(self, history: Ints, candidates: Ints, user: int | None = None) -> Floats: ...
 
+    def shape(self) -> dict[str, int]:
+        return {"items": len(self.items), "width": self.items.shape[1]}
+
     def linear(self, values: Floats, name: str) -> Floats:
         result: Floats = values @ self.weights[name + ".weight"] + self.weights[name + ".bias"]
         return result

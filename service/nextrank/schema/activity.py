@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nextrank.arrays import Arrays, Ints, Times
+from nextrank.arrays import Arrays, Bools, Ints, Times
 from nextrank.compiled import compiled
+from nextrank.schema.columns import Items
 from nextrank.schema.items import NO_ROW
 
 HOUR, DAY = 3600.0, 86400.0
 HALF_LIVES = (600.0, HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, math.inf)
+CLOCK_SKEW_S = 300
 FIRST, LAST = -2, -1  # the columns that follow the counts
 Table = NDArray[np.float64]
 
@@ -36,6 +40,11 @@ class Counter:
         _add(self.table, self.half_lives, rows, times)
         self.until = float(times.max(initial=self.until))
 
+    def has(self, rows: Ints) -> Bools:
+        found = (rows >= 0) & (rows < len(table := self.table))
+        found[found] = table[rows[found], FIRST - 1] > 0
+        return found
+
 
 class Activity:
     """Rows are the bundle's, followed by ids that only live events have named."""
@@ -49,7 +58,8 @@ class Activity:
         self.shown = Counter(half_lives, arrays.get("shown"))
         self.trained_until = self.events.until
         self._target_types = frozenset(target_types)
-        self._rows = {item_id: row for row, item_id in enumerate(item_ids)}
+        self._item_ids = item_ids
+        self._added: dict[str, int] = {}
 
     def add_events(self, ids: Sequence[str], times: Times, types: Sequence[str | None]) -> None:
         """Give each event once, and none before its time has come."""
@@ -63,15 +73,33 @@ class Activity:
         self.shown.add(self._rows_making_room(ids), np.full(len(ids), time, np.float64))
 
     def row(self, item_id: str) -> int:
-        return self._rows.get(item_id, NO_ROW)
+        return self._rows.get(item_id, self._added.get(item_id, NO_ROW))
+
+    def rows(self, items: Items) -> Ints:
+        if not self._added:
+            return items.rows
+        rows, others = items.rows.copy(), (items.rows == NO_ROW).nonzero()[0].tolist()
+        rows[others] = [self._added.get(items.ids[place], NO_ROW) for place in others]
+        return rows
+
+    def knows_the_future_of(self, time: float) -> bool:
+        """Whether the bundle has counted later events, as when old cases are replayed."""
+        return time < self.trained_until - CLOCK_SKEW_S
 
     def arrays(self) -> Arrays:
         tables = {name: getattr(self, name).table for name in ("events", "targets", "shown")}
         return {"half_lives": self.events.half_lives, **tables}
 
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {item_id: row for row, item_id in enumerate(self._item_ids)}
+
     def _rows_making_room(self, ids: Sequence[str]) -> Ints:
-        rows = self._rows
-        return np.array([rows.setdefault(item_id, len(rows)) for item_id in ids], np.int64)
+        known, added = self._rows, self._added
+        rows = np.fromiter(map(known.get, ids, repeat(NO_ROW)), np.int64, len(ids))
+        others = (rows == NO_ROW).nonzero()[0].tolist()
+        rows[others] = [added.setdefault(ids[at], len(known) + len(added)) for at in others]
+        return rows
 
 
 @compiled

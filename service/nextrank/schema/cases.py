@@ -14,3 +14,6 @@ class Case:
     targets: list[str]  # may be empty, and may name items that were not retrieved
     shown: list[str] | None = None  # in display order, where that differs from `retrieved`
     context: Attributes = field(default_factory=dict)
+
+    def ids(self) -> list[str]:
+        return [item if isinstance(item, str) else item.id for item in self.retrieved]

@@ -1,42 +1,85 @@
-"""Users' item sequences in two flat arrays, which stays small for millions of events."""
+"""Users' events in flat arrays, which stay small for millions of events."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nextrank.arrays import Ints, Times
+from nextrank.arrays import Bools, Ints, Times
+
+NO_TYPE = -1
+EARLIEST_DATE = 3e8  # 1979
 
 
 @dataclass(frozen=True)
 class Sequences:
-    offsets: NDArray[np.int64]  # user u has items[offsets[u]:offsets[u + 1]], oldest first
-    items: NDArray[np.int64]
+    offsets: Ints  # user u has items[offsets[u]:offsets[u + 1]], oldest first
+    items: Ints
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, user: int) -> NDArray[np.int64]:
-        return self.items[self.offsets[user] : self.offsets[user + 1]]
-
     @property
-    def lengths(self) -> NDArray[np.int64]:
+    def lengths(self) -> Ints:
         return np.diff(self.offsets)
 
     @property
-    def users(self) -> NDArray[np.int64]:
+    def users(self) -> Ints:
         """Each event's user."""
         return np.repeat(np.arange(len(self)), self.lengths)
 
     @property
-    def positions(self) -> NDArray[np.int64]:
+    def positions(self) -> Ints:
         """Each event's place in its user's sequence."""
         return np.arange(len(self.items)) - np.repeat(self.offsets[:-1], self.lengths)
 
-    def first(self, counts: NDArray[np.int64]) -> "Sequences":
-        """Each user's first `counts[user]` items."""
-        kept = self.positions < np.repeat(counts, self.lengths)
-        return Sequences(np.concatenate([[0], np.cumsum(counts)]), self.items[kept])
+
+@dataclass(frozen=True)
+class Events(Sequences):
+    """Sequences with their times and types. One user's events at one time are a basket."""
+
+    times: Times
+    types: Ints  # NO_TYPE where the log has none
+
+    @property
+    def timed(self) -> bool:
+        return len(self.times) > 0 and not np.isnan(self.times[0])
+
+    @property
+    def by_clock(self) -> bool:
+        """Whether the times are dates, and not steps that each user counts from the start."""
+        return self.timed and bool(np.median(self.times) > EARLIEST_DATE)
+
+    @cached_property
+    def repeat_rate(self) -> float:
+        """The share of events, after each user's first, whose item an earlier basket had."""
+        pairs = self.users << 32 | self.items
+        order = pairs.argsort(kind="stable")
+        repeats = (np.diff(pairs[order]) == 0) & (np.diff(self.times[order]) != 0)
+        later_events = len(pairs) - int(np.count_nonzero(self.lengths))
+        return float(np.count_nonzero(repeats) / max(later_events, 1))
+
+    @cached_property
+    def basket_offsets(self) -> Ints:
+        """Basket b is events[basket_offsets[b]:basket_offsets[b + 1]]."""
+        opens = np.ones(len(self.items) + 1, np.bool_)
+        opens[1:-1] = self.times[1:] != self.times[:-1]  # as is every NaN
+        opens[self.offsets] = True
+        return np.flatnonzero(opens)
+
+    @property
+    def baskets(self) -> Ints:
+        """Each event's basket."""
+        sizes = np.diff(self.basket_offsets)
+        return np.repeat(np.arange(len(sizes)), sizes)
+
+    def where(self, kept: Bools) -> "Events":
+        offsets = np.append(0, kept.cumsum())[self.offsets]
+        return Events(offsets, self.items[kept], self.times[kept], self.types[kept])
+
+    def in_order(self) -> "Events":
+        """Without baskets: each event is a step of its own."""
+        return replace(self, times=np.broadcast_to(np.nan, self.times.shape))
 
 
 @dataclass(frozen=True)
@@ -49,3 +92,10 @@ class EventLog:
     times: Times | None  # one per event in `sequences.items`
     types: Ints | None = None  # likewise, as indices into `type_names`
     type_names: tuple[str, ...] = ()  # sorted
+
+    @property
+    def events(self) -> Events:
+        offsets, items = self.sequences.offsets, self.sequences.items
+        times = np.full(len(items), np.nan) if self.times is None else self.times
+        types = np.full(len(items), NO_TYPE) if self.types is None else self.types
+        return Events(offsets, items, times, types)

@@ -1,16 +1,21 @@
-"""Events and items on one numbering, split for training."""
+"""Events, items and cases on one numbering, with the held-out part set aside."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nextrank.catalog import StoredItems
-from nextrank.data.options import Holdout
-from nextrank.fitting.split import Stage, hold_out
-from nextrank.schema.events import EventLog, Sequences
-from nextrank.schema.items import ItemData, ItemText
+from nextrank.catalog import Catalog, StoredItems
+from nextrank.errors import ConfigError, DataError
+from nextrank.fitting.options import Holdout, TrainOptions
+from nextrank.fitting.split import Stage, cut_before_newest, split_at, split_last, without
+from nextrank.schema.cases import Case
+from nextrank.schema.event_types import is_return
+from nextrank.schema.events import EventLog, Events
+from nextrank.schema.sources import Sources
+
+HELD_OUT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -20,32 +25,91 @@ class Dataset:
     The last kind is not in `catalog`, so nothing in a bundle's models depends on held-out events.
     """
 
-    user_ids: list[str]
+    log: EventLog  # as it was read
     item_ids: list[str]
     trained_items: int
-    catalog: StoredItems
+    catalog: Catalog
+    target_types: tuple[str, ...]  # empty where every type is one
+    holdout: Holdout
     test: Stage
+    cases: Sequence[Case]
+    held_out_cases: Sequence[Case]
     fingerprint: str
 
 
-def build_dataset(log: EventLog, texts: Mapping[str, ItemText], holdout: Holdout) -> Dataset:
-    trained = [log.item_ids[i] for i in np.unique(hold_out(log, holdout).visible.items)]
-    stored = trained + sorted(texts.keys() - set(trained))
+def build_dataset(sources: Sources, options: TrainOptions) -> Dataset:
+    log, holdout = sources.log, options.holdout or ("none" if sources.cases else "last")
+    target_types = _target_types(log, options)
+    test = _hold_out(log, holdout, target_types)
+    cases, held_out_cases = _divide(_in_order(sources.cases, test.whole), holdout, test)
+
+    trained = [log.item_ids[i] for i in np.unique(test.visible.items)]
+    listed = {name for case in cases for name in case.ids()}
+    stored = trained + sorted((sources.items.keys() | listed) - set(trained))
     item_ids = stored + sorted(set(log.item_ids) - set(stored))
     rows = {item_id: row for row, item_id in enumerate(item_ids)}
-    renumbered = np.array([rows[item_id] for item_id in log.item_ids])[log.sequences.items]
-    sequences = Sequences(log.sequences.offsets, renumbered)
-    catalog = StoredItems.pack(stored, {key: ItemData(text) for key, text in texts.items()})
+    renumbered = np.array([rows[item_id] for item_id in log.item_ids])
+    visible, whole = (replace(e, items=renumbered[e.items]) for e in (test.visible, test.whole))
+    catalog = Catalog(StoredItems.pack(stored, sources.items))
 
     digest = hashlib.sha256("\n".join(log.user_ids + item_ids).encode())
-    for array in (sequences.offsets, sequences.items, catalog.lines):
+    for array in (whole.offsets, whole.items, whole.times, whole.types, catalog.stored.lines):
         digest.update(array.data)
-    test = hold_out(replace(log, item_ids=item_ids, sequences=sequences), holdout)
-    return Dataset(log.user_ids, item_ids, len(trained), catalog, test, digest.hexdigest()[:16])
+    return Dataset(
+        log,
+        item_ids,
+        len(trained),
+        catalog,
+        target_types,
+        holdout,
+        replace(test, visible=visible, whole=whole),
+        cases,
+        held_out_cases,
+        digest.hexdigest()[:16],
+    )
 
 
-def repeat_rate(sequences: Sequences) -> float:
-    """The share of events, after each user's first, whose item that user already had."""
-    pairs = np.sort(sequences.users << 32 | sequences.items)
-    later_events = len(pairs) - int(np.count_nonzero(sequences.lengths))
-    return float(np.count_nonzero(pairs[1:] == pairs[:-1]) / max(later_events, 1))
+def _target_types(log: EventLog, options: TrainOptions) -> tuple[str, ...]:
+    named = tuple(filter(None, log.type_names))
+    chosen = options.target_types or tuple(name for name in named if not is_return(name))
+    return () if set(chosen) == set(named) else chosen
+
+
+def _hold_out(log: EventLog, holdout: Holdout, target_types: tuple[str, ...]) -> Stage:
+    """The targets are each user's first held-out basket."""
+    events = log.events
+    wanted = np.array(
+        [not (name and target_types) or name in target_types for name in (*log.type_names, "")]
+    )
+    if holdout == "none":
+        return without(events, np.zeros(len(events.items), np.bool_), wanted)
+    if holdout == "last":
+        return split_last(events, wanted)
+    if not events.timed:
+        raise DataError("--holdout time needs a time column. Name one with --time-column.")
+    return split_at(events, cut_before_newest(events, HELD_OUT_SHARE), wanted).first_of_each_user()
+
+
+def _in_order(cases: Sequence[Case], events: Events) -> Sequence[Case]:
+    """Oldest first. Times count only if the events and all the cases have them."""
+    if events.timed and all(case.time is not None for case in cases):
+        return sorted(cases, key=lambda case: case.time or 0)
+    return cases
+
+
+def _divide(
+    cases: Sequence[Case], holdout: Holdout, test: Stage
+) -> tuple[Sequence[Case], Sequence[Case]]:
+    if not cases or holdout == "none":
+        return cases, ()
+    if test.cut is None or any(case.time is None for case in cases):
+        raise ConfigError(
+            "With --cases, --holdout can be `none`, or `time` if every case has a `time`. Without "
+            "the flag, the last cases judge the model before it learns from them too."
+        )
+    earlier = sum((case.time or 0) < test.cut for case in cases)
+    if not earlier:
+        raise DataError(
+            "--holdout time leaves no case to learn from: all are among the newest events."
+        )
+    return cases[:earlier], cases[earlier:]

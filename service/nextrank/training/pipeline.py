@@ -1,127 +1,169 @@
-"""Trains the chosen models, scores them on held-out events and fills a bundle."""
+"""From what was read to a bundle: split, fit, evaluate and write."""
 
-from dataclasses import asdict
-from typing import Any
+import time
+from dataclasses import asdict, replace
 
 import numpy as np
 
-from nextrank.arrays import Arrays
-from nextrank.bundle.manifest import EncoderRecord, Manifest
+from nextrank.bundle.manifest import DataRecord, EncoderRecord, Manifest
+from nextrank.bundle.users import write_users
 from nextrank.bundle.writing import BundleWriter
-from nextrank.data.options import Report
+from nextrank.fitting.corpus import Corpus
 from nextrank.fitting.device import prepare_device
 from nextrank.fitting.job import Job
 from nextrank.fitting.options import TrainOptions
-from nextrank.fitting.retrieval import Retriever
-from nextrank.fitting.split import validation_stage
+from nextrank.fitting.replay import Feed, Timeline
+from nextrank.fitting.text import CatalogText
 from nextrank.models.dcnv2.model import DCNv2Model
 from nextrank.models.dcnv2.train import train_dcnv2
-from nextrank.models.fusion.model import FusionRanker
-from nextrank.models.fusion.train import train_fusion
-from nextrank.models.id_model import DotProductModel, IdModel
+from nextrank.models.fusion.train import Trained, train_fusion
+from nextrank.models.id_model import IdModel
 from nextrank.models.lightgcn.model import LightGCNModel
 from nextrank.models.lightgcn.train import train_lightgcn
 from nextrank.models.popularity.model import PopularityModel
 from nextrank.models.sasrec.model import SASRecModel
 from nextrank.models.sasrec.train import train_sasrec
-from nextrank.text.encoder import Encoder
-from nextrank.training.dataset import Dataset, repeat_rate
-from nextrank.training.evaluation import Scorer, cases, rerank_quality
-from nextrank.training.fusion_signals import RowSignals
-from nextrank.training.text import text_arrays
+from nextrank.schema.activity import Activity
+from nextrank.schema.events import EventLog, Sequences
+from nextrank.schema.sources import Sources
+from nextrank.text.encoder import DEFAULT_ENCODER, Encoder, load_encoder
+from nextrank.training import notes
+from nextrank.training.dataset import Dataset, build_dataset
+from nextrank.training.judging import Judge
+from nextrank.training.validation import validation_stage
 
 REPEATS_KEPT_FROM = 0.02
-WANTED_VALIDATION_TARGETS = 8000
-FEWEST_VALIDATION_TARGETS = 100
+TRIAL_SHARE, MOST_TRIAL_CASES = 0.12, 5000
 
 
 def train(
-    dataset: Dataset,
-    options: TrainOptions,
-    encoder: Encoder | None,
-    bundle: BundleWriter,
-    report: Report,
+    sources: Sources, options: TrainOptions, bundle: BundleWriter, report: notes.Report
 ) -> Manifest:
-    job = prepare_job(dataset, options, encoder, report)
-    bundle.items(dataset.catalog)
-    bundle.arrays("text", {"terms": job.terms, "embeddings": job.embeddings})
-    models, scorers = _train_models(job, bundle)
-    if "lightgcn" in models:
-        bundle.ids("users", dataset.user_ids)
-    return Manifest(
-        name=bundle.name,
-        recipe=options.recipe,
-        holdout=options.holdout,
-        repeats="mask" if job.mask_seen else "keep",
-        fingerprint=dataset.fingerprint,
-        models=list(scorers),
-        encoder=encoder and EncoderRecord(name=encoder.name, revision=encoder.revision),
-        settings=asdict(options),
-        metrics=_write_and_score_cases(dataset, job, models, scorers, bundle),
+    dataset = build_dataset(sources, options)
+    options = replace(options, holdout=dataset.holdout)
+    notes.on_dataset(dataset, report)
+    job, encoder = prepare_job(dataset, options)
+    notes.on_job(job, report)
+
+    trial_cases = min(int(len(job.cases) * TRIAL_SHARE), MOST_TRIAL_CASES)
+    models, fusion = _fit(job, 0 if dataset.held_out_cases else trial_cases)
+    timeline = Timeline.of(job.corpus, job.validation.whole, dataset.test.target_types, job.cases)
+    counters = Feed(job.corpus, timeline).before(np.inf).arrays()
+    if fusion:
+        notes.on_fusion(job, fusion, report)
+
+    judge, served = Judge(dataset, job, bundle), fusion.final if fusion else None
+    if dataset.held_out_cases:
+        metrics = judge.on_cases(dataset.held_out_cases, models, served)
+    elif job.cases:
+        before = {"sasrec": fusion.trial.sasrec} if fusion else {}
+        newest = job.cases[len(job.cases) - trial_cases :]
+        metrics = judge.on_cases(newest, before, fusion.trial if fusion else None)
+    else:
+        frozen = Activity(counters, dataset.catalog.stored.ids, dataset.target_types)
+        metrics = judge.on_events(models, served, frozen)
+
+    bundle.arrays("activity", counters)
+    _write(dataset, job, models, fusion, bundle)
+    manifest = _manifest(dataset, job, models, fusion, bundle.name)
+    manifest.encoder = encoder and EncoderRecord(name=encoder.name, revision=encoder.revision)
+    manifest.metrics = metrics
+    return manifest
+
+
+def prepare_job(dataset: Dataset, options: TrainOptions) -> tuple[Job, Encoder | None]:
+    device, encoder, log = prepare_device(options.device), None, dataset.log
+    if dataset.catalog.stored.has_text.any() and options.encoder != "none":
+        encoder = load_encoder(options.encoder or DEFAULT_ENCODER, device=str(device))
+    text = CatalogText(dataset.catalog.stored, encoder)
+    corpus = Corpus(
+        dataset.catalog, text, dataset.item_ids, log.user_ids, log.type_names, dataset.target_types
     )
+    rare = dataset.test.visible.repeat_rate < REPEATS_KEPT_FROM
+    mask_seen = options.repeats == "mask" if options.repeats else rare
+    validation = validation_stage(dataset, options)
+    job = Job(options, validation, corpus, dataset.cases, dataset.trained_items, mask_seen, device)
+    return job, encoder
 
 
-def prepare_job(
-    dataset: Dataset, options: TrainOptions, encoder: Encoder | None, report: Report
-) -> Job:
-    device, events = prepare_device(options.device), dataset.test.visible
-    wanted = WANTED_VALIDATION_TARGETS if options.recipe == "tuned" else 0
-    validation = validation_stage(events, wanted)
-    rate = repeat_rate(events)
-    repeats = options.repeats or ("keep" if rate >= REPEATS_KEPT_FROM else "mask")
-    report(f"{rate:.1%} of events repeat an item of their user. Using --repeats {repeats}.")
-    if len(validation) < FEWEST_VALIDATION_TARGETS:
-        report(
-            f"This log is too small to learn much from: it leaves {len(validation)} events to "
-            f"validate on, and {FEWEST_VALIDATION_TARGETS} are the least that tell anything. The "
-            "bundle will serve, but do not expect it to beat the `semantic` backend."
-        )
-    text = text_arrays(dataset.catalog, encoder)
-    embeddings, terms, items = text["embeddings"], text["terms"], dataset.trained_items
-    return Job(options, validation, items, embeddings, terms, repeats == "mask", device)
-
-
-def _train_models(job: Job, bundle: BundleWriter) -> tuple[dict[str, IdModel], dict[str, Scorer]]:
-    chosen, events = job.options.chosen_models(), job.validation.whole
+def _fit(job: Job, trial_cases: int) -> tuple[dict[str, IdModel], Trained | None]:
+    chosen, events, fusion = job.options.chosen_models(), job.validation.whole, None
     counts = np.bincount(events.items, minlength=job.items).astype(np.float32)
     models: dict[str, IdModel] = {"popularity": PopularityModel({"items": counts[:, None]})}
-    fusion: dict[str, Scorer] = {}
     if "sasrec" in chosen:
         validated, final = map(SASRecModel, train_sasrec(job))
         models["sasrec"] = final
         if "fusion" in chosen:
-            fusion["fusion"] = _add_fusion(job, train_fusion(job, validated), final, bundle)
+            fusion = train_fusion(job, validated, final, trial_cases)
     if "dcnv2" in chosen:
         models["dcnv2"] = DCNv2Model(train_dcnv2(job))
     if "lightgcn" in chosen:
         models["lightgcn"] = LightGCNModel(train_lightgcn(job))
-    for name, model in models.items():
-        bundle.arrays(name, model.weights)
-    return models, {name: model.score for name, model in models.items()} | fusion
+    return models, fusion
 
 
-def _add_fusion(job: Job, weights: Arrays, sasrec: SASRecModel, bundle: BundleWriter) -> Scorer:
-    """The ranker learned on signals without the validation events; it serves with them."""
-    signals, ranker = RowSignals(job, job.validation.whole, sasrec), FusionRanker(weights)
-    bundle.arrays("signals", signals.arrays)
-    bundle.arrays("fusion", weights)
-    return lambda history, candidates, user: ranker.logits(signals.features(history, candidates))
-
-
-def _write_and_score_cases(
+def _write(
     dataset: Dataset,
     job: Job,
     models: dict[str, IdModel],
-    scorers: dict[str, Scorer],
+    fusion: Trained | None,
     bundle: BundleWriter,
-) -> dict[str, Any]:
-    stage = dataset.test.sample(job.options.case_users, job.options.seed)
-    retrievers = {name: m for name, m in models.items() if isinstance(m, DotProductModel)}
-    if len(retrievers) > 1:
-        del retrievers["popularity"]
-    metrics = {}
-    for name, model in retrievers.items() if len(stage) else ():
-        retrieved = Retriever.of(model, stage, job.mask_seen, job.device).top()
-        bundle.cases(name, cases(dataset, stage, retrieved))
-        metrics[name] = {"users": len(stage), "models": rerank_quality(scorers, stage, retrieved)}
-    return metrics
+) -> None:
+    log, text, learned = dataset.log, job.corpus.text, job.validation.whole
+    bundle.items(dataset.catalog.stored)
+    bundle.arrays("text", {"terms": text.terms, "embeddings": text.embeddings})
+    for name, model in models.items():
+        bundle.arrays(name, model.weights)
+    if "lightgcn" in models:
+        bundle.ids("users", log.user_ids)
+    if fusion:
+        bundle.arrays("signals", fusion.final.tables)
+        bundle.arrays("fusion", fusion.final.weights)
+    histories = replace(
+        log,
+        item_ids=dataset.item_ids[: dataset.trained_items],
+        sequences=Sequences(learned.offsets, learned.items),
+        times=None if log.times is None else learned.times,
+        types=None if log.types is None else learned.types,
+    )
+    write_users(bundle.folder / "users", histories)
+
+
+def _manifest(
+    dataset: Dataset, job: Job, models: dict[str, IdModel], fusion: Trained | None, name: str
+) -> Manifest:
+    options, learned = job.options, job.validation.whole
+    times = [learned.times.max(), *(case.time or 0 for case in job.cases)]
+    return Manifest(
+        name=name,
+        recipe=options.recipe,
+        holdout=dataset.holdout,
+        repeats="mask" if job.mask_seen else "keep",
+        fingerprint=dataset.fingerprint,
+        models=[*models, *(["fusion"] if fusion else [])],
+        encoder=None,
+        settings=asdict(options),
+        metrics={},
+        event_types=list(filter(None, dataset.log.type_names)),
+        target_types=list(dataset.target_types),
+        only_these_types=options.only_these_types,
+        fusion=fusion.final.layout.model_dump() if fusion else None,
+        shapes={name: model.shape() for name, model in models.items()},
+        trained_at=time.time(),
+        learned_until=float(max(times)) if learned.timed else None,
+        data=data_record(dataset.log),
+        missing_attributes=fusion.inputs.missing if fusion else {},
+        new_item_share=fusion.inputs.new_item_share if fusion else None,
+    )
+
+
+def data_record(log: EventLog) -> DataRecord:
+    counts = np.bincount(log.types) if log.types is not None else np.arange(0)
+    return DataRecord(
+        events=len(log.sequences.items),
+        users=len(log.user_ids),
+        items=len(log.item_ids),
+        first_time=None if log.times is None else log.times.min(),
+        last_time=None if log.times is None else log.times.max(),
+        types={name: int(n) for name, n in zip(log.type_names, counts, strict=False) if name},
+    )

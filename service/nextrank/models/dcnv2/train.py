@@ -15,10 +15,11 @@ from nextrank.fitting.export import all_linear_arrays, to_array
 from nextrank.fitting.job import Job
 from nextrank.fitting.loop import Schedule, Trainer
 from nextrank.fitting.sampling import binary_loss, with_negatives
-from nextrank.models.dcnv2.model import CROSS_LAYERS, HISTORY_ITEMS
-from nextrank.schema.events import Sequences
+from nextrank.schema.events import Events
 
 WIDTH = 64
+HISTORY_ITEMS = 10
+CROSS_LAYERS = 3
 BATCH = 256
 CHECKED_TARGETS = 2048
 
@@ -45,28 +46,34 @@ class DCNv2Network(nn.Module):
         return logits
 
     def export(self) -> Arrays:
-        return {"items": to_array(self.items), **all_linear_arrays(self)}
+        window = np.array([HISTORY_ITEMS])
+        return {"items": to_array(self.items), "history": window, **all_linear_arrays(self)}
 
 
 def train_dcnv2(job: Job) -> Arrays:
     rng = job.start()
     network = DCNv2Network(job.items).to(job.device)
     optimizer = torch.optim.AdamW(network.parameters(), 1e-3, weight_decay=1e-5, fused=True)
-    trainer = Trainer("dcnv2", network, optimizer, job.schedule("dcnv2", Schedule(20, patience=3)))
+    trainer = Trainer(
+        "dcnv2", network, optimizer, job.schedule("dcnv2", Schedule(20, patience=3, refit_epochs=5))
+    )
     checked = job.checked().select(slice(CHECKED_TARGETS))
 
-    def epoch(events: Sequences) -> Iterator[Tensor]:
-        places = np.flatnonzero(events.positions > 0)
-        return _losses(job, network, rng, events, events.users[places], places)
+    def epoch(events: Events) -> Iterator[Tensor]:
+        steps = job.steps(events)
+        ends, users = steps.basket_offsets[steps.baskets], events.users
+        later = ends > events.offsets[users]
+        windows = Windows.before(events, users[later], ends[later], HISTORY_ITEMS)
+        return _losses(job, network, rng, events.items, windows, events.items[later])
 
     def validate(network: DCNv2Network) -> float:
         fixed = np.random.default_rng(0)
-        losses = _losses(job, network, fixed, checked.whole, checked.users, checked.places)
+        windows = Windows.before(checked.whole, checked.users, checked.starts, HISTORY_ITEMS)
+        losses = _losses(job, network, fixed, checked.whole.items, windows, checked.targets)
         return -float(torch.stack(list(losses)).mean())
 
     trainer.fit(partial(epoch, job.validation.visible), validate if len(checked) else None)
-    if job.refits:
-        trainer.refit(partial(epoch, job.validation.whole))
+    trainer.refit(partial(epoch, job.validation.whole))
     return network.export()
 
 
@@ -74,12 +81,11 @@ def _losses(
     job: Job,
     network: DCNv2Network,
     rng: np.random.Generator,
-    events: Sequences,
-    users: Ints,
-    places: Ints,
+    items: Ints,
+    windows: Windows,
+    targets: Ints,
 ) -> Iterator[Tensor]:
-    windows = Windows.before(events, users, places, HISTORY_ITEMS)
-    for batch in shuffled(len(places), BATCH, rng):
-        histories, real = windows.padded(batch)
-        candidates = with_negatives(events.items[places[batch]], job.items, rng)
-        yield binary_loss(network(job.tensor(histories), job.tensor(real), job.tensor(candidates)))
+    for batch in shuffled(len(targets), BATCH, rng):
+        places, real = windows.padded(batch)
+        candidates = with_negatives(targets[batch], job.items, rng)
+        yield binary_loss(network(*map(job.tensor, (items[places], real, candidates))))

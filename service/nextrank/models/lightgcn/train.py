@@ -99,7 +99,7 @@ def train_lightgcn(job: Job) -> Arrays:
     graph = Graph(job.validation.visible, job.items, job.device)
     network = LightGCNNetwork(graph.users + graph.items).to(job.device)
     optimizer = torch.optim.Adam(network.parameters(), 1e-3, fused=True)
-    schedule = job.schedule("lightgcn", Schedule(100, patience=3, max_steps=100))
+    schedule = job.schedule("lightgcn", Schedule(100, patience=3, max_steps=100, refit_epochs=5))
     trainer = Trainer("lightgcn", network, optimizer, schedule)
 
     def validate(network: LightGCNNetwork) -> float:
@@ -108,7 +108,7 @@ def train_lightgcn(job: Job) -> Arrays:
         return Retriever(checked, users, final[graph.users :], job.mask_seen).ndcg()
 
     trainer.fit(partial(_losses, job, network, graph, rng), validate if len(checked) else None)
-    if job.refits:
+    if schedule.refit_epochs:
         graph = Graph(job.validation.whole, job.items, job.device)
         trainer.refit(partial(_losses, job, network, graph, rng))
     return network.export(graph)

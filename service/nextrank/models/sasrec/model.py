@@ -1,49 +1,164 @@
-"""SASRec's forward pass for one user. At this size numpy is several times faster than torch."""
+"""SASRec's forward pass for one user, compiled. Its shapes are those of its weights."""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from nextrank.arrays import Floats, Ints
+from nextrank.arrays import Arrays, Floats, Ints
+from nextrank.compiled import compiled, kernel, read_only
 from nextrank.models.id_model import DotProductModel
 
-MAX_LENGTH = 50
-HEADS = 2
-BLOCKS = 2
-WIDTH = 64
-# On arrays this small, a product is cheaper than a reduction.
-_MEAN = np.full((WIDTH, 1), 1 / WIDTH, np.float32)
-_CENTRE = np.eye(WIDTH, dtype=np.float32) - _MEAN
+
+class Layers(NamedTuple):
+    """One linear layer of each block."""
+
+    weight: Floats
+    bias: Floats
+
+
+class Weights(NamedTuple):
+    """The scale and shift of a block's norms are folded into the next layer."""
+
+    items: Floats
+    positions: Floats
+    input_scale: Floats
+    input_shift: Floats
+    output_scale: Floats
+    output_shift: Floats
+    text_weight: Floats
+    text_bias: Floats
+    attention_bias: Floats  # [blocks, heads, positions, positions]
+    qkv: Layers
+    mix: Layers
+    expand: Layers
+    contract: Layers
 
 
 class SASRecModel(DotProductModel):
-    """In these weights, the scale and shift of a block's norms are folded into the next layer."""
+    def __init__(self, weights: Arrays) -> None:
+        super().__init__(weights)
+        depth = sum(name.endswith(".qkv.weight") for name in weights)
+
+        def stacked(name: str) -> Floats:
+            return read_only(np.stack([weights[f"{block}.{name}"] for block in range(depth)]))
+
+        names = (*Weights._fields[:6], "from_text.weight", "from_text.bias")
+        layers = (Layers(stacked(f"{n}.weight"), stacked(f"{n}.bias")) for n in Weights._fields[9:])
+        self.network = Weights._make(
+            [*(read_only(weights[name]) for name in names), stacked("bias"), *layers]
+        )
+        self.history = len(self.network.positions)
+
+    def shape(self) -> dict[str, int]:
+        depth, heads = self.network.attention_bias.shape[:2]
+        return super().shape() | {"depth": depth, "heads": heads, "history": self.history}
 
     def user(self, history: Ints) -> Floats:
-        return self.user_from_vectors(self.items.take(history[-MAX_LENGTH:], axis=0))
-
-    def user_from_vectors(self, vectors: Floats) -> Floats:
-        w = self.weights
-        hidden = _standardise(vectors + w["positions"][: len(vectors)])
-        hidden = hidden * w["input_scale"] + w["input_shift"]
-        for block in range(BLOCKS):
-            # Nothing reads the last block's earlier positions.
-            first = len(hidden) - 1 if block == BLOCKS - 1 else 0
-            hidden = hidden[first:] + self._attend(hidden, f"{block}.", first)
-            inner = np.maximum(self.linear(_standardise(hidden), f"{block}.expand"), 0)
-            hidden += self.linear(inner, f"{block}.contract")
-        user: Floats = _standardise(hidden)[0] * w["output_scale"] + w["output_shift"]
-        return user
-
-    def _attend(self, hidden: Floats, block: str, first: int) -> Floats:
-        length = len(hidden)
-        qkv = self.linear(_standardise(hidden), block + "qkv").reshape(length, 3, HEADS, -1)
-        query, key, value = qkv.transpose(1, 2, 0, 3)
-        logits = query[:, first:] @ key.mT + self.weights[block + "bias"][:, first:length, :length]
-        shares = np.exp(logits - logits.max(axis=2, keepdims=True))
-        mixed = shares @ value / shares.sum(axis=2, keepdims=True)
-        return self.linear(mixed.swapaxes(0, 1).reshape(length - first, -1), block + "mix")
+        if not len(history):
+            return np.zeros_like(self.items[0])
+        return _user(self.network, self.items.take(history[-self.history :], axis=0))
 
 
-def _standardise(values: Floats) -> Floats:
-    centred = values @ _CENTRE
-    result: Floats = centred * (np.square(centred) @ _MEAN + 1e-5) ** -0.5
+@kernel
+def user_state(weights: Weights, vectors: Floats) -> Floats:
+    """From the vectors of a history's items, oldest first."""
+    length, width = vectors.shape
+    hidden = np.empty((length, width), np.float32)
+    for at in range(length):
+        for d in range(width):
+            hidden[at, d] = vectors[at, d] + weights.positions[at, d]
+    hidden = _standardised(hidden)
+    _rescale(hidden, weights.input_scale, weights.input_shift)
+    depth = len(weights.attention_bias)
+    for block in range(depth):
+        qkv = _linear(_standardised(hidden), weights.qkv, block)
+        first = length - 1 if block == depth - 1 else 0  # nothing reads the earlier ones
+        hidden = hidden[first:]
+        _add(
+            hidden, _linear(_attend(qkv, weights.attention_bias[block], first), weights.mix, block)
+        )
+        inner = _linear(_standardised(hidden), weights.expand, block)
+        for at in range(len(inner)):
+            for d in range(inner.shape[1]):
+                inner[at, d] = max(inner[at, d], np.float32(0))
+        _add(hidden, _linear(inner, weights.contract, block))
+    hidden = _standardised(hidden)
+    _rescale(hidden, weights.output_scale, weights.output_shift)
+    state: Floats = hidden[0]
+    return state
+
+
+@compiled
+def _user(weights: Weights, vectors: Floats) -> Floats:
+    return user_state(weights, vectors)
+
+
+@kernel
+def dot(left: Floats, right: Floats) -> np.float32:
+    total = np.float32(0)
+    for at in range(len(left)):
+        total += left[at] * right[at]
+    return total
+
+
+@kernel
+def _attend(qkv: Floats, bias: Floats, first: int) -> Floats:
+    length, width = len(qkv), qkv.shape[1] // 3
+    size = width // len(bias)
+    mixed, logits = np.zeros((length - first, width), np.float32), np.empty(length, np.float32)
+    for head in range(len(bias)):
+        for at in range(first, length):
+            query, peak = qkv[at][head * size : (head + 1) * size], np.float32(-np.inf)
+            for key in range(at + 1):
+                logits[key] = dot(query, qkv[key][width + head * size :]) + bias[head, at, key]
+                peak = max(peak, logits[key])
+            total, result = np.float32(0), mixed[at - first][head * size : (head + 1) * size]
+            for key in range(at + 1):
+                logits[key] = math.exp(logits[key] - peak)
+                total += logits[key]
+            for key in range(at + 1):
+                share, value = logits[key] / total, qkv[key][2 * width + head * size :]
+                for d in range(size):
+                    result[d] += share * value[d]
+    return mixed
+
+
+@kernel
+def _linear(values: Floats, layers: Layers, block: int) -> Floats:
+    result: Floats = np.dot(values, layers.weight[block])
+    for at in range(len(result)):
+        for d in range(result.shape[1]):
+            result[at, d] += layers.bias[block, d]
     return result
+
+
+@kernel
+def _standardised(values: Floats) -> Floats:
+    length, width = values.shape
+    result = np.empty((length, width), np.float32)
+    for at in range(length):
+        total = np.float32(0)
+        for d in range(width):
+            total += values[at, d]
+        mean = np.float32(total / width)
+        for d in range(width):
+            result[at, d] = values[at, d] - mean
+        scale = np.float32(1 / math.sqrt(dot(result[at], result[at]) / width + 1e-5))
+        for d in range(width):
+            result[at, d] *= scale
+    return result
+
+
+@kernel
+def _rescale(values: Floats, scale: Floats, shift: Floats) -> None:
+    for at in range(len(values)):
+        for d in range(len(scale)):
+            values[at, d] = values[at, d] * scale[d] + shift[d]
+
+
+@kernel
+def _add(values: Floats, more: Floats) -> None:
+    for at in range(len(values)):
+        for d in range(values.shape[1]):
+            values[at, d] += more[at, d]

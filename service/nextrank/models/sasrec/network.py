@@ -1,4 +1,6 @@
-"""SASRec (Kang and McAuley, 2018) in torch. `models.sasrec` runs the same network in numpy."""
+"""SASRec (Kang and McAuley, 2018) in torch. `model` runs the same network compiled."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -8,24 +10,32 @@ from torch.nn import functional
 from nextrank.arrays import Arrays, Floats
 from nextrank.fitting.dropout import PooledDropout
 from nextrank.fitting.export import all_linear_arrays, linear_arrays, to_array
-from nextrank.models.sasrec.model import BLOCKS, HEADS, MAX_LENGTH, WIDTH
 
 TEXT_COMPONENTS = 128
+HEADS = 2
+
+
+@dataclass(frozen=True)
+class Shape:
+    width: int
+    depth: int
+    history: int
 
 
 class Block(nn.Module):
-    def __init__(self, tuned: bool) -> None:
+    def __init__(self, shape: Shape, tuned: bool) -> None:
         super().__init__()
-        inner = 2 * WIDTH if tuned else WIDTH
-        self.attention_norm = nn.LayerNorm(WIDTH)
-        self.qkv = nn.Linear(WIDTH, 3 * WIDTH)
-        self.mix = nn.Linear(WIDTH, WIDTH)
-        self.feed_norm = nn.LayerNorm(WIDTH)
-        self.expand = nn.Linear(WIDTH, inner)
-        self.contract = nn.Linear(inner, WIDTH)
+        width = shape.width
+        inner = 2 * width if tuned else width
+        self.attention_norm = nn.LayerNorm(width)
+        self.qkv = nn.Linear(width, 3 * width)
+        self.mix = nn.Linear(width, width)
+        self.feed_norm = nn.LayerNorm(width)
+        self.expand = nn.Linear(width, inner)
+        self.contract = nn.Linear(inner, width)
         # Starts out attending to recent items. In the paper's network it stays at zero.
         slopes = torch.linspace(1, 0.3, HEADS)[:, None] * tuned
-        self.by_distance = nn.Parameter(-slopes * torch.arange(MAX_LENGTH).log1p(), tuned)
+        self.by_distance = nn.Parameter(-slopes * torch.arange(shape.history).log1p(), tuned)
 
     def attention_bias(self, length: int) -> Tensor:
         steps = torch.arange(length, device=self.by_distance.device)
@@ -44,12 +54,13 @@ class Block(nn.Module):
         return fed
 
     def export(self) -> Arrays:
-        arrays = all_linear_arrays(self) | {"bias": to_array(self.attention_bias(MAX_LENGTH))}
+        width, length = self.mix.in_features, self.by_distance.shape[1]
+        arrays = all_linear_arrays(self) | {"bias": to_array(self.attention_bias(length))}
         folds = ("qkv", self.qkv, self.attention_norm), ("expand", self.expand, self.feed_norm)
         for name, layer, norm in folds:
             arrays |= linear_arrays(name, layer.weight * norm.weight, layer(norm.bias))
         for part in ("qkv.weight", "qkv.bias"):
-            arrays[part][..., :WIDTH] *= (WIDTH // HEADS) ** -0.5
+            arrays[part][..., :width] *= (width // HEADS) ** -0.5
         return arrays
 
 
@@ -58,18 +69,19 @@ class SASRecNetwork(nn.Module):
 
     text: Tensor
 
-    def __init__(self, embeddings: Floats, dropout: float, tuned: bool) -> None:
+    def __init__(self, embeddings: Floats, shape: Shape, dropout: float, tuned: bool) -> None:
         super().__init__()
+        self.shape, width = shape, shape.width
         self._centre, self._basis = _principal_axes(embeddings, TEXT_COMPONENTS if tuned else 0)
         text = embeddings @ self._basis - self._centre @ self._basis
         self.register_buffer("text", torch.from_numpy(text), persistent=False)
-        self.from_text = nn.Parameter(0.05 * torch.randn(text.shape[1], WIDTH))
-        self.ids = nn.Parameter(0.02 * torch.randn(len(embeddings), WIDTH))
-        self.positions = nn.Parameter(0.02 * torch.randn(MAX_LENGTH, WIDTH))
-        self.input_norm = nn.LayerNorm(WIDTH)
-        self.blocks = [Block(tuned) for _ in range(BLOCKS)]
+        self.from_text = nn.Parameter(0.05 * torch.randn(text.shape[1], width))
+        self.ids = nn.Parameter(0.02 * torch.randn(len(embeddings), width))
+        self.positions = nn.Parameter(0.02 * torch.randn(shape.history, width))
+        self.input_norm = nn.LayerNorm(width)
+        self.blocks = [Block(shape, tuned) for _ in range(shape.depth)]
         self._registered_blocks = nn.ModuleList(self.blocks)
-        self.output_norm = nn.LayerNorm(WIDTH)
+        self.output_norm = nn.LayerNorm(width)
         self.drop = PooledDropout(dropout)
 
     def item_vectors(self, rows: Tensor | None = None) -> Tensor:

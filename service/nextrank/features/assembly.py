@@ -1,0 +1,131 @@
+"""From a moment to its lineup: the one way into the features, for training and for serving."""
+
+import zlib
+from collections.abc import Callable
+from functools import cache
+from itertools import repeat
+
+import numpy as np
+
+from nextrank.arrays import Arrays, Floats, Ints, Times
+from nextrank.compiled import read_only
+from nextrank.features import encoding
+from nextrank.features.encoding import Encoded
+from nextrank.features.layout import Layout
+from nextrank.features.lineup import UNKNOWN, Counters, History, Lineup
+from nextrank.schema.activity import Activity
+from nextrank.schema.columns import Items
+from nextrank.schema.events import NO_TYPE
+from nextrank.schema.items import NO_ROW, Attributes
+from nextrank.schema.moment import Moment
+from nextrank.text.recency import recency_weights
+from nextrank.text.terms import Terms
+
+TextRows = Callable[[Items], tuple[Floats, Terms]]  # embeddings and terms
+
+
+class Assembler:
+    def __init__(self, layout: Layout, tables: Arrays) -> None:
+        """Its tables have a row for each of the bundle's items, and a blank one after them."""
+        self.layout, has_events = layout, tables["has_events"]
+        self._stored = Encoded(tables["numbers"], tables["labels"])
+        self._trained_rows = np.where(has_events, np.arange(len(has_events)), UNKNOWN)
+        self._types = {name: place for place, name in enumerate(layout.event_types)}
+        targets = layout.target_types or layout.event_types
+        self._is_target = np.array([*(name in targets for name in layout.event_types), True])
+        self._no_context = encoding.blank(layout.context, 1)
+
+    def lineup(self, moment: Moment, activity: Activity, text_rows: TextRows) -> Lineup:
+        layout, history = self.layout, moment.history
+        keys = _keys(moment.candidates)
+        # A matrix product rounds a row by its position, so the order sent must not show.
+        places = keys.argsort()
+        keys, candidates = keys[places], moment.candidates.take(places)
+        past_keys = _keys(history)
+        order = self._history_order(moment.history_times, past_keys)
+        window = history.take(order[-layout.text_window :])
+        found = keys.searchsorted(past_keys)
+        types = self._type_numbers(moment)[order]
+        attributes = encoding.of_items(self._stored, layout.attributes, history)
+        return Lineup(
+            float(moment.time),
+            History(
+                order,
+                self._trained_rows[history.rows[order]],
+                moment.history_times[order],
+                types,
+                self._is_target[types],
+                np.where(keys.take(found, mode="clip") == past_keys, found, -1)[order],
+                Encoded(attributes.numbers[order], attributes.labels[order]),
+            ),
+            self._trained_rows[candidates.rows],
+            places,
+            encoding.of_items(self._stored, layout.attributes, candidates),
+            self._context(moment.context),
+            self._counters(moment.time, candidates, activity),
+            len(window),
+            *text_rows(window + candidates),
+            *comparison(layout, len(window)),
+        )
+
+    def _history_order(self, times: Times, keys: Ints) -> Ints:
+        """As sent, but that a basket's items take an order that means nothing."""
+        if self.layout.reads_times and not self.layout.ordered_ties:
+            opens = times[1:] != times[:-1]
+            if not opens.all():
+                baskets = np.append(0, opens.cumsum())
+                salt = np.nan_to_num(times).astype(np.int64)
+                shuffled = ((keys + salt) * 0x9E3779B1 >> 8) & 0xFFFFFFFF
+                return ((baskets << 32) | shuffled).argsort(kind="stable")
+        return np.arange(len(keys))
+
+    def _type_numbers(self, moment: Moment) -> Ints:
+        if not (self._types and moment.history_types):
+            return np.full(len(moment.history), NO_TYPE)
+        numbers = map(self._types.get, moment.history_types, repeat(NO_TYPE))  # type: ignore[arg-type]
+        return np.fromiter(numbers, np.int64, len(moment.history))
+
+    def _context(self, context: Attributes) -> Encoded:
+        if not context:
+            return self._no_context
+        columns = self.layout.context
+        return encoding.overwrite(encoding.blank(columns, 1), columns, {0: context})
+
+    def _counters(self, now: float, candidates: Items, activity: Activity) -> Counters:
+        # The clocks come first: a table is then at least as new as they are.
+        clocks = activity.events.until, activity.shown.until
+        if activity.knows_the_future_of(now):
+            clocks = 0.0, 0.0
+        return Counters(
+            activity.rows(candidates),
+            activity.events.half_lives,
+            read_only(activity.events.table),
+            read_only(activity.targets.table),
+            read_only(activity.shown.table),
+            *clocks,
+        )
+
+
+def _keys(items: Items) -> Ints:
+    """Equal for equal ids: the row, or else a hash that lies above every row."""
+    keys = items.rows.copy()
+    if unknown := (keys == NO_ROW).nonzero()[0].tolist():
+        names = [items.ids[place].encode() for place in unknown]
+        keys[unknown] = [1 << 61 | zlib.crc32(n[::-1]) >> 4 << 32 | zlib.crc32(n) for n in names]
+    return keys
+
+
+def comparison(layout: Layout, window: int) -> tuple[int, Floats]:
+    """How many history items are compared, and the weights that summarise them."""
+    compared = min(window, layout.compared_items)
+    return compared, _summary_weights(compared, tuple(layout.summary_decays))
+
+
+@cache
+def _summary_weights(size: int, decays: tuple[float, ...]) -> Floats:
+    """The last item, the one before it, and a weighted mean for each decay."""
+    if not size:
+        return np.zeros((2 + len(decays), 0), np.float32)
+    single = np.eye(size, dtype=np.float32)
+    means = [recency_weights(size, decay) for decay in decays]
+    return np.stack([single[-1], single[max(size - 2, 0)], *means])

@@ -1,0 +1,108 @@
+"""Attributes as flat arrays: numbers as they are, and strings as hashes."""
+
+import math
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextrank.arrays import Floats
+from nextrank.features.layout import Columns
+from nextrank.schema.columns import Items
+from nextrank.schema.items import Attributes, ItemText, Value
+
+Hashes = NDArray[np.uint32]  # padded with zeros
+COMMON_VALUES = 32
+MOST_LABELS = 8
+LARGEST = 1e30
+
+
+class Encoded(NamedTuple):
+    numbers: Floats  # [items, attributes], NaN where missing
+    labels: Hashes  # [items, attributes, values]
+
+
+def choose_columns(records: Iterable[Attributes]) -> Columns:
+    """An attribute is of the kind that most of its values are."""
+    numbers: Counter[str] = Counter()
+    texts: Counter[str] = Counter()
+    values: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    longest = 1
+    for record in records:
+        for name, value in record.items():
+            if isinstance(value, str | tuple):
+                texts[name] += 1
+                values[name].update(listed := _listed(value))
+                longest = max(longest, len(listed))
+            else:
+                numbers[name] += 1
+    return Columns(
+        numbers=sorted(name for name in numbers if numbers[name] >= texts[name]),
+        labels={
+            name: [text for text, count in values[name].most_common(COMMON_VALUES) if count > 2]
+            for name in sorted(texts)
+            if texts[name] > numbers[name]
+        },
+        labels_kept=min(longest, MOST_LABELS),
+    )
+
+
+def blank(columns: Columns, count: int) -> Encoded:
+    return Encoded(
+        np.full((count, len(columns.numbers)), np.nan, np.float32),
+        np.zeros((count, len(columns.labels), columns.labels_kept), np.uint32),
+    )
+
+
+def overwrite(encoded: Encoded, columns: Columns, records: Mapping[int, Attributes]) -> Encoded:
+    """Puts each record into the row that it is listed under."""
+    for column, name in enumerate(columns.numbers):
+        if given := {row: record[name] for row, record in records.items() if name in record}:
+            encoded.numbers[list(given), column] = list(map(_number, given.values()))
+    for column, name in enumerate(columns.labels):
+        if given := {row: record[name] for row, record in records.items() if name in record}:
+            hashes = [_hashes(value, columns.labels_kept) for value in given.values()]
+            encoded.labels[list(given), column] = hashes
+    return encoded
+
+
+def of_items(stored: Encoded, columns: Columns, items: Items) -> Encoded:
+    """`stored` has a row for each of the bundle's items, and then a blank one."""
+    encoded = Encoded(*(table.take(items.rows, axis=0) for table in stored))
+    if items.own_texts and columns.labels:
+        texts = {place: text_attributes(text) for place, text in items.own_texts.items()}
+        overwrite(encoded, columns, texts)
+    return overwrite(encoded, columns, items.own_attributes) if items.own_attributes else encoded
+
+
+def text_attributes(text: ItemText) -> Attributes:
+    """The fields of an item's text that can be learned from as attributes too."""
+    fields: Attributes = {"categories": text.categories, "main_category": text.main_category}
+    return {name: value for name, value in fields.items() if value}
+
+
+def label_hash(text: str) -> int:
+    return zlib.crc32(text.encode()) or 1
+
+
+def _listed(value: Value) -> tuple[str, ...]:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return value if isinstance(value, tuple) else (str(value),)
+
+
+@lru_cache(4096, typed=True)
+def _hashes(value: Value, count: int) -> tuple[int, ...]:
+    return (*map(label_hash, dict.fromkeys(_listed(value))), *[0] * count)[:count]
+
+
+def _number(value: Value) -> float:
+    try:
+        number = float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+    return number if abs(number) < LARGEST else math.nan

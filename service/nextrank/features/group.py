@@ -1,0 +1,117 @@
+"""What a feature group is, and the arithmetic that several share."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from nextrank.arrays import Floats, Ints
+from nextrank.compiled import kernel
+from nextrank.features.encoding import Encoded
+from nextrank.features.layout import Layout
+from nextrank.features.lineup import Lineup
+from nextrank.models.sasrec.model import SASRecModel
+from nextrank.schema.events import Events
+from nextrank.text.terms import Terms
+
+SUMMARIES = ("last", "previous", "short", "long", "mean", "max")
+
+
+class Signal(NamedTuple):
+    """Features named NAME.PART, which `explain` reports together if there is a `meaning`.
+
+    Where a candidate has nothing of the kind, all of them are zero.
+    """
+
+    name: str
+    parts: tuple[str, ...]
+    meaning: str | None = None
+
+
+@dataclass(frozen=True)
+class Past:
+    """What a group is fitted on. Every moment that it is then asked about comes later."""
+
+    layout: Layout
+    events: Events
+    items: int  # the rows that can have events
+    embeddings: Floats  # of the whole catalog
+    terms: Terms
+    attributes: Encoded
+    examples: Encoded  # a sample of the attributes that candidates have
+    contexts: Encoded  # and of contexts
+    sasrec: SASRecModel
+
+    @cached_property
+    def counts(self) -> Ints:
+        """Each item's events, with a last row for UNKNOWN."""
+        return np.bincount(self.events.items, minlength=self.items + 1)
+
+
+class Group(Protocol):
+    """A NamedTuple. The bundle stores its fields: arrays as tables, and numbers as windows."""
+
+    @staticmethod
+    def signals(layout: Layout) -> list[Signal]:
+        """In the order of `out`'s rows. With none, the group does not run."""
+
+    @classmethod
+    def fit(cls, past: Past) -> "Group": ...
+
+    def compute(self, lineup: Lineup, out: Floats) -> None:
+        """Fills [features, candidates], which starts as zeros. numba compiles it."""
+
+    def _asdict(self) -> dict[str, Any]: ...
+
+
+@kernel
+def summarise(weights: Floats, similarities: Floats, out: Floats) -> None:
+    """From [compared history items, candidates] to the SUMMARIES."""
+    for item in range(len(similarities)):
+        values, peaks = similarities[item], out[len(weights)]
+        for summary in range(len(weights)):
+            weight, sums = weights[summary, item], out[summary]
+            for c in range(len(values)):
+                sums[c] += weight * values[c]
+        for c in range(len(values)):
+            peaks[c] = max(peaks[c], values[c]) if item else values[c]
+
+
+@kernel
+def fill(row: Floats, value: float) -> None:
+    for c in range(len(row)):
+        row[c] = value
+
+
+@kernel
+def log_minutes(seconds: float) -> float:
+    return math.log(np.float32(1 + max(seconds, 0.0) / 60))
+
+
+@kernel
+def signed_log(value: float) -> float:
+    return math.copysign(math.log1p(abs(value)), value)
+
+
+def quantiles(numbers: Floats, count: int = 33) -> Floats:
+    """[attributes, count] knots for `quantile_rank`."""
+    knots = np.zeros((numbers.shape[1], count), np.float32)
+    for row, values in zip(knots, numbers.T, strict=True):
+        if len(present := values[~np.isnan(values)]):
+            row[:] = np.quantile(present, np.linspace(0, 1, count))
+    return knots
+
+
+@kernel
+def quantile_rank(knots: Floats, value: float) -> float:
+    """From -0.5 to 0.5."""
+    below = through = 0
+    for at in range(len(knots)):
+        below += knots[at] < value
+        through += knots[at] <= value
+    place = (below + through) / 2
+    if 0 < below == through < len(knots):
+        place += (value - knots[below - 1]) / (knots[below] - knots[below - 1]) - 0.5
+    return place / len(knots) - 0.5

@@ -1,0 +1,43 @@
+"""How close a candidate's sentence embedding is to those of the history."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nextrank.arrays import Floats
+from nextrank.features.group import SUMMARIES, Past, Signal, summarise
+from nextrank.features.layout import Layout
+from nextrank.features.lineup import Lineup
+
+
+class Meaning(NamedTuple):
+    mean_embedding: Floats
+
+    @staticmethod
+    def signals(layout: Layout) -> list[Signal]:
+        meaning = "Its text means something like that of this user's recent items."
+        return [Signal("meaning", (*SUMMARIES, "typical", "profile"), meaning)]
+
+    @classmethod
+    def fit(cls, past: Past) -> "Meaning":
+        return cls(past.embeddings[: past.items].mean(axis=0))
+
+    def compute(self, lineup: Lineup, out: Floats) -> None:
+        embeddings, window, size = lineup.embeddings, lineup.window, lineup.compared
+        width = embeddings.shape[1]
+        if not width:
+            return
+        # One product serves the compared items, the typical item and the whole window.
+        probes = np.zeros((size + 2, width), np.float32)
+        for item in range(size):
+            for d in range(width):
+                probes[item, d] = embeddings[window - size + item, d]
+        for d in range(width):
+            probes[size, d] = self.mean_embedding[d]
+        for item in range(window):
+            for d in range(width):
+                probes[size + 1, d] += (embeddings[item, d] - probes[size, d]) / np.float32(window)
+        products = np.dot(probes, embeddings[window:].T)
+        summarise(lineup.summary_weights, products[:size], out)
+        for c in range(len(lineup.rows)):
+            out[-2, c], out[-1, c] = products[size, c], products[size + 1, c]

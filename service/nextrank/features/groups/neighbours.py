@@ -1,0 +1,119 @@
+"""How often a candidate stood near the history's items in other users' events."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from nextrank.arrays import Arrays, Floats, Ints
+from nextrank.compiled import kernel
+from nextrank.features.group import (
+    SUMMARIES,
+    Past,
+    Signal,
+    summarise,
+)
+from nextrank.features.layout import Layout
+from nextrank.features.lineup import UNKNOWN, Lineup
+from nextrank.schema.events import Events
+
+WINDOW = 10
+DECAY = 0.6
+PAIRS_PER_BLOCK = 2**24
+KINDS = {
+    "follows": "Users often had it soon after this user's recent items.",
+    "precedes": "Users often had it just before this user's recent items.",
+    "together": "Users often had it together with this user's recent items.",
+}
+
+
+class Neighbours(NamedTuple):
+    """A sparse row per item: each neighbour, and its KINDS of counts."""
+
+    offsets: Ints
+    columns: NDArray[np.int32]
+    counts: NDArray[np.float16]
+    damping: Floats
+
+    @staticmethod
+    def signals(layout: Layout) -> list[Signal]:
+        return [Signal(name, SUMMARIES, meaning) for name, meaning in KINDS.items()]
+
+    @classmethod
+    def fit(cls, past: Past) -> "Neighbours":
+        events = past.events.in_order() if past.layout.ordered_ties else past.events
+        damping = ((past.counts + 3) ** -0.5).astype(np.float32)
+        return cls(**count_neighbours(events, past.items), damping=damping)
+
+    def compute(self, lineup: Lineup, out: Floats) -> None:
+        size, rows, history = lineup.compared, lineup.rows, lineup.history.rows
+        counts = np.zeros((3, size, len(rows)), np.float32)
+        for item in range(size):
+            row = history[len(history) - size + item]
+            if row == UNKNOWN:
+                continue
+            at, stop = self.offsets[row], self.offsets[row + 1]
+            for c in range(len(rows)):
+                at = _first_at_least(self.columns, at, stop, rows[c])
+                if at < stop and self.columns[at] == rows[c]:
+                    damping = self.damping[row] * self.damping[rows[c]]
+                    for kind in range(3):
+                        counts[kind, item, c] = _from_half(int(self.counts[at, kind])) * damping
+        for kind in range(3):
+            summarise(lineup.summary_weights, counts[kind], out[kind * len(SUMMARIES) :])
+        for feature in range(len(out)):
+            for c in range(len(rows)):
+                out[feature, c] = math.sqrt(out[feature, c])  # counts have a long tail
+
+
+@kernel
+def _first_at_least(values: NDArray[np.int32], start: int, stop: int, wanted: int) -> int:
+    """It strides ahead, since the last search ended nearby."""
+    stride = 1
+    while start + stride <= stop and values[start + stride - 1] < wanted:
+        start += stride
+        stride *= 2
+    while stride > 1:
+        stride //= 2
+        if start + stride <= stop and values[start + stride - 1] < wanted:
+            start += stride
+    return start
+
+
+@kernel
+def _from_half(bits: int) -> float:
+    """The value of a 16-bit float that is zero or a normal positive number."""
+    return float((1024 | bits & 1023) << (bits >> 10)) / 2**25 if bits else 0.0
+
+
+def count_neighbours(events: Events, items: int) -> Arrays:
+    """Two items of one basket are together, and neither follows the other."""
+    # One complex number carries two sums through scipy: the decayed count and the plain one.
+    forward = sparse.csr_array((items, items), dtype=np.complex64)
+    positions, baskets = events.positions, events.baskets
+    for distance in range(1, WINDOW + 1):
+        later = np.flatnonzero(positions >= distance)
+        earlier = later - distance
+        pairs = events.items[earlier].astype(np.int32), events.items[later].astype(np.int32)
+        weights = (baskets[earlier] != baskets[later]) * np.float32(DECAY ** (distance - 1)) + 1j
+        forward += sparse.csr_array((weights, pairs), shape=forward.shape)
+    backward = forward.T.tocsr()
+
+    sizes, columns, counts = [], [], []
+    cuts = np.searchsorted(forward.indptr, np.arange(0, forward.nnz, PAIRS_PER_BLOCK)[1:])
+    for start, stop in zip([0, *cuts], [*cuts, items], strict=True):
+        after, before = forward[start:stop], backward[start:stop]
+        together = after.imag + before.imag
+        # The 1 keeps a pair that only shared baskets, so that both sums have the same entries.
+        ordered = after.real + 1j * before.real + (together > 0) * np.float32(1)
+        sizes.append(np.diff(together.indptr))
+        columns.append(together.indices.astype(np.int32))
+        block = np.stack([ordered.data.real - 1, ordered.data.imag, together.data], axis=1)
+        counts.append(block.clip(max=np.finfo(np.float16).max).astype(np.float16))
+    return {
+        "offsets": np.cumsum(np.concatenate([[0], *sizes]), dtype=np.int64),
+        "columns": np.concatenate(columns),
+        "counts": np.concatenate(counts),
+    }

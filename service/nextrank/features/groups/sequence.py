@@ -1,0 +1,91 @@
+"""SASRec's scores, set against its scores for a fixed sample of popular items."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nextrank.arrays import Floats, Ints
+from nextrank.compiled import kernel
+from nextrank.features.group import (
+    Past,
+    Signal,
+    fill,
+)
+from nextrank.features.layout import Layout
+from nextrank.features.lineup import UNKNOWN, Lineup
+from nextrank.models.sasrec.model import Weights, dot, user_state
+
+REFERENCE_ITEMS = 512
+
+
+class Sequence(NamedTuple):
+    reference: Floats
+    sasrec: Weights
+
+    @staticmethod
+    def signals(layout: Layout) -> list[Signal]:
+        meaning = "The sequence model expects it after this user's items."
+        return [
+            Signal("sequence", ("odds", "standardised", "text"), meaning),
+            Signal("user", ("confidence",)),
+        ]
+
+    @classmethod
+    def fit(cls, past: Past) -> "Sequence":
+        sampled = np.random.default_rng(0).choice(past.events.items, REFERENCE_ITEMS)
+        return cls(past.sasrec.items[sampled], past.sasrec.network)
+
+    def compute(self, lineup: Lineup, out: Floats) -> None:
+        model, window = self.sasrec, lineup.window
+        if not window:
+            return
+        recent = lineup.history.rows[len(lineup.history.rows) - window :]
+        user = user_state(model, _history_vectors(model, recent, lineup.embeddings))
+        mean, spread, level = _levels(self.reference, user)
+        from_text = np.empty(len(model.text_weight), np.float32)
+        for d in range(len(from_text)):
+            from_text[d] = dot(model.text_weight[d], user)
+        bias = dot(model.text_bias, user)
+        for c in range(len(lineup.rows)):
+            by_text = dot(from_text, lineup.embeddings[window + c]) + bias
+            row = lineup.rows[c]
+            score = by_text if row == UNKNOWN else dot(model.items[row], user)
+            out[0, c], out[1, c], out[2, c] = (
+                score - level,
+                (score - mean) / spread,
+                by_text - level,
+            )
+        fill(out[3], spread)
+
+
+@kernel
+def _history_vectors(model: Weights, rows: Ints, embeddings: Floats) -> Floats:
+    """An item without events stands by its text."""
+    vectors = np.empty((len(rows), model.items.shape[1]), np.float32)
+    for item in range(len(rows)):
+        vector = vectors[item]
+        source = model.text_bias if rows[item] == UNKNOWN else model.items[rows[item]]
+        for d in range(len(vector)):
+            vector[d] = source[d]
+        if rows[item] == UNKNOWN:
+            for axis in range(len(model.text_weight)):
+                value, weights = embeddings[item, axis], model.text_weight[axis]
+                for d in range(len(vector)):
+                    vector[d] += value * weights[d]
+    return vectors
+
+
+@kernel
+def _levels(reference: Floats, user: Floats) -> tuple[float, float, float]:
+    """Of the reference's scores: the mean, the spread and the log of the mean odds."""
+    count = len(reference)
+    scores, mean, peak = np.empty(count, np.float32), 0.0, np.float32(-np.inf)
+    for at in range(count):
+        scores[at] = dot(reference[at], user)
+        mean, peak = mean + scores[at] / count, max(peak, scores[at])
+    squares = odds = 0.0
+    for at in range(count):
+        squares += (scores[at] - mean) ** 2
+        odds += math.exp(scores[at] - peak)
+    return mean, math.sqrt(squares / count) + 0.1, float(peak + math.log(odds / count))

@@ -1,0 +1,49 @@
+"""One ranking's inputs as flat arrays, which is all that a feature group gets to see."""
+
+from typing import NamedTuple
+
+from nextrank.arrays import Bools, Floats, Ints, Times
+from nextrank.features.encoding import Encoded
+from nextrank.schema.activity import Table
+from nextrank.text.terms import Terms
+
+UNKNOWN = -1  # the row of an item without training events; tables keep their last row for it
+
+
+class History(NamedTuple):
+    """The whole of it, oldest first."""
+
+    places: Ints  # in the history as it was sent
+    rows: Ints
+    times: Times  # NaN where absent
+    types: Ints  # places in `Layout.event_types`, or NO_TYPE
+    is_target: Bools  # of a type that is worth predicting
+    matches: Ints  # which candidate each event's item is, or -1
+    attributes: Encoded
+
+
+class Counters(NamedTuple):
+    rows: Ints  # of each candidate; a row outside a table has no counts
+    half_lives: Times
+    events: Table
+    targets: Table
+    shown: Table
+    events_until: float  # the time of the newest event, or 0 without any
+    shown_until: float
+
+
+class Lineup(NamedTuple):
+    """Candidates are distinct and ascend by the bundle's row, whatever order they were sent in."""
+
+    now: float
+    history: History
+    rows: Ints
+    places: Ints  # in the retriever's order, from 0
+    attributes: Encoded
+    context: Encoded  # one row
+    counters: Counters
+    window: int  # the text arrays hold this many of the newest history items, then the candidates
+    embeddings: Floats  # no columns where the bundle has no encoder
+    terms: Terms
+    compared: int  # each candidate is set beside this many of the newest history items
+    summary_weights: Floats  # [summaries, compared]

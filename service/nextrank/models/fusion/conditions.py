@@ -1,0 +1,96 @@
+"""The conditions that a served model meets, so that training can meet them too.
+
+Live events may flow, lag, stop or never come. A caller may send no times, no attributes or no
+history, and new items arrive.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nextrank.arrays import Bools, Times
+from nextrank.features.layout import Layout
+from nextrank.features.lineup import UNKNOWN, Lineup
+from nextrank.fitting.corpus import Corpus
+from nextrank.fitting.replay import Feed, Timeline
+from nextrank.schema.activity import Activity
+from nextrank.schema.items import NO_ROW
+from nextrank.schema.moment import Moment
+
+FEEDS = {
+    "live": 0.3,
+    "unrecorded": 0.17,
+    "late": 0.08,
+    "stopped": 0.12,
+    "frozen": 0.25,
+    "none": 0.08,
+}
+LATE_STOPS, LONG_STOPS = 60, 4  # how often in the lists' time span each of those feeds catches up
+WITHOUT_TIMES, WITHOUT_INLINE, WITHOUT_HISTORY = 0.1, 0.06, 0.03
+NEW_SHARE = 0.08
+SHIFTS = 2**16
+
+
+class Conditions:
+    """Moments must come oldest first."""
+
+    def __init__(
+        self, layout: Layout, corpus: Corpus, timeline: Timeline, times: Times, seed: int
+    ) -> None:
+        self._layout, self._rng = layout, np.random.default_rng(seed)
+        self._feeds = {name: Feed(corpus, timeline, name != "unrecorded") for name in FEEDS}
+        self._thresholds = np.cumsum(list(FEEDS.values()))
+        self._stops = {
+            "late": times[:: len(times) // LATE_STOPS + 1],
+            "stopped": times[:: len(times) // LONG_STOPS + 1],
+            "frozen": times[:1],
+        }
+
+    def draw(self, moment: Moment, count: int) -> list[tuple[Moment, Activity]]:
+        # Evenly spaced draws, so that one list's versions differ.
+        draws = (self._rng.random() + np.arange(count)) / count
+        names = [list(FEEDS)[at] for at in self._thresholds[:-1].searchsorted(draws)]
+        return [(self._as_sent(moment), self._activity(name, moment.time)) for name in names]
+
+    def _activity(self, name: str, time: float) -> Activity:
+        if name == "none" or not self._layout.reads_counters:
+            return self._feeds["none"].before(-np.inf)
+        if (stops := self._stops.get(name)) is not None:
+            time = stops[stops.searchsorted(time, "right") - 1]
+        return self._feeds[name].before(time)
+
+    def _as_sent(self, moment: Moment) -> Moment:
+        times, inline, history = self._rng.random(3)
+        if times < WITHOUT_TIMES:
+            untimed = np.full(len(moment.history), np.nan)
+            moment = replace(moment, history_times=untimed, history_types=None)
+        if inline < WITHOUT_INLINE:
+            bare = replace(moment.candidates, own_attributes={})
+            moment = replace(moment, candidates=bare, context={})
+        if history < WITHOUT_HISTORY and self._layout.reads_order:
+            moment = moment.with_history(np.arange(0))
+        return moment
+
+
+class NewItems:
+    """Picks a different random part of the catalog to pose as new in each list.
+
+    It shifts a window over fixed flags, so a pick costs the same for any catalog.
+    """
+
+    def __init__(self, items: int, rng: np.random.Generator) -> None:
+        self._items, self._rng = items, rng
+        self._flags: Bools = rng.random(items + SHIFTS) < NEW_SHARE
+
+    def pose(self, lineup: Lineup, including: int | None = None) -> Lineup:
+        if including is None:
+            start = self._rng.integers(SHIFTS)
+        else:
+            start = self._rng.choice(np.flatnonzero(self._flags[including : including + SHIFTS]))
+        flags, history = self._flags[start : start + self._items], lineup.history
+        new, counters = flags[lineup.counters.rows], lineup.counters
+        return lineup._replace(
+            history=history._replace(rows=np.where(flags[history.rows], UNKNOWN, history.rows)),
+            rows=np.where(new, UNKNOWN, lineup.rows),
+            counters=counters._replace(rows=np.where(new, NO_ROW, counters.rows)),
+        )

@@ -1,0 +1,65 @@
+"""The table that `nextrank train` ends with, and its verdict."""
+
+from typing import Any
+
+from nextrank.bundle import Manifest
+
+RULES = ("buy-again", "recent", "trending", "popularity")
+LIVE = ", live"
+OWN_RETRIEVER = "retriever"
+FEWEST_TO_TRUST = 100
+
+
+def describe(manifest: Manifest) -> str:
+    if not manifest.metrics:
+        return "No event is held out, so there are no cases and no quality to report."
+    return "\n".join(_table(name, result, manifest) for name, result in manifest.metrics.items())
+
+
+def _table(retriever: str, result: dict[str, Any], manifest: Manifest) -> str:
+    count, rows = result["users"], result["models"]
+    coverage = rows[retriever]["coverage"]
+    if retriever != OWN_RETRIEVER:
+        title, unit = (
+            f"Held-out quality, reranking {retriever}'s top 200 for {count:,} users",
+            "users",
+        )
+    elif manifest.holdout == "none":
+        title, unit = f"Quality on your last {count:,} cases, before they were learned too", "cases"
+    else:
+        title, unit = f"Held-out quality on your newest {count:,} cases", "cases"
+    lines = [
+        f"\n{title}",
+        f"{'':16}{f'all {unit}':>17}{f'target retrieved ({coverage:.0%})':>26}",
+        f"{'model':16}{'NDCG@10':>9}{'HR@10':>8}{'NDCG@10':>18}{'HR@10':>8}",
+    ]
+    for name, row in rows.items():
+        hits = row["hr_at_10"]
+        lines.append(
+            f"{name:16}{row['ndcg_at_10']:9.4f}{hits:8.4f}"
+            f"{row['retrieved_ndcg_at_10']:18.4f}{hits / (coverage or 1):8.4f}"
+        )
+    lines += _verdicts({name: row["ndcg_at_10"] for name, row in rows.items()}, retriever)
+    if (scored := round(count * coverage)) < FEWEST_TO_TRUST:
+        lines.append(
+            f"Only {scored} {unit} had a target in their list, so these figures tell little."
+        )
+    return "\n".join(lines) + "\n"
+
+
+def _verdicts(ndcg: dict[str, float], retriever: str) -> list[str]:
+    found = []
+    for suffix, setting in (("", ""), (LIVE, "With live events, ")):
+        if (own := ndcg.get(f"fusion{suffix}")) is None:
+            continue
+        rivals = [name for name in (retriever, *RULES, f"trending{suffix}") if name in ndcg]
+        best = max(rivals, key=ndcg.__getitem__)
+        rival = "the retriever's own order" if best == retriever else f"the rule `{best}`"
+        if own > ndcg[best]:
+            verdict = f"`fusion` is ahead of the simple rules and the retriever; next is {rival}."
+        else:
+            verdict = (
+                f"`fusion` does not beat {rival}. Use that, or give `train` more to learn from."
+            )
+        found.append(setting + verdict)
+    return found
