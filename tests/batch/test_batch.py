@@ -152,6 +152,12 @@ def test_a_bad_flag_is_refused(tmp_path, monkeypatch, flags, problem):
     assert os.listdir(tmp_path) == ["cases.jsonl"]
 
 
+def test_skipping_every_row_is_a_failure(tmp_path):
+    cases = write_cases(tmp_path, ["{broken"])
+    with pytest.raises(NextrankError, match="Every row failed"):
+        batch(*LEXICAL, "--cases", cases, "--out", tmp_path / "out.csv", "--skip-bad-rows")
+
+
 def test_without_cases_it_needs_users(tmp_path):
     with pytest.raises(NextrankError, match="no users to recommend for"):
         batch(*LEXICAL, "--out", tmp_path / "out.csv")

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from nextrank.batch import output
 from nextrank.batch.rows import Rows
 from nextrank.batch.worker import Done, Job, Row, Tally, Worker
-from nextrank.errors import UnavailableError
+from nextrank.errors import DataError, UnavailableError
 
 CHUNK = 100  # rows
 CHUNKS_AHEAD = 3  # for each worker; this is what keeps memory flat
@@ -41,6 +41,8 @@ def run(job: Job, rows: Rows, out: Path, workers: int) -> Tally:
                 bar.update(done.tally.answered + done.tally.skipped)
                 yield done.output
             bar.total = bar.n
+        if tally.skipped and not tally.answered:
+            raise DataError("Every row failed, so nothing was written.")
 
     with closing(finished):
         output.write(out, counted())

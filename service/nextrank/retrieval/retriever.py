@@ -89,7 +89,7 @@ class Retriever:
 
     def _slots(self, ids: Sequence[str]) -> Ints:
         slots = self._rulebook.index.slots(ids)
-        return slots[slots != NO_ROW]
+        return slots.compress(slots != NO_ROW)
 
     def _words_of(self, entries: Entries) -> Terms:
         return words(self._rulebook.terms.rows(self._rulebook.index.catalog.items(entries)))

@@ -43,7 +43,8 @@ def meeting(condition: Condition, values: Values, types: set[type]) -> Bools:
                 for value in values
             ]
         )
-    return np.frombuffer(held, np.bool_) == (operator == "in")
+    met = np.frombuffer(held, np.bool_)
+    return met.copy() if operator == "in" else ~met
 
 
 def comparable(operands: Iterable[Scalar]) -> frozenset[type]:
