@@ -27,8 +27,10 @@ LEAST_FROM_A_SOURCE = 100  # so that even a short list shows where the sources a
 
 class Retriever:
     def __init__(self, resources: Resources, rulebook: Rulebook) -> None:
-        self._rulebook = rulebook
-        bundle, index = resources.bundle, rulebook.index
+        self._resources, self._terms = resources, rulebook.terms
+        self._index = index = rulebook.index
+        index.retitled.clear()
+        bundle = resources.bundle
         models = bundle.manifest.models if bundle else []
         self._repeats = bundle is not None and bundle.manifest.repeats == "keep"
         event_counts = np.zeros(0, np.float32)
@@ -53,7 +55,8 @@ class Retriever:
 
         Whatever the rules would remove is left out before the cut, and pinned items are added.
         """
-        index = self._rulebook.index
+        index = self._index
+        index.follow(self._resources.catalog)  # once, since live changes come from another thread
         alike = [] if item_id is None else [item_id]
         search = self._search(Entries(alike) if alike else history, rules, size)
         if unwanted := [*rules.exclude, *seen(rules, history), *alike]:
@@ -70,7 +73,7 @@ class Retriever:
         return Entries(list(map(index.ids.__getitem__, slots)))
 
     def _search(self, history: Entries, rules: Rules, size: int) -> Search:
-        index = self._rulebook.index
+        index = self._index
         if index.retitled:
             changed = sorted(index.retitled)
             index.retitled.clear()
@@ -88,11 +91,11 @@ class Retriever:
         return Search(self._slots(ids), recent, allowed, max(size, LEAST_FROM_A_SOURCE))
 
     def _slots(self, ids: Sequence[str]) -> Ints:
-        slots = self._rulebook.index.slots(ids)
+        slots = self._index.slots(ids)
         return slots.compress(slots != NO_ROW)
 
     def _words_of(self, entries: Entries) -> Terms:
-        return words(self._rulebook.terms.rows(self._rulebook.index.catalog.items(entries)))
+        return words(self._terms.rows(self._index.catalog.items(entries)))
 
 
 def _find(search: Search, sources: Sequence[Source], size: int, for_item: bool) -> list[int]:

@@ -11,7 +11,7 @@ from nextrank.rules.parsing import parse_rules
 from nextrank.rules.ruling import Ruling
 from nextrank.schema.columns import Entries, Items
 
-EVERY_KERNEL = {
+USES_EVERY_KERNEL = {
     "exclude": ["another"],
     "boost": [{"where": {}, "by": 2}],
     "diversity": 1,
@@ -26,7 +26,7 @@ class Rulebook:
         self.terms = term_table(resources)
         # Compiled now, so that no request waits for it.
         one = Entries([""])
-        ruling = self.apply(parse_rules(EVERY_KERNEL), resources.catalog.items(one), one)
+        ruling = self.apply(parse_rules(USES_EVERY_KERNEL), resources.catalog.items(one), one)
         ruling.arrange(np.arange(1))
 
     @property
