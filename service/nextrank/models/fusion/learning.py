@@ -163,7 +163,7 @@ class Learner:
             {"params": [network.position_cost], "weight_decay": 0, "lr": 5 * LEARNING_RATE},
         ]
         optimizer = torch.optim.AdamW(groups, LEARNING_RATE, fused=True)
-        size = int(np.clip(len(taught) // 150, 8, 160))
+        size = int(np.clip(len(taught) // 80, 24, 128))
 
         def epoch() -> Iterator[Tensor]:
             return (self.loss(network, taught[at]) for at in shuffled(len(taught), size, rng))

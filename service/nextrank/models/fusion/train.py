@@ -46,7 +46,7 @@ def train_fusion(
         sizes = np.array([len(case.retrieved) for case in cases], np.int64)
         lists = _lists(job, model, examples.from_cases(job, cases), sizes, timeline, times)
         held = set(map(id, job.cases[len(job.cases) - trial_cases :]))
-        trial, best = _learn(job, model, lists, sum(id(case) not in held for case in cases))
+        trial, best = learn(job, model, lists, sum(id(case) not in held for case in cases))
         extras: Arrays = {}
     else:
         stage = stage.sample(MOST_SAMPLED_LISTS, job.options.seed)
@@ -58,7 +58,7 @@ def train_fusion(
         drawn = examples.sampled(job, stage, likely, timeline.events, job.start())
         sizes = np.full(len(stage), examples.LONGEST_SAMPLE)
         lists = _lists(job, model, drawn, sizes, timeline, stage.times)
-        trial, best = _learn(job, model, lists, len(stage))
+        trial, best = learn(job, model, lists, len(stage), refits=stage.cut is not None)
         frozen = Feed(job.corpus, timeline).before(stage.cut or -np.inf)
         lift = fair_lift(job, best, stage, likely, frozen) if _poses_new_items(model) else 0
         extras = {"new_item_lift": np.array([lift], np.float32)}
@@ -98,10 +98,11 @@ def _lists(
     return make_lists(model, drawn, sizes, conditions, corpus.text.rows, new_items)
 
 
-def _learn(
-    job: Job, model: FusionModel, lists: Lists, open_examples: int
+def learn(
+    job: Job, model: FusionModel, lists: Lists, open_examples: int, refits: bool = True
 ) -> tuple[FusionModel, FusionModel]:
-    """From the first `open_examples`, stopping on the last of them; and then from all."""
+    """From the first `open_examples`, stopping on the last of them; and then from all,
+    which is worth its time where those last ones are the newest."""
     numbers = np.unique(lists.examples[lists.examples < open_examples])
     if len(numbers) < FEWEST_LISTS:
         return model, model
@@ -110,9 +111,7 @@ def _learn(
     learner = Learner(job, model.signals.names, lists)
     network, epochs = learner.fit(np.arange(checked), np.arange(checked, stop))
     trial = model.with_network(*network.export())
-    if not (job.cases or model.layout.reads_counters):  # the checked lists were not the newest
-        return trial, trial
-    return trial, model.with_network(*learner.refit(epochs).export())
+    return trial, model.with_network(*learner.refit(epochs).export()) if refits else trial
 
 
 def _repeat_chance(events: Events) -> float:

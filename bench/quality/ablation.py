@@ -1,0 +1,85 @@
+"""What each kind of signal is worth to `fusion`, on the newest of the training cases.
+
+    python bench/quality/ablation.py --events FILE --cases FILE [--items FILE] [--where ...]
+
+For each row the network learns again without those feature groups, on the same lists. A group that
+no row names gets one of its own. Nothing here reads test cases.
+"""
+
+import argparse
+from dataclasses import replace
+from unittest.mock import patch
+
+import numpy as np
+from real_logs import paired
+
+from nextrank.data.options import ReadOptions
+from nextrank.data.sources import read_sources
+from nextrank.fitting.options import TrainOptions
+from nextrank.fitting.replay import Feed, Timeline
+from nextrank.models.fusion import train
+from nextrank.models.sasrec.model import SASRecModel
+from nextrank.models.sasrec.train import train_sasrec
+from nextrank.training import evaluation, pipeline
+from nextrank.training.dataset import build_dataset
+
+KINDS = {
+    "the user's own past": ("Repeats", "Rhythm", "EventTypes", "Again"),
+    "counters": ("Trend", "Shown", "Popularity"),
+    "SASRec, text and neighbours": ("Sequence", "Meaning", "Words", "Neighbours", "Taste"),
+    "the retriever's order": ("Order",),
+}
+JUDGED_SHARE = 0.25
+
+
+def without(lists, signals, groups):
+    kept = np.repeat(
+        [kind.__name__ not in groups for kind in signals.kinds], np.diff(signals.starts)
+    )
+    return replace(lists, features=lists.features * kept, means=lists.means * kept)
+
+
+def ndcg(job, model, cases):
+    """Of each case, as [frozen, live]."""
+    corpus, stage = job.corpus, job.validation
+    timeline = Timeline.of(corpus, stage.whole, stage.target_types, job.cases)
+    frozen, live = Feed(corpus, timeline).before(cases[0].time), Feed(corpus, timeline)
+    scorers = evaluation.scorers(corpus, {}, model, frozen, live)
+    scorers = {name: scorers[name] for name in ("fusion", "fusion, live")}
+    questions = (evaluation.Question(corpus.at_case(c, stage.whole), c.targets) for c in cases)
+    rows = (evaluation.quality(scorers, [each])["models"].values() for each in questions)
+    return np.array([[cell["retrieved_ndcg_at_10"] for cell in row] for row in rows]).T
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    for flag in ("--events", "--cases", "--items", "--where"):
+        parser.add_argument(flag, required=flag in ("--events", "--cases"))
+    given = parser.parse_args()
+
+    reading = ReadOptions(where=[given.where] if given.where else ())
+    sources = read_sources(given.events, given.items, given.cases, reading)
+    options = TrainOptions(holdout="none")
+    job, _ = pipeline.prepare_job(build_dataset(sources, options), options)
+    judged = job.cases[-int(len(job.cases) * JUDGED_SHARE) :]
+    with patch.object(train, "learn", side_effect=lambda job, model, *_: (model, model)) as learn:
+        train.train_fusion(job, *map(SASRecModel, train_sasrec(job)), len(judged))
+    _, model, lists, open_examples = learn.call_args.args
+
+    signals, named = model.signals, {group for groups in KINDS.values() for group in groups}
+    sizes = zip(signals.kinds, np.diff(signals.starts), strict=True)
+    others = {kind.__name__: (kind.__name__,) for kind, size in sizes if size}
+    rows = {"nothing": (), **KINDS, **{name: others[name] for name in others.keys() - named}}
+    results, users = {}, [case.user_id for case in judged]
+    for name, groups in rows.items():
+        fewer = without(lists, signals, groups)
+        trial, _ = train.learn(job, model, fewer, open_examples, refits=False)
+        results[name] = ndcg(job, trial, judged)
+    print(f"| {len(judged)} cases, without | frozen | live |")
+    print("| nothing | {:.3f} | {:.3f} |".format(*(whole := results.pop("nothing")).mean(1)))
+    for name, values in results.items():
+        print(f"| {name} | {' | '.join(paired(gaps, users) for gaps in values - whole)} |")
+
+
+if __name__ == "__main__":
+    main()
