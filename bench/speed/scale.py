@@ -20,10 +20,9 @@ import harness
 import numpy as np
 import polars as pl
 
-from nextrank.data.options import EventOptions, ItemOptions
-from nextrank.fitting.options import TrainOptions
+import nextrank
 from nextrank.text.encoder import DEFAULT_ENCODER, Encoder
-from nextrank.training import files
+from nextrank.training import pipeline
 
 USERS, ITEMS, EVENTS = 776_370, 495_063, 9_488_297
 
@@ -59,13 +58,11 @@ def train(folder):
     def embed(texts):
         return rng.standard_normal((len(texts), 384), np.float32) / 384**0.5
 
-    options = TrainOptions(
-        epochs={"sasrec": 1, "fusion": 1}, max_steps={"sasrec": 200}, case_users=500
-    )
-    events, items = (folder / "events.csv", EventOptions()), (folder / "items.jsonl", ItemOptions())
-    started = time.perf_counter()
-    with patch.object(files, "load_encoder", return_value=Encoder(DEFAULT_ENCODER, None, embed)):
-        files.train_from_files(*events, *items, options, folder / "bundle", print)
+    files = {"events": folder / "events.csv", "items": folder / "items.jsonl"}
+    brief = {"epochs": "sasrec=1,fusion=1", "max_steps": "sasrec=200", "case_users": 500}
+    started, encoder = time.perf_counter(), Encoder(DEFAULT_ENCODER, None, embed)
+    with patch.object(pipeline, "load_encoder", return_value=encoder):
+        nextrank.train(**files, **brief, out=folder / "bundle", report=print)
     return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
