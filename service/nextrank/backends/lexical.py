@@ -13,6 +13,11 @@ from nextrank.schema.columns import Items
 from nextrank.text import terms
 from nextrank.text.recency import RECENT_ITEMS, recency_weights
 
+LEGEND = {
+    "words": "Words that it shares with the recent history; rare words and newer items count more.",
+    "meaning": "How close its text is in meaning to the recent history; newer items count more.",
+}
+
 
 class Lexical(ThreadedBackend):
     traits = Traits("score", needs="text")
@@ -38,4 +43,6 @@ class Lexical(ThreadedBackend):
         if not query.explain:
             return Scores(values)
         by_history = np.sum(list(lifts.values()), axis=0)
-        return Scores(values, per_candidate=reasons(history.ids, by_history, by_signal))
+        found = reasons(history.ids, by_history, by_signal)
+        legend = {name: LEGEND[name] for name in by_signal}
+        return Scores(values, per_candidate=found, explanation={"legend": legend})
