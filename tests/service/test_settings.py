@@ -109,6 +109,7 @@ def test_without_a_list_the_bundle_and_the_file_decide(load):
     assert (bare.default, set(bare.specs)) == ("semantic", ALWAYS | {"semantic"})
     full = select(load("[backends.gpt-6-luna]", llm="some/model"), ["popularity", "fusion"], {})
     added = {"fusion", "popularity", "gpt-6-luna", "pointwise", "listwise"}
+    added |= {"buy-again", "recent", "trending"}
     assert (full.default, set(full.specs)) == ("fusion", set(bare.specs) | added)
     assert full.specs["listwise"].settings.model == "some/model"
     assert full.specs["gpt-6-luna"].type_name == "gpt"
