@@ -123,7 +123,7 @@ def _outcomes(arm: str, members: pl.DataFrame, everyone: int, decision: Decision
 def _traffic(users: pl.DataFrame, start: float, end: float, needed: int | None) -> Row:
     """Regulars all enter in the first days, so only the later half tells the pace."""
     days = (end - start) / DAY_S
-    lately = (users["entered"] > (start + end) / 2).sum()
+    lately = int((users["entered"] > (start + end) / 2).sum())
     more = needed and max(needed - len(users), 0)
     return {
         "users": len(users),

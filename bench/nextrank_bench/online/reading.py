@@ -53,7 +53,7 @@ def _collect(rows: pl.LazyFrame, path: Path, required: str) -> pl.DataFrame:
         raise BenchError(f"{path} is not as `nextrank export` writes it: {cause}") from None
     if missing := frame[required].null_count():
         raise BenchError(f"{missing:,} rows of {path} have no `{required}`. Export it again.")
-    if wrong := len(frame) - (frame["time"].abs() < LATEST_TIME).sum():
+    if wrong := len(frame) - int((frame["time"].abs() < LATEST_TIME).sum()):
         raise BenchError(f"{wrong:,} rows of {path} have no `time` in seconds since 1970.")
     return frame
 
