@@ -50,6 +50,9 @@ class Training(ReadOptions, Inputs):
         Holdout | None,
         Flag("What to keep out; none for production.", default="last, or none with cases"),
     ] = None
+    gate: Annotated[
+        bool, Flag("Keep the bundle at --out unless the new data and model hold up against it.")
+    ] = False
     recipe: Annotated[Recipe, Flag("Our settings, or the study's.")] = _USUAL.recipe
     models: Annotated[Names, Flag(", ".join(MODELS), Text, _RECIPES)] = ()
     repeats: Annotated[
@@ -85,7 +88,10 @@ def run(training: Training) -> "Manifest":
             target_types=target_types_named(training.target_types, sources.log),
         )
         # Imported late, so that a fault in a file is reported without waiting for torch.
-        from nextrank.training.pipeline import train
+        if training.gate:
+            from nextrank.gate.training import train_gated as train
+        else:
+            from nextrank.training.pipeline import train
 
         manifest = train(sources, options, bundle, report)
         reading = {field.name: getattr(training, field.name) for field in fields(ReadOptions)}

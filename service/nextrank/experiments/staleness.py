@@ -17,19 +17,16 @@ class Staleness:
     ) -> None:
         self._trained_items = trained_items
         self._turns = cycle(range(ONE_REQUEST_IN))
-        about = manifest.model_dump(exclude={"files", "metrics", "settings"})
-        in_training = about.get("missing_attributes") or {}
+        in_training = manifest.missing_attributes
 
         def fix(name: str, text: str, value: float | None, **labels: str) -> None:
             if value is not None:  # a format 1 bundle does not say
                 gauge = metrics.gauge(name, text, "livemax", "backend", *labels)
                 gauge(backend, *labels.values()).set(value)
 
-        fix("trained_at_seconds", "When its bundle was trained.", about.get("trained_at"))
-        fix(
-            "learned_until_seconds", "The newest event that it learned.", about.get("learned_until")
-        )
-        fix("training_new_item_ratio", "New candidates in training.", about.get("new_item_share"))
+        fix("trained_at_seconds", "When its bundle was trained.", manifest.trained_at)
+        fix("learned_until_seconds", "The newest event that it learned.", manifest.learned_until)
+        fix("training_new_item_ratio", "New targets in training.", manifest.new_item_share)
         for name, share in in_training.items():
             text = "Training's candidates without it."
             fix("training_missing_attribute_ratio", text, share, attribute=name)

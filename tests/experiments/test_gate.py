@@ -1,0 +1,153 @@
+import shutil
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from nextrank.data.sources import read_sources
+from scipy.stats import ttest_1samp
+
+import nextrank
+from nextrank.bundle import Bundle
+from nextrank.data.options import ReadOptions
+from nextrank.fitting.options import TrainOptions
+from nextrank.gate.comparison import CONFIDENCE, difference, ndcg
+from nextrank.gate.errors import GateError
+from nextrank.gate.exam import recent_exam
+from nextrank.schema.cases import Case
+from tests.support import shop
+
+MIDNIGHT = 1_700_001_000
+TODAY = pl.DataFrame(shop.make_events(), ["user_id", "item_id", "timestamp"], orient="row")
+TODAY = TODAY.with_columns(type=pl.Series(np.resize(["view", "view", "purchase"], len(TODAY))))
+YESTERDAY = TODAY.filter(pl.col("timestamp") <= MIDNIGHT)
+ITEMS = pl.DataFrame({"item_id": list(shop.TITLES), "title": list(shop.TITLES.values())})
+
+
+def train(out, events, items=ITEMS, **options):
+    said = []
+    brief = {"encoder": "none", "holdout": "none", "models": "sasrec", "epochs": 6, "gate": True}
+    nextrank.train(events=events, items=items, out=out, report=said.append, **brief | options)
+    return "\n".join(said)
+
+
+@pytest.fixture(scope="module")
+def yesterdays(tmp_path_factory):
+    train(out := tmp_path_factory.mktemp("gate") / "shop", YESTERDAY, gate=False)
+    return out
+
+
+@pytest.fixture
+def bundle(yesterdays, tmp_path):
+    return shutil.copytree(yesterdays, tmp_path / "shop")
+
+
+def refusal(bundle, events, **options):
+    before = {path: path.read_bytes() for path in bundle.parent.rglob("*") if path.is_file()}
+    with pytest.raises(GateError) as refused:
+        train(bundle, events, **options)
+    assert before == {p: p.read_bytes() for p in bundle.parent.rglob("*") if p.is_file()}
+    return str(refused.value)
+
+
+def shuffled(frame, column):
+    return frame.with_columns(pl.col(column).shuffle(seed=0))
+
+
+def renamed(frame, column):
+    ids = frame[column].unique().sort()
+    return frame.with_columns(pl.col(column).replace_strict(ids, ids.shuffle(seed=0)))
+
+
+def test_an_ordinary_next_day_passes_and_is_learned_whole(bundle):
+    said = train(bundle, TODAY)
+    assert all(words in said for words in ("the old bundle", "buy-again", "Gate: passed."))
+    assert Bundle(bundle).manifest.learned_until == TODAY["timestamp"].max()
+
+
+@pytest.mark.parametrize(
+    ("events", "reason"),
+    [
+        (TODAY.head(len(TODAY) // 2), "number of events fell"),
+        (TODAY.head(len(TODAY) * 85 // 100), "gone from the same period"),
+        (YESTERDAY.filter(pl.col("timestamp") < MIDNIGHT - 30), "The events end at"),
+        (TODAY.filter(pl.col("timestamp") > MIDNIGHT), "time span fell"),
+        (TODAY.with_columns(type=pl.lit("view")), "'purchase' fell"),
+        (TODAY.drop("timestamp"), "have no times"),
+        (shuffled(TODAY, "item_id"), "mixed up"),
+        (shuffled(TODAY, "user_id"), "mixed up"),
+        (renamed(TODAY, "item_id"), "mixed up"),
+        (renamed(TODAY, "user_id"), "mixed up"),
+    ],
+)
+def test_a_damaged_export_is_refused(bundle, events, reason):
+    assert reason in refusal(bundle, events)
+
+
+def test_mixed_up_titles_are_refused(bundle):
+    assert "lost the title" in refusal(bundle, TODAY, items=shuffled(ITEMS, "title"))
+
+
+def test_a_worse_model_is_refused(bundle):
+    assert "worse than the old bundle" in refusal(bundle, TODAY, models="popularity")
+
+
+def test_a_model_that_loses_to_a_rule_is_refused_unless_the_old_one_does_too(tmp_path):
+    loyal = TODAY.with_columns(pl.col("item_id").first().over("user_id"))
+    out = tmp_path / "shop"
+    assert "worse than buy-again" in refusal(out, loyal, models="popularity")
+    train(out, loyal.filter(pl.col("timestamp") <= MIDNIGHT), models="popularity", gate=False)
+    assert "buy-again beats the old model and the new" in train(out, loyal, models="popularity")
+
+
+def test_without_newer_events_it_uses_what_both_held_out(shop_bundle, tmp_path):
+    bundle = shutil.copytree(shop_bundle, tmp_path / "shop")
+    reasons = refusal(bundle, TODAY.drop("type"), models="popularity", holdout="last")
+    assert "worse than the old bundle" in reasons
+
+
+def test_it_says_when_no_fair_comparison_is_possible(bundle):
+    said = train(bundle, YESTERDAY, models="popularity")
+    assert "no fair comparison with the old bundle is possible" in said
+
+
+def test_a_released_bundle_guards_against_a_truncated_export(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "release" / "bundle_v1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    [manifest] = tmp_path.rglob("manifest.json")
+    assert "number of events fell" in refusal(manifest.parent, TODAY.head(50))
+
+
+@pytest.mark.parametrize("with_lists", [False, True])
+def test_no_contender_has_learned_from_the_exam(with_lists):
+    lists = TODAY.select(
+        "user_id", time="timestamp", targets=pl.concat_list("item_id"), retrieved=list(shop.TITLES)
+    )
+    sources = read_sources(TODAY, None, lists if with_lists else (), ReadOptions(), print)
+    exam = recent_exam(sources, TrainOptions(), MIDNIGHT)
+    learned = [*exam.sources.log.times, *(case.time for case in exam.sources.cases)]
+    assert max(learned) <= MIDNIGHT == exam.cut < min(case.time for case in exam.cases)
+    assert len(exam.cases) == len(TODAY) - len(YESTERDAY)
+    for case in exam.cases:
+        before = TODAY.filter(pl.col("timestamp") < case.time, user_id=case.user_id)
+        assert [item.id for item in case.history] == before["item_id"].to_list()
+
+
+def test_a_users_cases_are_one_cluster():
+    gains = np.random.default_rng(0).random(40)
+    cases = [Case(f"u{user}", 0, None, [], []) for user in np.repeat(range(40), 5)]
+    lead = difference(np.repeat(gains, 5), np.zeros(200), cases)
+    assert (lead.low, lead.high) == pytest.approx(
+        ttest_1samp(gains, 0).confidence_interval(CONFIDENCE)
+    )
+
+
+def test_clicks_that_only_follow_position_favour_no_order():
+    shown = list("abcdefghij")
+
+    def expected(order):
+        clicks = [Case(None, 0, None, shown, [item], shown) for item in shown]
+        return sum(ndcg(order, case) / np.log2(place + 2) for place, case in enumerate(clicks))
+
+    assert expected(shown) == pytest.approx(expected(["unseen", *reversed(shown)]))
