@@ -96,6 +96,13 @@ def test_with_a_bundle_it_holds_every_event_and_item_once(state, tmp_path):
     assert (items["tent"]["title"], items["tent"]["price"]) == ("camping tent", 9)
 
 
+def test_it_says_that_held_out_events_are_missing(tmp_path):
+    bundle = bundle_of(tmp_path / "b", LEARNED, holdout="last")
+    with worker(state := str(tmp_path / "state")):
+        flags = [f"--state={state}", f"--bundle={bundle}", f"--out={tmp_path / 'out'}"]
+    assert "lacks the events that it held out" in CliRunner().invoke(app, ["export", *flags]).output
+
+
 def test_it_overwrites_no_file_of_the_users(tmp_path):
     with pytest.raises(ConfigError, match="holds no live state"):
         export(tmp_path / "state", tmp_path)

@@ -52,7 +52,12 @@ def export(
     )
     if counts["future_events"]:
         print(f"Left out {counts['future_events']:,} events that are dated in the future.")
-    command = ["nextrank", "train"]
+    if trained and trained.manifest.holdout != "none":
+        print(
+            f"{bundle} was trained with --holdout {trained.manifest.holdout}, so this lacks the "
+            "events that it held out. Give `train --events` your original file too, this once."
+        )
+    command = ["nextrank", "train", "--holdout", "none"]
     for kind in ("events", "items", "cases"):
         command += [f"--{kind}", str(out / f"{kind}.jsonl")] if counts[kind] else []
     if counts["events"]:
