@@ -81,7 +81,7 @@ class Trainer(Generic[Network]):
             if self._averaging:
                 self._update_average()
             if step % 100 == 0:  # an epoch of a large log takes minutes
-                bar.refresh()
+                bar.update(0)
 
     @torch.no_grad()
     def _update_average(self) -> None:

@@ -28,8 +28,8 @@ def on_dataset(dataset: Dataset, report: Report) -> None:
     if dataset.target_types:
         others = [name for name in log.type_names if name and name not in dataset.target_types]
         report(
-            f"Predicting {', '.join(dataset.target_types)}; {', '.join(others)} count only as "
-            "history. --target-types changes that."
+            f"Predicting {', '.join(dataset.target_types)}. Read only as history: "
+            f"{', '.join(others)}. --target-types changes that."
         )
     if dataset.cases and (untimed := sum(case.time is None for case in dataset.cases)):
         report(f"{untimed:,} cases have no `time`, so `fusion` will read no times and no trends.")

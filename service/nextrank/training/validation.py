@@ -8,7 +8,7 @@ from nextrank.fitting.split import Stage, cut_before_newest, split_at, split_las
 from nextrank.training.dataset import Dataset
 
 WANTED_BASKETS, FEWEST_BASKETS = 8000, 100
-NEWEST_SHARE, MOST_NEWEST_EVENTS = 0.2, 400_000
+NEWEST_SHARES, MOST_NEWEST_EVENTS = (0.2, 0.3, 0.4), 400_000
 LEAST_SHARE_BEFORE_CASES = 0.3
 
 
@@ -20,8 +20,11 @@ def validation_stage(dataset: Dataset, options: TrainOptions) -> Stage:
     if options.recipe == "paper":
         return split_last(events, types)
     if events.by_clock:
-        share = min(NEWEST_SHARE, MOST_NEWEST_EVENTS / len(events.items))
-        newest = split_at(events, cut_before_newest(events, share), types)
+        most = MOST_NEWEST_EVENTS / len(events.items)
+        for share in sorted({min(each, most) for each in NEWEST_SHARES}):
+            newest = split_at(events, cut_before_newest(events, share), types)
+            if len(newest) >= WANTED_BASKETS // 2:
+                break
         if len(newest) >= FEWEST_BASKETS:
             return newest
     return split_last(events, types, WANTED_BASKETS)
