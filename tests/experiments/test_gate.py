@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from nextrank.data.sources import read_sources
 from scipy.stats import ttest_1samp
 
 import nextrank
 from nextrank.bundle import Bundle
 from nextrank.data.options import ReadOptions
+from nextrank.data.sources import read_sources
 from nextrank.fitting.options import TrainOptions
 from nextrank.gate.comparison import CONFIDENCE, difference, ndcg
 from nextrank.gate.errors import GateError
