@@ -30,6 +30,7 @@ def test_it_opens_on_a_comparison_and_follows_each_edit(visit, example):
     expect(best.locator(".title")).to_have_text("Inflatable sleeping pad")
     expect(best.locator(".move")).to_have_text("▲ 6")
     expect(best.locator(".reason")).to_contain_text("lifted by Down sleeping bag")
+    expect(page.locator("#signals dt")).to_contain_text(["meaning"])
     with page.expect_response(
         lambda r: "/rerank" in r.url and "explain" not in r.request.post_data
     ):
@@ -45,6 +46,8 @@ def test_it_opens_on_a_comparison_and_follows_each_edit(visit, example):
     add(page, "toner", "as typed", "Candidate")
     expect(column(page, "passthrough", ".title").last).to_have_text("toner")
     assert '"id":"typed:toner"' in column(page, "lexical", ".curl").text_content()
+    column(page, "passthrough", ".title").last.click()
+    expect(page.locator("#history span")).to_contain_text(["laser", "toner"], ignore_case=True)
 
     page.fill("#search", "e")
     expect(page.locator("#found-note")).to_contain_text("first 30 matches")

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.playground.actions import column, enter_key, paste
 from tests.support import shop
-from tests.support.server import serve
+from tests.support.server import client_for, serve
 
 IDS = [*shop.TITLES, *(f"new-{number}" for number in range(200 - len(shop.TITLES)))]
 
@@ -23,6 +23,30 @@ def service(shop_bundle, tmp_path_factory):
         with serve(api_keys=["ranker"], **settings) as client:
             patch.undo()
             yield client
+
+
+def test_a_user_or_a_case_loads_with_one_click_for_a_key_that_may_read_them(visit, service):
+    page = visit(service)
+    enter_key(page, "ranker")
+    for button in ("#random-user", "#random-case"):
+        with page.expect_response(lambda response: response.status == 403):
+            page.click(button)
+        expect(page.locator("#user-note")).to_contain_text("NEXTRANK_WRITE_KEYS")
+
+    enter_key(page, "writer")
+    page.click("#random-user")
+    expect(page.locator("#user-note")).to_contain_text("events. The candidates are from /recommend")
+    with client_for(service.base_url.port, ["writer"]) as writer:
+        history = writer.get(f"/users/{page.input_value('#user')}").json()["history"]
+    expect(page.locator("#history span")).to_have_text(
+        [shop.TITLES[each["id"]] for each in history]
+    )
+
+    page.click("#random-case")
+    expect(column(page, "fusion", ".result .target")).to_have_count(1)
+    explained = column(page, "fusion", ".reason span").evaluate_all("all => all.map(s => s.title)")
+    assert explained
+    assert set(explained) <= set(page.locator("#signals dd").all_text_contents())
 
 
 def test_an_erased_users_case_is_not_shown(shop_bundle, tmp_path):

@@ -12,6 +12,7 @@ export const idOf = (entry) => String(entry.id ?? entry.title ?? entry);
 export const itemOf = (entry) => ({ ...catalog.get(idOf(entry)), ...(typeof entry === "object" && entry) });
 export const label = (entry) => String(itemOf(entry).title || idOf(entry));
 export const isUnknown = (entry) => catalog.get(idOf(entry)) === null && !entry.title;
+export const isInline = (entry) => catalog.get(idOf(entry)) === null && Boolean(entry.title);
 export const entryFor = (id, entries) => entries.find((entry) => idOf(entry) === id) ?? id;
 export const forgetCatalog = () => catalog.clear();
 

@@ -3,7 +3,7 @@
 import { call } from "./api.js";
 import { freeBackend } from "./choices.js";
 import { byId, counted, narrate, onSubmit } from "./dom.js";
-import { idOf, label } from "./items.js";
+import { idOf, isInline, label } from "./items.js";
 import { addTo } from "./lists.js";
 import { service, state, update, userFields } from "./state.js";
 
@@ -57,7 +57,8 @@ function seconds(time) {
 
 export function click(entry) {
   narrate("click-note", "Posting the click…", async () => {
-    if (!service.state) {
+    // An event carries no text, so the service could make nothing of a typed item.
+    if (!service.state || isInline(entry)) {
       state.baseline = "previous";
       addTo("history", [entry]);
       return `${label(entry)} is now in the history on this page.`;
