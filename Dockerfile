@@ -33,7 +33,7 @@ RUN --mount=from=wheel,source=/wheel,target=/wheel uv pip install --no-deps /whe
 RUN "$VIRTUAL_ENV/bin/python" -m nextrank.selftest.shop /shop
 
 FROM python:3.11-slim AS runtime
-RUN useradd --create-home --uid 10001 nextrank && install -d -o nextrank /opt/numba /state
+RUN useradd --create-home --uid 10001 nextrank && install -d -o nextrank /opt/numba
 COPY --from=build-full --chown=10001:10001 /opt/huggingface /opt/huggingface
 COPY --chmod=755 deploy/entrypoint.sh /usr/local/bin/entrypoint
 ENV PATH=/opt/venv/bin:$PATH HF_HOME=/opt/huggingface HF_HUB_DISABLE_PROGRESS_BARS=1 \
@@ -48,10 +48,12 @@ CMD ["serve"]
 
 FROM runtime AS slim
 COPY --from=build-slim /opt/venv /opt/venv
-RUN --mount=from=build-full,source=/shop,target=/shop \
-    NUMBA_CACHE_DIR=/opt/numba nextrank check --bundle /shop/bundle
+RUN --mount=from=build-full,source=/shop,target=/shop --mount=type=tmpfs,target=/tmp \
+    NUMBA_CACHE_DIR=/opt/numba python -c \
+    "import nextrank; nextrank.Reranker.load('/shop/bundle', state='/tmp/state').close()"
 
 FROM runtime AS full
 COPY --from=build-full /opt/venv /opt/venv
-RUN --mount=from=build-full,source=/shop,target=/shop \
-    NUMBA_CACHE_DIR=/opt/numba nextrank check --bundle /shop/bundle
+RUN --mount=from=build-full,source=/shop,target=/shop --mount=type=tmpfs,target=/tmp \
+    NUMBA_CACHE_DIR=/opt/numba python -c \
+    "import nextrank; nextrank.Reranker.load('/shop/bundle', state='/tmp/state').close()"

@@ -1,6 +1,6 @@
 """A made-up shop whose customers buy a series in order, so that any model can learn it.
 
-`python -m nextrank.selftest.shop DIR` trains DIR/bundle, which the images compile their code with.
+`python -m nextrank.selftest.shop DIR` trains and loads DIR/bundle, which compiles the code.
 """
 
 import random
@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from nextrank.reranker import Reranker
 from nextrank.trainer import train
 
 SERIES = ("harbour", "glacier", "orchard", "comet", "desert", "castle", "jungle", "circus")
@@ -32,4 +33,6 @@ def train_shop(out: Path, **options: Any) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    train_shop(Path(sys.argv[1], "bundle"), epochs=2)
+    bundle = Path(sys.argv[1], "bundle")
+    train_shop(bundle, epochs=2)
+    Reranker.load(bundle, state=str(bundle.with_name("state"))).close()

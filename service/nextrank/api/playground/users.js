@@ -2,7 +2,7 @@
 
 import { call } from "./api.js";
 import { freeBackend } from "./choices.js";
-import { byId, counted, narrate, onSubmit } from "./dom.js";
+import { byId, counted, narrate, onSubmit, say } from "./dom.js";
 import { idOf, isInline, label } from "./items.js";
 import { addTo } from "./lists.js";
 import { service, state, update, userFields } from "./state.js";
@@ -23,8 +23,8 @@ async function recommended(user) {
 
 async function loadUser(user_id) {
   const history = await storedHistory(user_id);
-  const candidates = await recommended({ user_id, history, record: false });
-  update({ about: { user_id }, history, candidates, targets: [], byUserId: false, baseline: "sent" });
+  const candidates = await recommended({ user_id, record: false });
+  update({ about: { user_id }, history, candidates, targets: [], byUserId: true, baseline: "sent" });
   const held = history.length ? counted(history.length, "event") : "Nothing is held on this user";
   return `${held}. The candidates are from /recommend.`;
 }
@@ -56,6 +56,7 @@ function seconds(time) {
 }
 
 export function click(entry) {
+  byId("results").scrollTop = 0; // where its effect will show
   narrate("click-note", "Posting the click…", async () => {
     // An event carries no text, so the service could make nothing of a typed item.
     if (!service.state || isInline(entry)) {
@@ -63,21 +64,22 @@ export function click(entry) {
       addTo("history", [entry]);
       return `${label(entry)} is now in the history on this page.`;
     }
-    const { history, about, targets } = state;
+    const { history, about, targets, byUserId } = state;
     const id = state.trial?.id ?? `trial-${Math.random().toString(36).slice(2, 10)}`;
-    const trial = { id, before: state.byUserId ? state.trial.before : { history, about, targets } };
+    const trial = { id, before: about.user_id === id ? state.trial.before : { history, about, targets, byUserId } };
     await call("events", { events: [{ user_id: id, item_id: idOf(entry) }] });
     const stored = await storedHistory(id);
     update({ trial, about: { user_id: id }, history: stored, targets: [], byUserId: true, baseline: "previous" });
-    return `Posted a click on ${label(entry)}. Requests now send only the id ${id}, whose ${counted(stored.length, "event")} the service holds.`;
+    say("user-note", `A trial user with ${counted(stored.length, "event")}.`);
+    return `Posted a click on ${label(entry)}. The service now ranks ${id} from the events that it holds.`;
   });
 }
 
 async function eraseTrial() {
   await call(pathOf(state.trial.id), undefined, { method: "DELETE" });
   const restored = state.about.user_id === state.trial.id && state.trial.before;
-  update({ ...restored, trial: null, byUserId: false, baseline: "sent" });
-  byId("click-note").textContent = "";
+  update({ ...restored, trial: null, baseline: "sent" });
+  say("click-note", "");
   return "The trial user is erased.";
 }
 
