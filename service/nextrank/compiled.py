@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import register_jitable
+from numba.extending import register_jitable, typeof_impl
 from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -36,6 +36,16 @@ def compiled_with(function: Function, parts: Iterable[Any]) -> Function:
     twin = FunctionType(function.__code__, function.__globals__)
     twin.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:12]}"  # names the cache's file
     return compiled(cast(Function, twin))
+
+
+class Constant(tuple[Any, ...]):
+    """A tuple that is passed to every call. numba would otherwise inspect its arrays each time."""
+
+    def __init__(self, values: tuple[Any, ...]) -> None:
+        self._numba_type_ = numba.typeof(values)
+
+
+typeof_impl.register(Constant)(lambda constant, context: constant._numba_type_)
 
 
 def read_only(array: Array) -> Array:

@@ -113,6 +113,8 @@ class Backend(ABC):
             return np.ones(len(items), np.bool_)
         if needs == "text":
             return items.has_text
+        if needs == "id_or_text" and np.count_nonzero(items.has_text) == len(items.ids):
+            return items.has_text
         known = (items.rows >= 0) & (items.rows < self.trained_items)
         return known if needs == "id" else known | items.has_text
 

@@ -1,11 +1,13 @@
 """A learned ranker over sequence, co-occurrence, text, time and attribute signals."""
 
+import math
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import FiniteFloat
 
-from nextrank.arrays import Bools, Floats, softmax
+from nextrank.arrays import Bools, Floats, Ints
 from nextrank.backends.base import Needs, Query, Scores, Traits
 from nextrank.backends.reasons import reasons
 from nextrank.backends.resources import Resources
@@ -14,6 +16,7 @@ from nextrank.backends.simple import moment_of
 from nextrank.backends.text_tables import term_table, trained_embedding_table
 from nextrank.backends.threaded import ThreadedBackend
 from nextrank.backends.trained import bundle_with
+from nextrank.compiled import compiled
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
 from nextrank.models.fusion.explaining import history_lifts, signal_lifts
@@ -60,8 +63,7 @@ class Fusion(ThreadedBackend):
     def compute(self, query: Query) -> Scores:
         lineup = self.lineup(query)
         features, logits = self.fusion.rank(lineup)
-        values = np.empty(len(logits))
-        values[lineup.places] = softmax(logits)
+        values = _shares(logits, lineup.places)
         if not query.explain:
             return Scores(values)
         back = lineup.places.argsort()
@@ -77,6 +79,18 @@ class Fusion(ThreadedBackend):
         if self._embeddings:
             return self._embeddings.rows(items, query.cache, query.abandoned), terms
         return np.empty((len(items), 0), np.float32), terms
+
+
+@compiled
+def _shares(logits: Floats, places: Ints) -> NDArray[np.float64]:
+    """Their softmax, back in the order sent."""
+    shares, peak, total = np.empty(len(logits)), np.float64(logits.max()), 0.0
+    for at in range(len(logits)):
+        shares[places[at]] = share = math.exp(logits[at] - peak)
+        total += share
+    for at in range(len(shares)):
+        shares[at] /= total
+    return shares
 
 
 def _traits(layout: Layout, event_types: tuple[str, ...]) -> Traits:

@@ -22,6 +22,8 @@ class TrendingSettings(BackendSettings):
 
 
 class Rule(Backend):
+    quick_candidates = 1000
+
     def __init__(self, settings: BackendSettings, resources: Resources) -> None:
         super().__init__(settings, resources)
         manifest = resources.bundle.manifest if resources.bundle else None

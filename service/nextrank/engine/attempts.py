@@ -109,7 +109,7 @@ def _check(lane: Lane, query: Query, scores: Scores) -> None:
     lengths = {len(entries) for entries in scores.per_candidate.values()}
     if scores.values.shape != (count,) or lengths - {count}:
         raise BackendError(f"{lane.name} did not give one score per candidate.", code="bad_scores")
-    if not np.isfinite(scores.values).all():
+    if np.count_nonzero(np.isfinite(scores.values)) < count:
         raise BackendError(f"{lane.name} gave scores that are not finite.", code="bad_scores")
 
 

@@ -71,7 +71,7 @@ class RequestParser:
         if "candidates" in document:
             document["candidates"] = []
         sent = self.models[path].model_validate(document)
-        reader, item_id = EntryReader(all_finite), getattr(sent, "item_id", None)
+        reader, item_id = EntryReader(all_finite), vars(sent).get("item_id")
         return Request(
             None if history is None else reader.read(history, self._max_history, is_history=True),
             reader.read(candidates, self._max_candidates, is_history=False),

@@ -76,6 +76,6 @@ class Ranking:
 
 def _count_tied(descending: NDArray[np.float64]) -> int:
     same = descending[1:] == descending[:-1]
-    if not same.any():
+    if not np.count_nonzero(same):
         return 0
     return int(np.count_nonzero(np.append(same, False) | np.append(False, same)))

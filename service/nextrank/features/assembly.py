@@ -2,13 +2,13 @@
 
 import zlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache, partial
 from itertools import repeat
 
 import numpy as np
 
-from nextrank.arrays import Arrays, Floats, Ints, Times
-from nextrank.compiled import read_only
+from nextrank.arrays import Arrays, Bools, Floats, Ints, Times
+from nextrank.compiled import compiled, read_only
 from nextrank.features import encoding
 from nextrank.features.encoding import Encoded
 from nextrank.features.layout import Layout
@@ -22,6 +22,7 @@ from nextrank.text.recency import recency_weights
 from nextrank.text.terms import Terms
 
 TextRows = Callable[[Items], tuple[Floats, Terms]]  # embeddings and terms
+NO_TYPES = np.empty(0, np.int64)
 
 
 class Assembler:
@@ -33,6 +34,8 @@ class Assembler:
         self._types = {name: place for place, name in enumerate(layout.event_types)}
         targets = layout.target_types or layout.event_types
         self._is_target = np.array([*(name in targets for name in layout.event_types), True])
+        self._reads_attributes = bool(layout.attributes.names)
+        self._no_attributes = lru_cache(1024)(partial(encoding.blank, layout.attributes))
         self._no_context = encoding.blank(layout.context, 1)
 
     def lineup(self, moment: Moment, activity: Activity, text_rows: TextRows) -> Lineup:
@@ -44,23 +47,15 @@ class Assembler:
         past_keys = _keys(history)
         order = self._history_order(moment.history_times, past_keys)
         window = history.take(order[-layout.text_window :])
-        found = keys.searchsorted(past_keys)
-        types = self._type_numbers(moment)[order]
-        attributes = encoding.of_items(self._stored, layout.attributes, history)
+        times = moment.history_times.astype(np.float64)  # a read-only one would compile anew
+        columns = history.rows, past_keys, times, self._type_numbers(moment)
+        past = _events(order, *columns, keys, self._trained_rows, self._is_target)
         return Lineup(
             float(moment.time),
-            History(
-                order,
-                self._trained_rows[history.rows[order]],
-                moment.history_times[order],
-                types,
-                self._is_target[types],
-                np.where(keys.take(found, mode="clip") == past_keys, found, -1)[order],
-                Encoded(attributes.numbers[order], attributes.labels[order]),
-            ),
+            History(order, *past, self._attributes(history, order)),
             self._trained_rows[candidates.rows],
             places,
-            encoding.of_items(self._stored, layout.attributes, candidates),
+            self._attributes(moment.candidates, places),
             self._context(moment.context),
             self._counters(moment.time, candidates, activity),
             len(window),
@@ -79,9 +74,15 @@ class Assembler:
                 return ((baskets << 32) | shuffled).argsort(kind="stable")
         return np.arange(len(keys))
 
+    def _attributes(self, items: Items, order: Ints) -> Encoded:
+        if not self._reads_attributes:
+            return self._no_attributes(len(order))
+        numbers, labels = encoding.of_items(self._stored, self.layout.attributes, items)
+        return Encoded(numbers[order], labels[order])
+
     def _type_numbers(self, moment: Moment) -> Ints:
         if not (self._types and moment.history_types):
-            return np.full(len(moment.history), NO_TYPE)
+            return NO_TYPES
         numbers = map(self._types.get, moment.history_types, repeat(NO_TYPE))  # type: ignore[arg-type]
         return np.fromiter(numbers, np.int64, len(moment.history))
 
@@ -108,11 +109,42 @@ class Assembler:
 
 def _keys(items: Items) -> Ints:
     """Equal for equal ids: the row, or else a hash that lies above every row."""
-    keys = items.rows.copy()
+    keys = items.rows
     if unknown := (keys == NO_ROW).nonzero()[0].tolist():
+        keys = keys.copy()
         names = [items.ids[place].encode() for place in unknown]
         keys[unknown] = [1 << 61 | zlib.crc32(n[::-1]) >> 4 << 32 | zlib.crc32(n) for n in names]
     return keys
+
+
+@compiled
+def _events(
+    order: Ints,
+    rows: Ints,
+    keys: Ints,
+    times: Times,
+    types: Ints,
+    candidate_keys: Ints,
+    trained_rows: Ints,
+    is_target: Bools,
+) -> tuple[Ints, Times, Ints, Bools, Ints]:
+    """The columns of `History`, in `order`. The candidates' keys ascend."""
+    count = len(order)
+    new_rows, new_times = np.empty(count, np.int64), np.empty(count)
+    new_types, targets = np.empty(count, np.int64), np.empty(count, np.bool_)
+    matches, may_match = np.full(count, -1), np.zeros(4096, np.bool_)
+    for key in candidate_keys:
+        may_match[key & 4095] = True
+    for at in range(count):
+        place = order[at]
+        new_rows[at], new_times[at] = trained_rows[rows[place]], times[place]
+        new_types[at] = types[place] if len(types) else NO_TYPE
+        targets[at], key = is_target[new_types[at]], keys[place]
+        if may_match[key & 4095]:
+            found = np.searchsorted(candidate_keys, key)
+            if found < len(candidate_keys) and candidate_keys[found] == key:
+                matches[at] = found
+    return new_rows, new_times, new_types, targets, matches
 
 
 def comparison(layout: Layout, window: int) -> tuple[int, Floats]:

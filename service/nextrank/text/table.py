@@ -46,7 +46,8 @@ class TextTable:
             table = np.empty((len(items), *self._blank.shape), self._blank.dtype)
         else:
             table = self._stored.take(items.rows, axis=0)
-        table[~items.has_text] = self._blank
+        if np.count_nonzero(items.has_text) < len(table):
+            table[~items.has_text] = self._blank
         if texts := self._not_stored(items):
             rows = items.computed.get(self, {})
             if wanted := [text for text in dict.fromkeys(texts.values()) if text not in rows]:

@@ -34,9 +34,10 @@ class Meaning(NamedTuple):
                 probes[item, d] = embeddings[window - size + item, d]
         for d in range(width):
             probes[size, d] = self.mean_embedding[d]
+        profile, typical = probes[size + 1], self.mean_embedding
         for item in range(window):
             for d in range(width):
-                probes[size + 1, d] += (embeddings[item, d] - probes[size, d]) / np.float32(window)
+                profile[d] += (embeddings[item, d] - typical[d]) / np.float32(window)
         products = np.dot(probes, embeddings[window:].T)
         summarise(lineup.summary_weights, products[:size], out)
         for c in range(len(lineup.rows)):

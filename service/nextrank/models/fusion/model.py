@@ -1,14 +1,15 @@
 """`fusion`: the feature groups and the network, as one compiled call."""
 
+import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numba import literal_unroll
 
-from nextrank.arrays import Arrays, Floats, Ints, softmax
-from nextrank.compiled import compiled_with, read_only
+from nextrank.arrays import Arrays, Floats, Ints
+from nextrank.compiled import Constant, compiled, compiled_with, read_only
 from nextrank.features.assembly import Assembler
 from nextrank.features.group import Group
 from nextrank.features.layout import Layout
@@ -54,7 +55,8 @@ class FusionModel:
         fields = {name.replace(".", "_"): value for name, value in weights.items()}
         fields |= {"direct": direct, "inputs": np.array([self.row[name] for name in inputs])}
         self._network = Network._make(read_only(fields[name]) for name in Network._fields)
-        self._rank = _compiled_rank(tuple(signals.kinds))
+        constants = Constant(signals.groups), signals.starts, Constant(self._network)
+        self._rank = partial(_compiled_rank(tuple(signals.kinds)), *constants)
 
     def with_network(self, inputs: list[str], weights: Arrays) -> "FusionModel":
         layout = self.layout.model_copy(update={"features": inputs})
@@ -62,8 +64,7 @@ class FusionModel:
 
     def rank(self, lineup: Lineup) -> tuple[Floats, Floats]:
         """The features as [names, candidates], and the logits, both in the lineup's order."""
-        signals = self.signals
-        features, logits = self._rank(signals.groups, signals.starts, self._network, lineup)
+        features, logits = self._rank(lineup)
         return features, self._with_repeats_priced(logits, features)
 
     def logits(self, lineup: Lineup) -> Floats:
@@ -78,10 +79,24 @@ class FusionModel:
     def _with_repeats_priced(self, logits: Floats, features: Floats) -> Floats:
         """A network that never met items that a user already has would take them for perfect
         matches. They get the chance that the log gives a repeat instead."""
-        if "repeat_chance" in self.weights:
-            seen = features[self.row["repeat.count"]] > 0
-            if seen.any() and not seen.all():
-                others = np.logaddexp.reduce(logits[~seen])
-                shares = np.log(softmax(logits[seen]) * seen.sum() + 1e-30)
-                logits[seen] = others + np.log(self.weights["repeat_chance"][0]) + shares
+        if (chance := self.weights.get("repeat_chance")) is not None:
+            _price_repeats(logits, features[self.row["repeat.count"]], float(chance[0]))
         return logits
+
+
+@compiled
+def _price_repeats(logits: Floats, counts: Floats, chance: float) -> None:
+    """In both sums, place 0 is for the others and place 1 for the repeats."""
+    peaks, sums, repeats = np.full(2, -np.inf), np.zeros(2), 0
+    for c in range(len(logits)):
+        side = int(counts[c] > 0)
+        peaks[side], repeats = max(peaks[side], logits[c]), repeats + side
+    if repeats in (0, len(logits)):
+        return
+    for c in range(len(logits)):
+        side = int(counts[c] > 0)
+        sums[side] += math.exp(logits[c] - peaks[side])
+    level = peaks[0] + math.log(sums[0]) + math.log(chance)
+    for c in range(len(logits)):
+        if counts[c] > 0:
+            logits[c] = level + math.log(math.exp(logits[c] - peaks[1]) / sums[1] * repeats + 1e-30)

@@ -106,22 +106,43 @@ def dot(left: Floats, right: Floats) -> np.float32:
 def _attend(qkv: Floats, bias: Floats, first: int) -> Floats:
     length, width = len(qkv), qkv.shape[1] // 3
     size = width // len(bias)
-    mixed, logits = np.zeros((length - first, width), np.float32), np.empty(length, np.float32)
+    mixed = np.empty((length - first, width), np.float32)
     for head in range(len(bias)):
-        for at in range(first, length):
-            query, peak = qkv[at][head * size : (head + 1) * size], np.float32(-np.inf)
-            for key in range(at + 1):
-                logits[key] = dot(query, qkv[key][width + head * size :]) + bias[head, at, key]
-                peak = max(peak, logits[key])
-            total, result = np.float32(0), mixed[at - first][head * size : (head + 1) * size]
-            for key in range(at + 1):
-                logits[key] = math.exp(logits[key] - peak)
-                total += logits[key]
-            for key in range(at + 1):
-                share, value = logits[key] / total, qkv[key][2 * width + head * size :]
-                for d in range(size):
-                    result[d] += share * value[d]
+        start = head * size
+        queries, keys = _columns(qkv[first:], start, size), _columns(qkv, width + start, size)
+        shares = np.dot(queries, keys.T)
+        for at in range(len(shares)):
+            _softmax_of_first(first + at + 1, shares[at], bias[head, first + at])
+        result = np.dot(shares, _columns(qkv, 2 * width + start, size))
+        for at in range(len(result)):
+            row = mixed[at][start:]
+            for d in range(size):
+                row[d] = result[at, d]
     return mixed
+
+
+@kernel
+def _columns(values: Floats, start: int, count: int) -> Floats:
+    result = np.empty((len(values), count), np.float32)
+    for at in range(len(values)):
+        row = values[at][start:]
+        for d in range(count):
+            result[at, d] = row[d]
+    return result
+
+
+@kernel
+def _softmax_of_first(count: int, logits: Floats, bias: Floats) -> None:
+    """In place. The rest, which lie in the future, get nothing."""
+    peak, total = np.float32(-np.inf), np.float32(0)
+    for at in range(count):
+        logits[at] += bias[at]
+        peak = max(peak, logits[at])
+    for at in range(count):
+        logits[at] = math.exp(logits[at] - peak)
+        total += logits[at]
+    for at in range(len(logits)):
+        logits[at] = logits[at] / total if at < count else 0
 
 
 @kernel
