@@ -93,7 +93,7 @@ def test_train_takes_frames_quietly_inside_a_running_loop(tmp_path, capfd):
     figures = asyncio.run(notebook())
     assert figures
     assert figures == Bundle(tmp_path / "b").manifest.metrics
-    assert (capfd.readouterr().out, logging.root.handlers) == ("", handlers)
+    assert (*capfd.readouterr(), logging.root.handlers) == ("", "", handlers)
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,11 @@ from nextrank.cli.data import app
 from nextrank.data.events import read_events
 from nextrank.data.public import amazon_files, download, movielens
 from nextrank.errors import DataError
-from nextrank.fitting.split import hold_out, validation_stage
+from nextrank.fitting.options import TrainOptions
+from nextrank.fitting.split import split_last
 from nextrank.schema.items import ItemText
+from nextrank.schema.sources import Sources
+from nextrank.training.dataset import build_dataset
 from tests.support.logs import read_texts, sequences
 
 HEADER = "user_id,parent_asin,rating,timestamp,history\n"
@@ -138,7 +141,10 @@ def test_amazons_order_survives_equal_times(run, out):
     run("amazon", "Toys")
     log = read_events(out / "events.csv.gz")
     assert list(sequences(log).values()) == [ISBNS] * 20
-    assert hold_out(log, "time").visible.lengths.sum() == 90
+    assert (
+        build_dataset(Sources(log, {}), TrainOptions(holdout="time")).test.visible.lengths.sum()
+        == 90
+    )
 
 
 def test_a_broken_download_resumes_in_the_next_run(host, run, out):
@@ -210,14 +216,17 @@ def test_official_amazon_splits_are_those_of_the_default_holdout(shared_data, ho
     assert "253 users, 356 items, 2,535 interactions" in printed
     assert ("differs" in printed, "--items" in printed, host.gets) == (False, False, [])
     log = read_events(out / "events.csv.gz")
-    test = hold_out(log, "last")
-    for name, stage in (("valid", validation_stage(test.visible)), ("test", test)):
+    dataset = build_dataset(Sources(log, {}), TrainOptions())
+    test, item_ids = dataset.test, dataset.item_ids
+    for name, stage in (("valid", split_last(test.visible, test.target_types)), ("test", test)):
         with gzip.open(folder / f"All_Beauty.{name}.csv.gz", "rt") as file:
             rows = csv.DictReader(file)
             official = {r["user_id"]: [*r["history"].split(), r["parent_asin"]] for r in rows}
         assert official == {
-            log.user_ids[user]: [log.item_ids[item] for item in (*stage.visible[user], target)]
-            for user, target in zip(stage.users, stage.targets, strict=True)
+            log.user_ids[user]: [item_ids[item] for item in (*history, target)]
+            for user, history, target in zip(
+                stage.users, stage.histories(), stage.targets, strict=True
+            )
         }
 
 

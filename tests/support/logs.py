@@ -8,10 +8,8 @@ def read_texts(*arguments, **keywords):
 
 
 def sequences(log):
-    return {
-        user: [log.item_ids[item] for item in log.sequences[row]]
-        for row, user in enumerate(log.user_ids)
-    }
+    ids, offsets = [log.item_ids[item] for item in log.sequences.items], log.sequences.offsets
+    return {user: ids[offsets[row] : offsets[row + 1]] for row, user in enumerate(log.user_ids)}
 
 
 def contents(log):
