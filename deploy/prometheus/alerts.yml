@@ -74,3 +74,89 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Paid backends cost over $10 in the last hour.
+
+      - alert: NextrankAtLimit
+        expr: sum by (limit) (rate(nextrank_limit_refusals_total{limit=~"held_bytes|connections"}[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Callers are refused at the limit on {{ $labels.limit }}. Add replicas, or find the flood."
+
+      - alert: NextrankOversizedReplies
+        expr: sum by (backend) (increase(nextrank_oversized_replies_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.backend }} sends replies over max_reply_bytes."
+
+      - alert: NextrankShadowFailing
+        expr: |
+          sum by (backend) (rate(nextrank_shadows_total{result="failed"}[15m]))
+            / sum by (backend) (rate(nextrank_shadows_total{result=~"failed|ranked"}[15m])) > 0.2
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 20% of the shadow rankings of {{ $labels.backend }} fail. No caller is affected."
+
+  - name: nextrank-live-state
+    rules:
+      - alert: NextrankStoreDown
+        expr: nextrank_store_down == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its store. It ranks without it, and refuses writes."
+
+      - alert: NextrankJournalLag
+        expr: nextrank_journal_lag_seconds > 10
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} is over 10 s behind the events."
+
+      - alert: NextrankLogDropping
+        expr: sum(rate(nextrank_rankings_logged_total{result="dropped"}[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Rankings are missing from the log, and so from training and experiments.
+
+  - name: nextrank-staleness
+    rules:
+      - alert: NextrankModelOld
+        expr: time() - min by (backend) (nextrank_trained_at_seconds) > 7 * 86400
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.backend }} was trained over a week ago. Is the gate refusing every night?"
+
+      - alert: NextrankNewItems
+        expr: |
+          sum by (backend) (rate(nextrank_sampled_new_total{kind="item"}[1h]))
+            / sum by (backend) (rate(nextrank_sampled_total{kind="item"}[1h]))
+            - max by (backend) (nextrank_training_new_item_ratio) > 0.2
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.backend }} meets far more new items than it did in training. Retrain."
+
+      # A shop's usual share of strangers is its own, so this compares with yesterday.
+      - alert: NextrankNewUsers
+        expr: |
+          sum by (backend) (rate(nextrank_sampled_new_total{kind="user"}[1h]))
+            / sum by (backend) (rate(nextrank_sampled_total{kind="user"}[1h]))
+            - sum by (backend) (rate(nextrank_sampled_new_total{kind="user"}[1h] offset 1d))
+            / sum by (backend) (rate(nextrank_sampled_total{kind="user"}[1h] offset 1d)) > 0.2
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.backend }} knows far fewer histories than yesterday. Have the ids changed?"
+
+      - alert: NextrankMissingAttribute
+        expr: |
+          sum by (backend, attribute) (rate(nextrank_sampled_missing_attributes_total[1h]))
+            / on (backend) group_left sum by (backend) (rate(nextrank_sampled_total{kind="item"}[1h]))
+            - max by (backend, attribute) (nextrank_training_missing_attribute_ratio) > 0.2
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.attribute }} is missing far more often than when {{ $labels.backend }} was trained."

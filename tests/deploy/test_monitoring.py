@@ -9,8 +9,10 @@ from contextlib import contextmanager, suppress
 import httpx
 import yaml
 
+from nextrank.experiments.staleness import ONE_REQUEST_IN
 from tests.deploy.tools import DEPLOY, output, program
 from tests.hosted.serving import request
+from tests.support import shop
 from tests.support.server import client_for, free_port, serve, wait_until
 from tests.support.vendors import FakeVendor, error
 
@@ -62,10 +64,21 @@ def test_each_alert_fires_on_its_fault_and_none_on_a_healthy_service():
 
 
 def test_prometheus_answers_every_dashboard_query_and_has_every_alerts_metric(
-    tmp_path, monkeypatch
+    tmp_path, monkeypatch, market_bundle
 ):
     program("prometheus")
-    settings = {"enabled_backends": ["jev"], "backends": {"jev": {"retry_wait_s": 0.001}}}
+    monkeypatch.setenv("NEXTRANK_WRITE_KEYS", "secret")
+    settings = {
+        "bundle": market_bundle,
+        "state": str(tmp_path / "state"),
+        "enabled_backends": ["jev", "terse", "fusion"],
+        "backends": {
+            "jev": {"retry_wait_s": 0.001},
+            "terse": {"type": "jev", "max_reply_bytes": 1},
+        },
+        "scenarios": {"home": {"shadow": {"passthrough": 1}}},
+        "max_body_bytes": 100_000,
+    }
     with FakeVendor() as vendor:
         for name, value in vendor.env.items():
             monkeypatch.setenv(name, value)
@@ -76,9 +89,13 @@ def test_prometheus_answers_every_dashboard_query_and_has_every_alerts_metric(
 
             def send_one_of_everything():
                 vendor.then(error(503))
-                for fields in [{}, {"history": ["unknown"]}, {"top_n": "many"}]:
-                    for backend in ("jev", "lexical"):
+                for fields in [{"scenario": "home"}, {"history": ["unknown"]}, {"top_n": "many"}]:
+                    for backend in ("jev", "terse", "lexical"):
                         client.post("/rerank", json=request(backend, **fields))
+                for _ in range(ONE_REQUEST_IN):
+                    shop.rerank(client, ["camp1"], ["camp2", "new"], backend="fusion")
+                client.post("/events", json={"events": [{"user_id": "u1", "item_id": "camp1"}]})
+                client.post("/rerank", json=request("lexical", user_id="u" * 100_000))
 
             def scrapes():
                 return sum(values("count_over_time(up[1h])"))
