@@ -65,8 +65,10 @@ function reason(lifts, legend, history) {
   return text("div", "reason", source, ...signals);
 }
 
+/** Where columns describe one signal in different words, the first column's stand. */
 export function showLegend(legends) {
-  const terms = Object.entries(Object.assign({}, ...legends));
+  const all = legends.flatMap((legend) => Object.entries(legend ?? {}));
+  const terms = all.filter(([name], place) => all.findIndex(([other]) => other === name) === place);
   byId("signals").replaceChildren(
     ...terms.flatMap(([name, meaning]) => [text("dt", "", wordsOf(name)), text("dd", "", meaning)]),
   );
