@@ -30,7 +30,7 @@ def read(path):
         ("unended.jsonl", CLEAN.strip().encode()),
         ("numbers.jsonl", CLEAN.replace('"7"', "7").replace('"1"', "1").encode()),
         ("repeated.jsonl", CLEAN.replace('["8", ', '["8", 8, ').encode()),
-        ("packed.jsonl.GZ", gzip.compress(CLEAN.encode("utf-8-sig"))),
+        ("packed.jsonl.GZ", gzip.compress(CLEAN.encode("utf-8-sig"), mtime=0)),
     ],
 )
 def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, name, content):
@@ -91,7 +91,7 @@ def test_a_bad_line_is_named_with_its_cause(tmp_path, line, cause):
     [
         ("empty.jsonl", b"\n", "holds no cases"),
         ("wide.jsonl", CLEAN.encode("utf-16"), "not UTF-8"),
-        ("cut.jsonl.gz", gzip.compress(CLEAN.encode())[:-12], "cannot read"),
+        ("cut.jsonl.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot read"),
         ("absent.jsonl", None, "No such file"),
     ],
 )

@@ -84,7 +84,7 @@ def _likeliest(table: Table, column: Column) -> list[int]:
 
 
 def _is_constant(table: Table, at: int) -> bool:
-    return (table.column(at) == table.column(at).drop_nulls()[0]).all()
+    return table.column(at).drop_nulls().n_unique() == 1
 
 
 def _with_clock(table: Table, column: Column, day: int, clocks: list[int]) -> list[int]:

@@ -22,7 +22,8 @@ from nextrank.live.state import Live
 from nextrank.metrics import Metrics
 from nextrank.retrieval.retriever import Retriever
 from nextrank.rules.model import Rules
-from nextrank.rules.rulebook import Rulebook, Ruling
+from nextrank.rules.rulebook import Rulebook
+from nextrank.rules.ruling import Ruling
 from nextrank.schema.columns import Entries
 
 

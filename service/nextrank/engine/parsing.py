@@ -38,7 +38,7 @@ class RequestParser:
         self._max_candidates = settings.max_candidates
         names = {name for model in self.models.values() for name in model.model_fields}
         others = [(name, msgspec.Raw, msgspec.Raw()) for name in sorted(names - {"history"})]
-        fields = [("history", list[Event]), *others]
+        fields: list[Any] = [("history", list[Event]), *others]
         self._with_events = msgspec.json.Decoder(
             msgspec.defstruct("WithEvents", fields, forbid_unknown_fields=True)
         )

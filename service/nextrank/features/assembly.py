@@ -71,7 +71,7 @@ class Assembler:
                 baskets = np.append(0, opens.cumsum())
                 salt = np.nan_to_num(times).astype(np.int64)
                 shuffled = ((keys + salt) * 0x9E3779B1 >> 8) & 0xFFFFFFFF
-                return ((baskets << 32) | shuffled).argsort(kind="stable")
+                return np.argsort((baskets << 32) | shuffled, kind="stable")
         return np.arange(len(keys))
 
     def _attributes(self, items: Items, order: Ints) -> Encoded:

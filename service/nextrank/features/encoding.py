@@ -72,7 +72,7 @@ def overwrite(encoded: Encoded, columns: Columns, records: Mapping[int, Attribut
 
 def of_items(stored: Encoded, columns: Columns, items: Items) -> Encoded:
     """`stored` has a row for each of the bundle's items, and then a blank one."""
-    encoded = Encoded(*(table.take(items.rows, axis=0) for table in stored))
+    encoded = Encoded(stored.numbers[items.rows], stored.labels[items.rows])
     if items.own_texts and columns.labels:
         texts = {place: text_attributes(text) for place, text in items.own_texts.items()}
         overwrite(encoded, columns, texts)

@@ -58,7 +58,7 @@ class SharedWords:
 
 def _postings(slots: Ints, words: Terms) -> Postings:
     rows, columns = words.nonzero()
-    postings: Postings = words[rows, columns].astype(np.uint64) << SLOT_BITS
+    postings: Postings = words[rows, columns].astype(np.uint64) << np.uint64(SLOT_BITS)
     postings |= slots[rows].astype(np.uint64)
     postings.sort()
     return postings

@@ -66,7 +66,8 @@ def train(
     bundle.arrays("activity", counters)
     _write(dataset, job, models, fusion, bundle)
     manifest = _manifest(dataset, job, models, fusion, bundle.name)
-    manifest.encoder = encoder and EncoderRecord(name=encoder.name, revision=encoder.revision)
+    if encoder:
+        manifest.encoder = EncoderRecord(name=encoder.name, revision=encoder.revision)
     manifest.metrics = metrics
     return manifest
 

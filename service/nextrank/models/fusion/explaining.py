@@ -49,7 +49,7 @@ def _without(model: FusionModel, lineup: Lineup, back: int) -> Lineup:
     *columns, attributes = lineup.history
     history = History._make(
         [
-            *(np.delete(column, -back) for column in columns),  # type: ignore[call-overload]
+            *(np.delete(column, -back) for column in columns),
             Encoded._make(np.delete(table, -back, axis=0) for table in attributes),
         ]
     )

@@ -56,7 +56,7 @@ class SASRecModel(DotProductModel):
 
     def user(self, history: Ints) -> Floats:
         if not len(history):
-            return np.zeros_like(self.items[0])
+            return np.zeros(self.items.shape[1], np.float32)
         return _user(self.network, self.items.take(history[-self.history :], axis=0))
 
 
