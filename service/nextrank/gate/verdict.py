@@ -33,6 +33,8 @@ def reasons_to_refuse(
     leads = {name: difference(ours, theirs, cases) for name, theirs in rivals.items()}
     table = (f"  {name:22}{rivals[name].mean():7.4f}  {_span(leads[name])}" for name in rivals)
     title = f"Gate: NDCG@{TOP}, and the new model's lead with its {CONFIDENCE:.0%} interval"
+    if any(case.shown is not None for case in cases):
+        title += ". Clicks are weighted by position, so figures can pass 1."
     report("\n".join([title, f"  {f'the new {model}':22}{ours.mean():7.4f}", *table]))
     reasons = []
     for name in (name for name, lead in leads.items() if lead.is_worse):
