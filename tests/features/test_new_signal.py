@@ -7,7 +7,7 @@ import numpy as np
 from nextrank.arrays import Floats
 from nextrank.features import signals
 from nextrank.features.group import Signal
-from nextrank.features.groups import popularity, repeats
+from nextrank.features.groups import neighbours, popularity, repeats
 from nextrank.models.fusion import train
 from tests.support import market
 from tests.support.answers import ids
@@ -34,7 +34,9 @@ class Parity(NamedTuple):
 
 def test_it_trains_serves_and_explains(tmp_path, monkeypatch):
     # The line. Most other groups are left out, since compiling them again takes a minute.
-    monkeypatch.setattr(signals, "GROUPS", [popularity.Popularity, repeats.Repeats, Parity])
+    monkeypatch.setattr(
+        signals, "GROUPS", [neighbours.Neighbours, popularity.Popularity, repeats.Repeats, Parity]
+    )
     monkeypatch.setattr(train, "fair_lift", lambda *arguments: 0)  # it reads two of those
     rng, rows = np.random.default_rng(0), sorted(market.ITEMS)
     events = [

@@ -18,4 +18,7 @@ def test_a_format_2_bundle_gives_the_scores_stored_with_it(tmp_path):
     with serve(bundle=tmp_path / "market", enabled_backends=backends) as client:
         for each in stored:
             answer = shop.rerank(client, **each["request"])
-            assert scores(answer) == pytest.approx(each["scores"], rel=1e-3, abs=1e-6)
+            assert scores(answer) == {
+                name: score and pytest.approx(score, rel=1e-3, abs=1e-6)
+                for name, score in each["scores"].items()
+            }

@@ -93,7 +93,7 @@ def test_one_worker_rejects_a_broken_bundle_and_takes_a_good_one(tmp_path):
         assert ids(rerank(service.client))[0] == "b"
     assert live.pop("version").startswith("new@")
     described = {"recipe": "tuned", "holdout": "none", "repeats": "mask", "fingerprint": "f00d"}
-    assert live == {"name": "new", **described}
+    assert live == {"name": "new", "last_event_time": None, **described}
 
 
 def workers_of(service):

@@ -48,7 +48,7 @@ def write_files(folder, events, titles=TITLES):
 def train(folder, events, titles=TITLES, report=print, **options):
     """Returns the bundle's path. It trains briefly and without an encoder unless told otherwise."""
     events_file, items_file = write_files(folder, events, titles)
-    brief = {"sasrec": 4, "fusion": 6, "dcnv2": 1, "lightgcn": 1}
+    brief = {"sasrec": 4, "fusion": 4, "dcnv2": 1, "lightgcn": 1}
     options, bundle = {"encoder": "none", "epochs": brief} | options, folder / "shop"
     nextrank.train(events=events_file, items=items_file, out=bundle, report=report, **options)
     return bundle

@@ -72,7 +72,7 @@ def test_any_tiny_log_says_so_and_serves(tmp_path, seed):
         (["--models", "sasrek"], "'sasrek' is not one of"),
         (["--epochs", "0"], "'0' is not a whole number"),
         (["--max-steps", "gru=3"], "'gru' is not one of"),
-        (["--device", "abacus"], "--device abacus cannot be used"),
+        (["--device", "abacus"], "'abacus' cannot be used"),
         (["--item-column", "product"], "product"),
     ],
 )

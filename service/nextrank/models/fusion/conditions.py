@@ -27,7 +27,7 @@ FEEDS = {
 }
 LATE_STOPS, LONG_STOPS = 60, 4  # how often in the lists' time span each of those feeds catches up
 WITHOUT_TIMES, WITHOUT_INLINE, WITHOUT_HISTORY = 0.1, 0.06, 0.03
-NEW_SHARE = 0.08
+NEW_SHARE, ALL_HISTORY_NEW = 0.08, 0.04
 SHIFTS = 2**16
 
 
@@ -89,8 +89,9 @@ class NewItems:
             start = self._rng.choice(np.flatnonzero(self._flags[including : including + SHIFTS]))
         flags, history = self._flags[start : start + self._items], lineup.history
         new, counters = flags[lineup.counters.rows], lineup.counters
+        new_before = flags[history.rows] | (self._rng.random() < ALL_HISTORY_NEW)
         return lineup._replace(
-            history=history._replace(rows=np.where(flags[history.rows], UNKNOWN, history.rows)),
+            history=history._replace(rows=np.where(new_before, UNKNOWN, history.rows)),
             rows=np.where(new, UNKNOWN, lineup.rows),
             counters=counters._replace(rows=np.where(new, NO_ROW, counters.rows)),
         )
