@@ -48,5 +48,6 @@ def test_it_trains_serves_and_explains(tmp_path, monkeypatch):
     with serve(bundle=bundle, enabled_backends=["fusion"]) as client:
         answer = rerank(client, [rows[0]], rows[1:11], explain=True)
     assert set(ids(answer)[:5]) == set(rows[2:11:2])
-    assert answer["explanation"]["reasons"][1]["signals"]["parity"] > 0.5
+    odd, even = (reason["signals"]["parity"] for reason in answer["explanation"]["reasons"][:2])
+    assert odd < 0 < even
     assert "as even as" in answer["explanation"]["legend"]["parity"]

@@ -108,7 +108,7 @@ def test_fallbacks_are_counted(client, vendor):
 
 def test_200_callers_of_a_hanging_vendor_all_get_a_labelled_fallback(client, vendor):
     vendor.default = vendors.hang
-    connections = [start(client, request("crowded", deadline_ms=2000)) for _ in range(200)]
+    connections = [start(client, request("crowded", deadline_ms=200)) for _ in range(200)]
     answers = [json.load(connection.getresponse()) for connection in connections]
     for connection in connections:
         connection.close()

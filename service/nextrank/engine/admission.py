@@ -1,6 +1,7 @@
 """Bounds how many requests run on a backend, and how many wait for it."""
 
 import asyncio
+import math
 from collections import deque
 from time import perf_counter
 
@@ -50,12 +51,14 @@ class Admission:
         """With `others` on their way too, and `beside_s` of other work in each round."""
         return self._admitted + others < self._capacity
 
-    def refuse_if_full(self, until: float) -> None:
-        if self._admitted and not self.has_room(until - perf_counter()):
+    def refuse_if_full(self, spent: Spent, until: float) -> None:
+        # Callers of a hanging backend all fall back at once, and that round misleads the forecast.
+        left_s = math.inf if spent.has_fallen_back else until - perf_counter()
+        if self._admitted and not self.has_room(left_s):
             raise OverloadedError(self.full)
 
     async def enter(self, spent: Spent, until: float) -> None:
-        self.refuse_if_full(until)
+        self.refuse_if_full(spent, until)
         self._count(+1)
         if self._free:
             self._free, self._last_free = self._free - 1, spent.started

@@ -63,7 +63,7 @@ class Lane:
     def receive(self, spent: Spent, until: float) -> None:
         """Refuses before any shortlist is made or any text encoded."""
         self.admission.expected.discard(spent.started)
-        self.admission.refuse_if_full(until)
+        self.admission.refuse_if_full(spent, until)
 
     def admission_for(self, query: Query) -> Admission:
         return self.admission if self.backend.is_quick(query) else self._off_loop
