@@ -105,6 +105,7 @@ def test_metrics_and_readiness_outlast_a_lost_folder_a_stopped_worker_and_a_cras
     env = {"NEXTRANK_STALL_TIMEOUT_S": "1"}
     with serve_process("--backends", "passthrough", "--workers", 2, env=env) as service:
         wait_until(lambda: service.log().count("startup complete") == 2)
+        wait_until(lambda: "Ready at" in service.log())  # before that, a death stops the start
         service.client.headers["Connection"] = "close"  # a stopped worker must hold none
         for _ in range(20):
             rerank(service.client)

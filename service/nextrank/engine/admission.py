@@ -119,6 +119,14 @@ class LoopAdmission(Admission):
         super().__init__(name, 1, capacity, gauge)
         self.pace_s = FIRST_PACE_S
         self._turn_began = 0.0
+        self._out_of_turn = 0
+
+    async def enter(self, spent: Spent, until: float) -> None:
+        if not spent.has_fallen_back:
+            return await super().enter(spent, until)
+        # It has waited once already, and rounds are slow while many calls are being cancelled.
+        self._out_of_turn += 1
+        self._count(+1)
 
     def has_room(self, left_s: float, others: int = 0, beside_s: float = 0) -> bool:
         ahead = self._admitted + others
@@ -130,7 +138,10 @@ class LoopAdmission(Admission):
 
     def leave(self) -> None:
         self._count(-1)
-        asyncio.get_running_loop().call_soon(self._end_turn)
+        if self._out_of_turn:
+            self._out_of_turn -= 1
+        else:
+            asyncio.get_running_loop().call_soon(self._end_turn)
 
     def _begin_turn(self) -> None:
         self._turn_began = perf_counter()

@@ -40,7 +40,8 @@ async def rank_or_fall_back(scoring: Scoring, asked: Lane) -> tuple[Lane, Rankin
         try:
             ranking = await _rank_in_time(scoring, lane, budget_s, GRACE_S if errors else 0)
         except NextrankError as error:
-            errors[lane], scoring.spent.has_fallen_back = error, True
+            errors[lane] = error
+            scoring.spent.has_fallen_back = not isinstance(error, OverloadedError)
             lane = _successor(scoring, lane, error, budget_s)
             continue
         if not errors:

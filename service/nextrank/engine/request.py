@@ -59,7 +59,7 @@ class Spent:
     backend_s: float = 0.0
     retries_s: float = 0.0
     usage: Usage | None = None
-    has_fallen_back: bool = False
+    has_fallen_back: bool = False  # after a backend had taken it
 
     def add_usage(self, usage: Usage | None) -> None:
         if usage is not None:
