@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[1]
 # A module imports from its own layer and from earlier ones. The longest name that fits decides.
 LAYERS = [
     *("usage", "errors", "arrays", "compiled", "devices", "logs", "board", "limits", "metrics"),
-    *("schema", "text", "catalog", "bundle", "data"),
+    *("vectors", "schema", "text", "catalog", "bundle", "data"),
     *("models.id_model", "models.taste", "models.sasrec.model", "features"),
     *("fitting", "models", "training", "backends"),
     *("live.settings", "settings", "rules", "retrieval", "live", "experiments", "engine"),

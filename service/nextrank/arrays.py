@@ -9,6 +9,7 @@ Floats = NDArray[np.float32]
 Times = NDArray[np.float64]  # seconds since 1970, NaN where unknown
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
 Arrays = dict[str, NDArray[Any]]
 
 

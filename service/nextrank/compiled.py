@@ -23,9 +23,19 @@ def compiled(function: Function) -> Function:
     return cast(Function, numba.njit(nogil=True, cache=True, **OPTIONS)(function))
 
 
+def compiled_brief(function: Function) -> Function:
+    """Keeps the GIL: beside a busy thread, getting it back would take far longer than the work."""
+    return cast(Function, numba.njit(cache=True, **OPTIONS)(function))
+
+
 def kernel(function: Function) -> Function:
     """Stays plain Python, and is compiled as a part of any compiled function that calls it."""
     return cast(Function, register_jitable(**PART_OPTIONS)(function))
+
+
+def leaf(function: Function) -> Function:
+    """A kernel that makes no array. It counts no references, which can cost more than its work."""
+    return cast(Function, register_jitable(_nrt=False, **PART_OPTIONS)(function))
 
 
 def compiled_with(function: Function, parts: Iterable[Any]) -> Function:

@@ -87,7 +87,7 @@ def test_words_equal_the_lexical_cosine(shop_bundle, spy):
     with serve(bundle=shop_bundle, enabled_backends=["fusion"]) as client:
         rerank(client, ["camp1", "bike3", "camp7"], list(TITLES))
     model, lineup, features = spy[-1]
-    words = terms.words(lineup.terms)
+    words = terms.words(lineup.terms.copied())
     plain = terms.cosine(words, model.tables["idf"][words % terms.IDF_BUCKETS], 3)
     np.testing.assert_allclose(features[model.row["words.all.mean"]], plain.mean(0), atol=1e-5)
     np.testing.assert_allclose(features[model.row["words.all.max"]], plain.max(0), atol=1e-5)

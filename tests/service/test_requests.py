@@ -11,7 +11,7 @@ import pytest
 from pydantic import ValidationError
 
 from nextrank.engine.parsing import RequestParser
-from nextrank.engine.request import Results
+from nextrank.engine.results import Results
 from nextrank.errors import ConfigError, RequestError
 from nextrank.schema.items import ItemText
 from nextrank.schema.times import read_time
@@ -142,9 +142,10 @@ def test_unseen_text_is_computed_once_and_holds_up_no_other_request():
 def test_results_are_written_as_their_objects_would_be():
     for rng in map(random.Random, range(100)):
         count, letters = rng.randrange(5), rng.choice(["ab,]é", 'a"\\\n'])
+        sent = count + rng.choice([0, 9, 1500])
         results = Results(
-            ["".join(rng.choices(letters, k=rng.randrange(4))) for _ in range(count)],
-            np.array(rng.sample(range(9), count), int),
+            ["".join(rng.choices(letters, k=rng.randrange(4))) for _ in range(sent)],
+            np.array(rng.sample(range(sent), count), int),
             np.array(rng.choices([0.1, -0.0, 1e300, 3.0, -np.inf], k=count)),
         )
         assert json.loads(results.as_json()) == results.as_objects()

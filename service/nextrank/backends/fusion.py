@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,14 +17,18 @@ from nextrank.backends.simple import moment_of
 from nextrank.backends.text_tables import term_table, trained_embedding_table
 from nextrank.backends.threaded import ThreadedBackend
 from nextrank.backends.trained import bundle_with
-from nextrank.compiled import compiled
+from nextrank.compiled import compiled_brief, read_only
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
 from nextrank.models.fusion.explaining import history_lifts, signal_lifts
 from nextrank.models.fusion.model import FusionModel
 from nextrank.models.sasrec.model import SASRecModel
 from nextrank.schema.columns import Entries, Items
-from nextrank.text.terms import Terms, blank_terms
+from nextrank.schema.items import ItemText
+from nextrank.text.terms import blank_terms
+from nextrank.vectors import Rows
+
+NO_EMBEDDING, NO_TERMS = read_only(np.empty((1, 0), np.float32)), read_only(blank_terms(1))
 
 
 class FusionSettings(BackendSettings):
@@ -74,14 +79,20 @@ class Fusion(ThreadedBackend):
         legend = {name: self.fusion.signals.meanings[name] for name in lifts}
         return Scores(values, per_candidate=found, explanation={"legend": legend})
 
-    def _text(self, query: Query, items: Items) -> tuple[Floats, Terms]:
-        terms = self._terms.rows(items, query.cache) if self._terms else blank_terms(len(items))
-        if self._embeddings:
-            return self._embeddings.rows(items, query.cache, query.abandoned), terms
-        return np.empty((len(items), 0), np.float32), terms
+    def _text(self, query: Query, rows: Ints, texts: dict[int, ItemText]) -> tuple[Rows, Rows]:
+        asked = rows, texts, query.candidates.computed, query.cache, query.abandoned
+        embeddings, terms = self._embeddings, self._terms
+        return (
+            embeddings.locate(*asked) if embeddings else _blanks(NO_EMBEDDING, len(rows)),
+            terms.locate(*asked) if terms else _blanks(NO_TERMS, len(rows)),
+        )
 
 
-@compiled
+def _blanks(blank: NDArray[Any], count: int) -> Rows:
+    return Rows(blank, blank, np.zeros(count, np.int64))
+
+
+@compiled_brief
 def _shares(logits: Floats, places: Ints) -> NDArray[np.float64]:
     """Their softmax, back in the order sent."""
     shares, peak, total = np.empty(len(logits)), np.float64(logits.max()), 0.0

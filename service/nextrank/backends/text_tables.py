@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from nextrank.backends.resources import Resources
 from nextrank.logs import logger
 from nextrank.schema.items import ItemText
-from nextrank.text.table import Rows, TextTable
+from nextrank.text.table import Array, TextTable
 from nextrank.text.terms import terms_of
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def _made_the_bundle(resources: Resources, encoder: "Encoder") -> bool:
 
 
 def _table(
-    resources: Resources, kind: str, compute: Callable[[Sequence[ItemText]], Rows], stored: bool
+    resources: Resources, kind: str, compute: Callable[[Sequence[ItemText]], Array], stored: bool
 ) -> TextTable:
     bundle, catalog = resources.bundle, resources.catalog
     array = bundle.arrays("text")[kind] if bundle and stored else None

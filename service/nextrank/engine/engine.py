@@ -5,12 +5,15 @@ from collections.abc import Mapping
 from functools import partial
 from time import perf_counter
 
+import numpy as np
+
 from nextrank.backends.resources import Resources
 from nextrank.engine.fallback import rank_or_fall_back
 from nextrank.engine.lane import Lane
 from nextrank.engine.new_text import NewText
 from nextrank.engine.request import Answer, Request, Spent, some_names
 from nextrank.engine.resolve import Resolved, ignored_keys, resolve
+from nextrank.engine.results import Results
 from nextrank.engine.scoring import Scoring
 from nextrank.engine.shadows import Shadows
 from nextrank.errors import RequestError
@@ -47,6 +50,7 @@ class Engine:
             for name, lane in lanes.items()
             if (bundle := lane.resources.bundle) and lane.backend.trained_items
         }
+        Results([], np.arange(0), np.empty(0)).as_json()  # compiled now, not during a request
 
     async def rerank(self, request: Request, spent: Spent) -> Answer:
         # Route.

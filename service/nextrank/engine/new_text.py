@@ -11,7 +11,7 @@ from nextrank.engine.request import Spent
 from nextrank.errors import BackendError, OverloadedError
 from nextrank.logs import log_crash
 from nextrank.schema.items import ItemText
-from nextrank.text.table import Rows, TextTable
+from nextrank.text.table import Array, TextTable
 
 TEXTS_A_TURN = 32  # requests take turns, so one with a few new texts passes one with many
 
@@ -52,10 +52,10 @@ class _Worker:
 
     async def compute(
         self, lane: Lane, table: TextTable, texts: list[ItemText], use_cache: bool, spent: Spent
-    ) -> dict[ItemText, Rows]:
+    ) -> dict[ItemText, Array]:
         if self._waiting >= lane.settings.concurrency + lane.settings.queue_size:
             raise OverloadedError(f"{lane.name} has too much new text waiting. Try again shortly.")
-        rows: dict[ItemText, Rows] = {}
+        rows: dict[ItemText, Array] = {}
         loop, arrived, busy_s = asyncio.get_running_loop(), perf_counter(), 0.0
 
         def turn(chunk: list[ItemText]) -> float:

@@ -14,7 +14,7 @@ from nextrank.engine.fields import TIME_FORMATS, request_models
 from nextrank.engine.request import NAME_CHARS, Request
 from nextrank.errors import RequestError
 from nextrank.rules.parsing import parse_rules
-from nextrank.schema.times import read_time
+from nextrank.schema.times import read_time, read_times
 from nextrank.schema.values import read_attributes
 from nextrank.settings import Settings, suggestion
 
@@ -42,6 +42,7 @@ class RequestParser:
         self._with_events = msgspec.json.Decoder(
             msgspec.defstruct("WithEvents", fields, forbid_unknown_fields=True)
         )
+        read_times(["2024-05-01"])  # compiled now, so that no request waits for it
 
     def parse(self, body: bytes, path: str = "/rerank") -> Request:
         with suppress(ValueError):

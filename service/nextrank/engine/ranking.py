@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from nextrank.arrays import Ints
 from nextrank.backends.base import Notice, Scores
-from nextrank.engine.request import Results
 from nextrank.engine.resolve import Resolved
+from nextrank.engine.results import Results
 
 UNSCORED = -np.inf  # sorts last, and no backend may return it
 
@@ -61,8 +61,7 @@ class Ranking:
         self.order = np.lexsort((second, -self.values))
 
     def results(self, lists: Resolved, order: Ints) -> Results:
-        ids = list(map(lists.candidates.ids.__getitem__, order.tolist()))
-        return Results(ids, lists.indices[order], self.values[order])
+        return Results(lists.sent.ids, lists.indices[order], self.values[order])
 
     def explained(self, lists: Resolved) -> dict[str, Any]:
         """Each list has an entry for every candidate sent, so a result's `index` points into it."""

@@ -1,19 +1,15 @@
 """What the engine is asked, and what it answers."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import islice
 from time import perf_counter
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
 import orjson
-from numpy.typing import NDArray
 
-from nextrank.arrays import Ints
 from nextrank.backends.base import Notice
+from nextrank.engine.results import Results
 from nextrank.experiments.scenarios import Route
 from nextrank.rules.model import NO_RULES, Rules
 from nextrank.schema.answers import Reason, ScoreType
@@ -69,36 +65,6 @@ class Spent:
 class Fallback(NamedTuple):
     source: str
     reason: Reason
-
-
-class Results(NamedTuple):
-    """Best first."""
-
-    ids: list[str]
-    indices: Ints  # places in the request
-    scores: NDArray[np.float64]  # not finite where there is none
-
-    def as_objects(self) -> list[dict[str, Any]]:
-        scores = [score if math.isfinite(score) else None for score in self.scores.tolist()]
-        columns = zip(self.ids, self.indices.tolist(), scores, strict=True)
-        return [{"id": key, "index": index, "score": score} for key, index, score in columns]
-
-    def as_json(self) -> str | bytes:
-        """That of `as_objects`, in half the time where no id needs escaping."""
-        if not self.ids or b"\\" in orjson.dumps(self.ids):
-            return orjson.dumps(self.as_objects())
-        scores = orjson.dumps(self.scores, option=orjson.OPT_SERIALIZE_NUMPY).decode()
-        parts = ['},{"id":"'] * (4 * len(self.ids))
-        parts[0] = '[{"id":"'
-        parts[1::4] = self.ids
-        parts[2::4] = _index_parts(int(self.indices.max()).bit_length())[self.indices].tolist()
-        parts[3::4] = scores[1:-1].split(",")
-        return "".join(parts) + "}]"
-
-
-@cache
-def _index_parts(bits: int) -> NDArray[np.object_]:
-    return np.array([f'","index":{index},"score":' for index in range(2**bits)], object)
 
 
 @dataclass(slots=True)

@@ -76,7 +76,7 @@ def ignored_keys(request: Request, rules: Rules, traits: Sequence[Traits]) -> li
 
 
 def is_oldest_first(times: Times) -> bool:
-    return not (times < np.fmax.accumulate(times)).any()
+    return not np.count_nonzero(times < np.fmax.accumulate(times))
 
 
 def by_time(times: Times) -> Ints:

@@ -8,7 +8,7 @@ from itertools import repeat
 import numpy as np
 
 from nextrank.arrays import Arrays, Bools, Floats, Ints, Times
-from nextrank.compiled import compiled, read_only
+from nextrank.compiled import compiled_brief
 from nextrank.features import encoding
 from nextrank.features.encoding import Encoded
 from nextrank.features.layout import Layout
@@ -16,12 +16,13 @@ from nextrank.features.lineup import UNKNOWN, Counters, History, Lineup
 from nextrank.schema.activity import Activity
 from nextrank.schema.columns import Items
 from nextrank.schema.events import NO_TYPE
-from nextrank.schema.items import NO_ROW, Attributes
+from nextrank.schema.items import NO_ROW, Attributes, ItemText
 from nextrank.schema.moment import Moment
 from nextrank.text.recency import recency_weights
-from nextrank.text.terms import Terms
+from nextrank.vectors import Rows
 
-TextRows = Callable[[Items], tuple[Floats, Terms]]  # embeddings and terms
+# From the bundle's rows, and other texts by place, to the embeddings and the terms.
+TextRows = Callable[[Ints, dict[int, ItemText]], tuple[Rows, Rows]]
 NO_TYPES = np.empty(0, np.int64)
 
 
@@ -39,28 +40,30 @@ class Assembler:
         self._no_context = encoding.blank(layout.context, 1)
 
     def lineup(self, moment: Moment, activity: Activity, text_rows: TextRows) -> Lineup:
-        layout, history = self.layout, moment.history
-        keys = _keys(moment.candidates)
+        layout, history, candidates = self.layout, moment.history, moment.candidates
+        keys, past_keys = _keys(candidates), _keys(history)
         # A matrix product rounds a row by its position, so the order sent must not show.
         places = keys.argsort()
-        keys, candidates = keys[places], moment.candidates.take(places)
-        past_keys = _keys(history)
         order = self._history_order(moment.history_times, past_keys)
-        window = history.take(order[-layout.text_window :])
         times = moment.history_times.astype(np.float64)  # a read-only one would compile anew
         columns = history.rows, past_keys, times, self._type_numbers(moment)
-        past = _events(order, *columns, keys, self._trained_rows, self._is_target)
+        past = _events(order, *columns, keys[places], self._trained_rows, self._is_target)
+        recent, rows = order[-layout.text_window :], candidates.rows[places]
+        texts = history.take(recent).own_texts if history.own_texts else {}
+        if candidates.own_texts:
+            own = candidates.take(places).own_texts
+            texts |= {len(recent) + place: text for place, text in own.items()}
         return Lineup(
             float(moment.time),
             History(order, *past, self._attributes(history, order)),
-            self._trained_rows[candidates.rows],
+            self._trained_rows[rows],
             places,
-            self._attributes(moment.candidates, places),
+            self._attributes(candidates, places),
             self._context(moment.context),
-            self._counters(moment.time, candidates, activity),
-            len(window),
-            *text_rows(window + candidates),
-            *comparison(layout, len(window)),
+            _counters(moment.time, activity.rows(candidates)[places], activity),
+            len(recent),
+            *text_rows(np.concatenate((history.rows[recent], rows)), texts),
+            *comparison(layout, len(recent)),
         )
 
     def _history_order(self, times: Times, keys: Ints) -> Ints:
@@ -92,19 +95,14 @@ class Assembler:
         columns = self.layout.context
         return encoding.overwrite(encoding.blank(columns, 1), columns, {0: context})
 
-    def _counters(self, now: float, candidates: Items, activity: Activity) -> Counters:
-        # The clocks come first: a table is then at least as new as they are.
-        clocks = activity.events.until, activity.shown.until
-        if activity.knows_the_future_of(now):
-            clocks = 0.0, 0.0
-        return Counters(
-            activity.rows(candidates),
-            activity.events.half_lives,
-            read_only(activity.events.table),
-            read_only(activity.targets.table),
-            read_only(activity.shown.table),
-            *clocks,
-        )
+
+def _counters(now: float, rows: Ints, activity: Activity) -> Counters:
+    # The clocks come first: a table is then at least as new as they are.
+    clocks = activity.events.until, activity.shown.until
+    if activity.knows_the_future_of(now):
+        clocks = 0.0, 0.0
+    events, targets, shown = activity.events, activity.targets, activity.shown
+    return Counters(rows, events.half_lives, events.table, targets.table, shown.table, *clocks)
 
 
 def _keys(items: Items) -> Ints:
@@ -117,7 +115,7 @@ def _keys(items: Items) -> Ints:
     return keys
 
 
-@compiled
+@compiled_brief
 def _events(
     order: Ints,
     rows: Ints,

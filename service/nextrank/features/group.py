@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from nextrank.arrays import Floats, Ints
-from nextrank.compiled import kernel
+from nextrank.compiled import kernel, leaf
 from nextrank.features.encoding import Encoded
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
@@ -66,20 +66,20 @@ class Group(Protocol):
     def _asdict(self) -> dict[str, Any]: ...
 
 
-@kernel
+@leaf
 def summarise(weights: Floats, similarities: Floats, out: Floats) -> None:
     """From [compared history items, candidates] to the SUMMARIES."""
     for item in range(len(similarities)):
         values, peaks = similarities[item], out[len(weights)]
         for summary in range(len(weights)):
             weight, sums = weights[summary, item], out[summary]
-            for c in range(len(values)):
+            for c in range(len(values) if weight else 0):
                 sums[c] += weight * values[c]
         for c in range(len(values)):
             peaks[c] = max(peaks[c], values[c]) if item else values[c]
 
 
-@kernel
+@leaf
 def fill(row: Floats, value: float) -> None:
     for c in range(len(row)):
         row[c] = value
@@ -104,7 +104,7 @@ def quantiles(numbers: Floats, count: int = 33) -> Floats:
     return knots
 
 
-@kernel
+@leaf
 def quantile_rank(knots: Floats, value: float) -> float:
     """From -0.5 to 0.5."""
     below = through = 0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from nextrank.arrays import Bools, Floats, Ints, Times
 from nextrank.features.encoding import Encoded
 from nextrank.schema.activity import Table
-from nextrank.text.terms import Terms
+from nextrank.vectors import Rows
 
 UNKNOWN = -1  # the row of an item without training events; tables keep their last row for it
 
@@ -42,8 +42,8 @@ class Lineup(NamedTuple):
     attributes: Encoded
     context: Encoded  # one row
     counters: Counters
-    window: int  # the text arrays hold this many of the newest history items, then the candidates
-    embeddings: Floats  # no columns where the bundle has no encoder
-    terms: Terms
+    window: int  # the text rows hold this many of the newest history items, then the candidates
+    embeddings: Rows  # no columns where the bundle has no encoder
+    terms: Rows
     compared: int  # each candidate is set beside this many of the newest history items
     summary_weights: Floats  # [summaries, compared]

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from nextrank.arrays import Floats
+from nextrank.arrays import Ints
 from nextrank.catalog import StoredItems
 from nextrank.fitting.progress import progress
-from nextrank.schema.columns import Items
 from nextrank.schema.items import ItemText
 from nextrank.text.encoder import Encoder
 from nextrank.text.table import TextTable
-from nextrank.text.terms import Terms, blank_terms, terms_of
+from nextrank.text.terms import blank_terms, terms_of
+from nextrank.vectors import Rows
 
 CHUNK = 512
 INLINE_TEXTS_KEPT = 500_000
@@ -35,5 +35,5 @@ class CatalogText:
             for compute, stored in ((embed, self.embeddings), (terms_of, self.terms))
         ]
 
-    def rows(self, items: Items) -> tuple[Floats, Terms]:
-        return self._tables[0].rows(items), self._tables[1].rows(items)
+    def rows(self, rows: Ints, texts: dict[int, ItemText]) -> tuple[Rows, Rows]:
+        return self._tables[0].locate(rows, texts, {}), self._tables[1].locate(rows, texts, {})

@@ -4,18 +4,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextrank.arrays import Bools, Ints
-from nextrank.compiled import compiled
+from nextrank.compiled import compiled_brief
 
 Factors = NDArray[np.float64]
 
 
-@compiled
+@compiled_brief
 def multiply(factors: Factors, met: Bools, by: float) -> None:
     for item in range(len(factors)):
         factors[item] *= by if met[item] else 1.0
 
 
-@compiled
+@compiled_brief
 def boosted(order: Ints, factors: Factors) -> Ints:
     """An insertion sort, since most items stay in order.
 

@@ -6,7 +6,7 @@ from itertools import chain, count
 import numpy as np
 
 from nextrank.arrays import Ints
-from nextrank.compiled import compiled
+from nextrank.compiled import compiled_brief
 from nextrank.rules.column import FEW_VALUES, MISSING, Cells, Codes
 from nextrank.rules.model import Cap
 
@@ -42,7 +42,7 @@ def _distinct(value: Hashable) -> Sequence[Hashable]:
     return ((value,) if isinstance(value, bool) else value,)
 
 
-@compiled
+@compiled_brief
 def _capped(order: Ints, starts: Ints, labels: Codes, limits: Ints) -> Ints:
     """`starts` runs through the candidates once for each cap. `limits` has its count and window."""
     caps = len(limits) // 2

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextrank.arrays import Floats, Ints
-from nextrank.compiled import compiled
+from nextrank.compiled import compiled_brief
 from nextrank.schema.columns import Items
 from nextrank.text.table import TextTable
 from nextrank.text.terms import MAX_WORDS, Terms, words
@@ -49,7 +49,7 @@ def diversified(traits: Terms, order: Ints, diversity: float) -> Ints:
     return order[chosen]
 
 
-@compiled
+@compiled_brief
 def _number(traits: Terms, lengths: Ints, number_of: NDArray[np.uint16]) -> int:
     """Replaces each trait by a number from 1, counts each item's, and returns the last number."""
     distinct = 0
@@ -65,7 +65,7 @@ def _number(traits: Terms, lengths: Ints, number_of: NDArray[np.uint16]) -> int:
     return distinct
 
 
-@compiled
+@compiled_brief
 def _choose(
     chosen: Ints,
     numbers: Terms,

@@ -9,7 +9,7 @@ import numpy as np
 
 from nextrank.arrays import Bools, Ints
 from nextrank.backends.base import Notice
-from nextrank.compiled import compiled
+from nextrank.compiled import compiled_brief
 from nextrank.rules.boosts import Factors, boosted, multiply
 from nextrank.rules.caps import capped
 from nextrank.rules.conditions import refuse_mismatch
@@ -133,7 +133,7 @@ class Ruling:
             self.moves.setdefault(place, []).append(move)
 
 
-@compiled
+@compiled_brief
 def _sift(places: Ints, passing: Bools) -> int:
     """Moves those that pass to the front, and returns their number. Both parts keep their order."""
     failed, count = np.empty(len(places), np.int64), 0

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextrank.arrays import Arrays, Bools, Ints, Times
-from nextrank.compiled import compiled
+from nextrank.compiled import compiled, read_only
 from nextrank.schema.columns import Items
 from nextrank.schema.items import NO_ROW
 
@@ -28,16 +28,18 @@ class Counter:
 
     def __init__(self, half_lives: Times, table: Table | None = None) -> None:
         self.half_lives = half_lives
-        self.table = np.zeros((0, len(half_lives) + 2)) if table is None else table
+        self._own = np.zeros((0, len(half_lives) + 2)) if table is None else table
+        self.table = read_only(self._own)
         self.until = float(self.table[:, LAST].max(initial=0))  # the time of the newest event
 
     def add(self, rows: Ints, times: Times) -> None:
         needed = int(rows.max(initial=NO_ROW)) + 1
         # A bundle's table is shared between workers until the first live event.
-        if needed > len(self.table) or not self.table.flags.writeable:
-            spare = needed - len(self.table) + needed // 8 if needed > len(self.table) else 0
-            self.table = np.pad(self.table, ((0, spare), (0, 0)))
-        _add(self.table, self.half_lives, rows, times)
+        if needed > len(self._own) or not self._own.flags.writeable:
+            spare = needed - len(self._own) + needed // 8 if needed > len(self._own) else 0
+            self._own = np.pad(self._own, ((0, spare), (0, 0)))
+            self.table = read_only(self._own)
+        _add(self._own, self.half_lives, rows, times)
         self.until = float(times.max(initial=self.until))
 
     def has(self, rows: Ints) -> Bools:

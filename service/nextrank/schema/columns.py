@@ -11,6 +11,7 @@ from nextrank.schema.items import NO_ATTRIBUTES, NO_ROW, Attributes, ItemText, M
 
 T = TypeVar("T")
 Places = Sequence[int] | Ints | slice
+Computed = dict[Hashable, dict[ItemText, Any]]
 
 
 @dataclass(slots=True)
@@ -58,7 +59,7 @@ class Items:
     own_attributes: dict[int, Attributes]  # by place, only what lies on top of the bundle's
     stored: Stored
     # Rows that text tables computed ahead of scoring, by table and text.
-    computed: dict[Hashable, dict[ItemText, Any]] = field(default_factory=dict)
+    computed: Computed = field(default_factory=dict)
 
     def text(self, place: int) -> ItemText:
         if (own := self.own_texts.get(place)) is not None:

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from itertools import repeat
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextrank.arrays import Ints
-from nextrank.compiled import compiled
+from nextrank.compiled import compiled_brief
 from nextrank.schema.items import NO_ROW
 
 
@@ -20,38 +19,38 @@ class IdIndex:
         self.rows = {item_id: row for row, item_id in enumerate(ids)}
         # A fingerprint and a row for each slot. At least half of them stay empty.
         self._table = np.full((2 ** (2 * len(ids)).bit_length(), 2), NO_ROW, np.int64)
-        prints = _fingerprints(ids)
+        prints = _fingerprints(_joined(ids))
         self._tells_all_apart = len(prints) == len(ids) and _insert(self._table, prints)
-        _find(self._table, prints[:0])  # compiled now, so that no request waits for it
+        _find(self._table, b"")  # compiled now, so that no request waits for it
 
     def find(self, ids: Sequence[str]) -> Ints:
         """NO_ROW for an unknown id."""
-        if self._tells_all_apart and len(prints := _fingerprints(ids)) == len(ids):
-            return _find(self._table, prints)
+        if self._tells_all_apart and len(rows := _find(self._table, _joined(ids))) == len(ids):
+            return rows
         return np.fromiter(map(self.rows.get, ids, repeat(NO_ROW)), np.int64, len(ids))
 
 
-def _fingerprints(ids: Sequence[str]) -> Ints:
-    """There are too many if an id holds the separator."""
-    text = "\0".join(ids).encode("utf-8", "surrogatepass")
-    return _hashed(np.frombuffer(text, np.uint8), len(ids))
+def _joined(ids: Sequence[str]) -> bytes:
+    return "\0".join(ids).encode("utf-8", "surrogatepass")
 
 
-@compiled
-def _hashed(text: NDArray[np.uint8], count: int) -> Ints:
-    """FNV-1a of each part."""
-    basis = -0x340D631B7BDDDCDB
-    prints, part, value = np.empty(count + 1, np.int64), 0, basis
-    for byte in text:
-        if byte:
-            value = (value ^ byte) * 0x100000001B3
-        elif part < count:
+@compiled_brief
+def _fingerprints(text: bytes) -> Ints:
+    """FNV-1a of each part. There are too many if an id holds the separator, or if there is none."""
+    basis, separators = -0x340D631B7BDDDCDB, 0
+    for at in range(len(text)):
+        separators += not text[at]
+    prints, part, value = np.empty(separators + 1, np.int64), 0, basis
+    for at in range(len(text)):
+        if text[at]:
+            value = (value ^ text[at]) * 0x100000001B3
+        else:
             prints[part], part, value = value, part + 1, basis
     prints[part] = value
-    return prints[: part + 1 if count else 0]
+    return prints
 
 
-@compiled
+@compiled_brief
 def _slot(table: Ints, fingerprint: int) -> int:
     """Where it is, or else where it would go."""
     slot = (fingerprint ^ (fingerprint >> 32)) & (len(table) - 1)
@@ -60,7 +59,7 @@ def _slot(table: Ints, fingerprint: int) -> int:
     return slot
 
 
-@compiled
+@compiled_brief
 def _insert(table: Ints, prints: Ints) -> bool:
     for row in range(len(prints)):
         slot = _slot(table, prints[row])
@@ -70,8 +69,9 @@ def _insert(table: Ints, prints: Ints) -> bool:
     return True
 
 
-@compiled
-def _find(table: Ints, prints: Ints) -> Ints:
+@compiled_brief
+def _find(table: Ints, text: bytes) -> Ints:
+    prints = _fingerprints(text)
     rows = np.empty(len(prints), np.int64)
     for place in range(len(prints)):
         rows[place] = table[_slot(table, prints[place]), 1]

@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from nextrank.arrays import Times
+from nextrank.arrays import Ints, Times
+from nextrank.compiled import compiled_brief, leaf
 
 # An epoch's unit follows from its size: below the first bound, the year 5138, it counts seconds.
 EPOCH_UNITS = ((1e11, 1), (1e14, 10**3), (1e17, 10**6), (1e20, 10**9))
 ISO_CLOCK = re.compile(
-    r"(\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?|$))(Z|[+-][\d:]+)?"
+    r"(\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?|$))(Z|[+-][\d:]+)?",
+    re.ASCII,
 )
-DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+ZERO = ord("0")
 
 
 def read_time(value: object) -> float | None:
@@ -57,17 +59,52 @@ def _from_epochs(epochs: Times) -> Times:
 
 def _from_one_layout(texts: Sequence[str]) -> Times:
     """Raises ValueError unless they are ISO 8601, and differ only in the digits before the zone."""
-    first, joined = ISO_CLOCK.fullmatch(texts[0]), ("\n".join(texts) + "\n").encode()
-    shape = f"{texts[0]}\n".encode().translate(DIGITS_AS_ZERO)
-    if not first or joined.translate(DIGITS_AS_ZERO) != shape * len(texts):
-        raise ValueError
-    width = first.end(1)
-    lines = np.frombuffer(joined, [("clock", f"S{width}"), ("zone", f"S{len(shape) - width}")])
-    if (lines["zone"] != lines["zone"][0]).any():
+    first, joined = ISO_CLOCK.fullmatch(texts[0]), "\n".join(texts).encode()
+    if not first or len(joined) + 1 != (len(texts[0]) + 1) * len(texts):
         raise ValueError
     offset_s = (datetime.fromisoformat(texts[0]).utcoffset() or timedelta()).total_seconds()
-    seconds: Times = lines["clock"].astype("datetime64[us]").astype(np.int64) / 1e6 - offset_s
+    return _read_lines(joined, len(texts), first.end(1), offset_s)
+
+
+@compiled_brief
+def _read_lines(text: bytes, count: int, clock_width: int, offset_s: float) -> Times:
+    """Each must match the first, which is known to be valid."""
+    width, seconds, digits = (len(text) + 1) // count, np.empty(count), np.zeros(32, np.int64)
+    for line in range(count):
+        start, strays = line * width, 0
+        for at in range(width - 1):
+            byte = text[np.uint64(start + at)]
+            if at < clock_width and 0 <= text[at] - ZERO <= 9:
+                digits[at] = digit = byte - ZERO
+                strays += not 0 <= digit <= 9
+            else:
+                strays += byte != text[at]
+        year, month, day = _number(digits, 0, 4), _number(digits, 5, 7), _number(digits, 8, 10)
+        hour, minute = _number(digits, 11, 13), _number(digits, 14, 16)
+        second = _number(digits, 17, 19)
+        days = _days_before(year, month) + day - 1
+        is_in_month = 1 <= day <= 28 or (day > 0 and days < _days_before(year, month + 1))
+        is_date = year > 0 and 1 <= month <= 12 and is_in_month
+        if strays or not is_date or hour > 23 or minute > 59 or second > 59:
+            raise ValueError
+        whole = ((days * 24 + hour) * 60 + minute) * 60 + second
+        seconds[line] = whole - offset_s + _number(digits, 20, 26) / 1e6
     return seconds
+
+
+@leaf
+def _number(digits: Ints, start: int, stop: int) -> int:
+    number = 0
+    for at in range(start, stop):
+        number = 10 * number + digits[at]
+    return number
+
+
+@leaf
+def _days_before(year: int, month: int) -> int:
+    """Since 1970. Years count from March here, which puts the leap day last."""
+    year, month = (year, month - 3) if month > 2 else (year - 1, month + 9)
+    return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 - 719_468
 
 
 def _from_text(text: str) -> float | None:

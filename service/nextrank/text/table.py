@@ -2,17 +2,21 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
+from itertools import count
 from threading import Event, Lock
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nextrank.arrays import Ints
+from nextrank.compiled import read_only
 from nextrank.errors import DeadlineError
-from nextrank.schema.columns import Items
-from nextrank.schema.items import ItemText
+from nextrank.schema.columns import Computed, Items
+from nextrank.schema.items import NO_ROW, ItemText
+from nextrank.vectors import Rows
 
-Rows = NDArray[Any]
+Array = NDArray[Any]
 CHUNK = 256
 
 
@@ -21,45 +25,58 @@ class TextTable:
 
     def __init__(
         self,
-        compute: Callable[[Sequence[ItemText]], Rows],
-        stored: Rows | None,
+        compute: Callable[[Sequence[ItemText]], Array],
+        stored: Array | None,
         pinned: Iterable[ItemText],
         cache_size: int,
         count_lookups: Callable[[int, int], None],
     ) -> None:
         self._compute = compute
-        self._stored = stored
-        self._blank = np.zeros_like(compute([ItemText("item")])[0])
-        self._pinned: dict[ItemText, Rows] = {}
+        self._blank = read_only(np.zeros_like(compute([ItemText("item")])))
+        self._has_stored = stored is not None
+        self._stored = self._blank if stored is None else read_only(stored)
+        self._pinned: dict[ItemText, Array] = {}
         for chunk in _chunks(list(dict.fromkeys(pinned))):
             self._pinned.update(zip(chunk, compute(chunk), strict=True))
         # Keyed by a text's 64-bit hash, so that its size does not follow callers' texts. Live
         # items pass through it on every request, so it is one that is written in C.
-        self._cache: OrderedDict[int, Rows] = OrderedDict()
+        self._cache: OrderedDict[int, Array] = OrderedDict()
         self._cache_size = cache_size
         self._lock = Lock()
         self._count_lookups = count_lookups
 
-    def rows(self, items: Items, use_cache: bool = True, abandoned: Event | None = None) -> Rows:
+    def rows(self, items: Items, use_cache: bool = True, abandoned: Event | None = None) -> Array:
         """Items without text get zeros."""
-        if self._stored is None:
-            table = np.empty((len(items), *self._blank.shape), self._blank.dtype)
-        else:
-            table = self._stored.take(items.rows, axis=0)
-        if np.count_nonzero(items.has_text) < len(table):
-            table[~items.has_text] = self._blank
-        if texts := self._not_stored(items):
-            rows = items.computed.get(self, {})
-            if wanted := [text for text in dict.fromkeys(texts.values()) if text not in rows]:
-                rows = rows | self.at_hand(wanted, use_cache)
-            for chunk in _chunks([text for text in wanted if text not in rows]):
-                if abandoned and abandoned.is_set():
-                    raise DeadlineError("The caller has left.")
-                rows |= self.computed(chunk, use_cache)
-            table[list(texts)] = list(map(rows.__getitem__, texts.values()))
-        return table
+        rows, texts = items.rows, items.own_texts
+        if not self._has_stored:
+            rows = np.full(len(items), NO_ROW)
+            texts = {place: items.text(place) for place in items.has_text.nonzero()[0].tolist()}
+        return self.locate(rows, texts, items.computed, use_cache, abandoned).copied()
 
-    def at_hand(self, texts: Sequence[ItemText], use_cache: bool) -> dict[ItemText, Rows]:
+    def locate(
+        self,
+        rows: Ints,
+        texts: dict[int, ItemText],
+        ready: Computed,
+        use_cache: bool = True,
+        abandoned: Event | None = None,
+    ) -> Rows:
+        """The bundle's `rows` without a copy, but for the places that have `texts` of their own."""
+        if not texts:
+            return Rows(self._stored, self._blank, rows)
+        found, numbers = ready.get(self, {}), dict(zip(dict.fromkeys(texts.values()), count()))
+        if wanted := [text for text in numbers if text not in found]:
+            found = found | self.at_hand(wanted, use_cache)
+        for chunk in _chunks([text for text in wanted if text not in found]):
+            if abandoned and abandoned.is_set():
+                raise DeadlineError("The caller has left.")
+            found |= self.computed(chunk, use_cache)
+        others = np.array([*map(found.__getitem__, numbers), self._blank[0]])  # NO_ROW is last
+        places = rows.copy()
+        places[list(texts)] = [numbers[text] - len(others) for text in texts.values()]
+        return Rows(self._stored, read_only(others), places)
+
+    def at_hand(self, texts: Sequence[ItemText], use_cache: bool) -> dict[ItemText, Array]:
         """The rows that need no computing."""
         rows = {text: self._pinned[text] for text in texts if text in self._pinned}
         if use_cache and self._cache_size and len(rows) < len(texts):
@@ -68,7 +85,7 @@ class TextTable:
             rows |= hits
         return rows
 
-    def computed(self, texts: Sequence[ItemText], use_cache: bool) -> dict[ItemText, Rows]:
+    def computed(self, texts: Sequence[ItemText], use_cache: bool) -> dict[ItemText, Array]:
         if not (use_cache and self._cache_size):
             return dict(zip(texts, self._compute(texts), strict=True))
         rows = self._cached(texts)  # requests that arrive together pay for the same text once
@@ -80,7 +97,7 @@ class TextTable:
                     self._cache.popitem(last=False)
         return rows
 
-    def _cached(self, texts: Sequence[ItemText]) -> dict[ItemText, Rows]:
+    def _cached(self, texts: Sequence[ItemText]) -> dict[ItemText, Array]:
         rows = {}
         with self._lock:
             for text in texts:
@@ -88,11 +105,6 @@ class TextTable:
                     self._cache.move_to_end(key)
                     rows[text] = self._cache[key]
         return rows
-
-    def _not_stored(self, items: Items) -> dict[int, ItemText]:
-        if self._stored is not None:
-            return items.own_texts
-        return {place: items.text(place) for place in items.has_text.nonzero()[0].tolist()}
 
 
 def _chunks(texts: list[ItemText]) -> list[list[ItemText]]:

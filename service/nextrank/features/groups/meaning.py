@@ -8,6 +8,7 @@ from nextrank.arrays import Floats
 from nextrank.features.group import SUMMARIES, Past, Signal, summarise
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
+from nextrank.vectors import products, row_at
 
 
 class Meaning(NamedTuple):
@@ -24,21 +25,20 @@ class Meaning(NamedTuple):
 
     def compute(self, lineup: Lineup, out: Floats) -> None:
         embeddings, window, size = lineup.embeddings, lineup.window, lineup.compared
-        width = embeddings.shape[1]
+        width = embeddings.table.shape[1]
         if not width:
             return
         # One product serves the compared items, the typical item and the whole window.
         probes = np.zeros((size + 2, width), np.float32)
-        for item in range(size):
-            for d in range(width):
-                probes[item, d] = embeddings[window - size + item, d]
-        for d in range(width):
-            probes[size, d] = self.mean_embedding[d]
         profile, typical = probes[size + 1], self.mean_embedding
         for item in range(window):
+            embedding, probe = row_at(embeddings, item), probes[max(item - window + size, 0)]
             for d in range(width):
-                profile[d] += (embeddings[item, d] - typical[d]) / np.float32(window)
-        products = np.dot(probes, embeddings[window:].T)
-        summarise(lineup.summary_weights, products[:size], out)
+                probe[d] = embedding[d]
+                profile[d] += (embedding[d] - typical[d]) / np.float32(window)
+        for d in range(width):
+            probes[size, d] = typical[d]
+        found = products(probes, embeddings, window)
+        summarise(lineup.summary_weights, found[:size], out)
         for c in range(len(lineup.rows)):
-            out[-2, c], out[-1, c] = products[size, c], products[size + 1, c]
+            out[-2, c], out[-1, c] = found[size, c], found[size + 1, c]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from nextrank.arrays import Arrays, Floats, Ints
-from nextrank.compiled import kernel
+from nextrank.compiled import kernel, leaf
 from nextrank.features.group import (
     SUMMARIES,
     Past,
@@ -19,6 +19,7 @@ from nextrank.features.layout import Layout
 from nextrank.features.lineup import UNKNOWN, Lineup
 from nextrank.schema.events import Events
 
+Places = NDArray[np.uint64]  # unsigned, which spares each lookup a test for a negative index
 WINDOW = 10
 DECAY = 0.6
 PAIRS_PER_BLOCK = 2**24
@@ -50,17 +51,17 @@ class Neighbours(NamedTuple):
     def compute(self, lineup: Lineup, out: Floats) -> None:
         size, rows, history = lineup.compared, lineup.rows, lineup.history.rows
         counts = np.zeros((3, size, len(rows)), np.float32)
+        found, met = np.empty(len(rows), np.uint64), np.empty(len(rows), np.uint64)
         for item in range(size):
             row = history[len(history) - size + item]
             if row == UNKNOWN:
                 continue
-            at, stop = self.offsets[row], self.offsets[row + 1]
-            for c in range(len(rows)):
-                at = _first_at_least(self.columns, at, stop, rows[c])
-                if at < stop and self.columns[at] == rows[c]:
-                    damping = self.damping[row] * self.damping[rows[c]]
-                    for kind in range(3):
-                        counts[kind, item, c] = _from_half(int(self.counts[at, kind])) * damping
+            start, stop = self.offsets[row], self.offsets[row + 1]
+            pairs = self.counts[start:stop]
+            for c in met[: _search(self.columns[start:stop], rows, found, met)]:
+                damping = self.damping[row] * self.damping[rows[c]]
+                for kind in range(3):
+                    counts[kind, item, c] = _from_half(int(pairs[found[c], kind])) * damping
         for kind in range(3):
             summarise(lineup.summary_weights, counts[kind], out[kind * len(SUMMARIES) :])
         for feature in range(len(out)):
@@ -68,18 +69,24 @@ class Neighbours(NamedTuple):
                 out[feature, c] = math.sqrt(out[feature, c])  # counts have a long tail
 
 
-@kernel
-def _first_at_least(values: NDArray[np.int32], start: int, stop: int, wanted: int) -> int:
-    """It strides ahead, since the last search ended nearby."""
-    stride = 1
-    while start + stride <= stop and values[start + stride - 1] < wanted:
-        start += stride
-        stride *= 2
-    while stride > 1:
-        stride //= 2
-        if start + stride <= stop and values[start + stride - 1] < wanted:
-            start += stride
-    return start
+@leaf
+def _search(values: NDArray[np.int32], wanted: Ints, found: Places, met: Places) -> int:
+    """Counts the `wanted` that are among the ascending `values`, and lists them in `met`.
+
+    Their places go into `found`. All are searched in step, so no branch has to be guessed.
+    """
+    left, count = len(values), 0
+    for c in range(len(wanted)):
+        found[c] = 0
+    while left > 1:
+        half = np.uint64(left // 2)
+        for c in range(len(wanted)):
+            found[c] += half * np.uint64(values[found[c] + half] <= wanted[c])
+        left -= left // 2
+    for c in range(len(wanted) if left else 0):
+        met[count] = c
+        count += int(values[found[c]] == wanted[c])
+    return count
 
 
 @kernel

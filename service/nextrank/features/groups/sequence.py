@@ -14,7 +14,8 @@ from nextrank.features.group import (
 )
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import UNKNOWN, Lineup
-from nextrank.models.sasrec.model import Weights, dot, user_state
+from nextrank.models.sasrec.model import Weights, user_state
+from nextrank.vectors import Rows, dot, products, row_at
 
 REFERENCE_ITEMS = 512
 
@@ -43,14 +44,13 @@ class Sequence(NamedTuple):
         recent = lineup.history.rows[len(lineup.history.rows) - window :]
         user = user_state(model, _history_vectors(model, recent, lineup.embeddings))
         mean, spread, level = _levels(self.reference, user)
-        from_text = np.empty(len(model.text_weight), np.float32)
-        for d in range(len(from_text)):
-            from_text[d] = dot(model.text_weight[d], user)
-        bias = dot(model.text_bias, user)
+        probe, axes = user.reshape(1, -1), np.arange(len(model.text_weight))
+        from_text = products(probe, Rows(model.text_weight, model.text_weight, axes), 0)
+        by_texts, bias = products(from_text, lineup.embeddings, window), dot(model.text_bias, user)
+        by_ids = products(probe, Rows(model.items, model.items, lineup.rows), 0)
         for c in range(len(lineup.rows)):
-            by_text = dot(from_text, lineup.embeddings[window + c]) + bias
-            row = lineup.rows[c]
-            score = by_text if row == UNKNOWN else dot(model.items[row], user)
+            by_text = by_texts[0, c] + bias
+            score = by_text if lineup.rows[c] == UNKNOWN else by_ids[0, c]
             out[0, c], out[1, c], out[2, c] = (
                 score - level,
                 (score - mean) / spread,
@@ -60,7 +60,7 @@ class Sequence(NamedTuple):
 
 
 @kernel
-def _history_vectors(model: Weights, rows: Ints, embeddings: Floats) -> Floats:
+def _history_vectors(model: Weights, rows: Ints, embeddings: Rows) -> Floats:
     """An item without events stands by its text."""
     vectors = np.empty((len(rows), model.items.shape[1]), np.float32)
     for item in range(len(rows)):
@@ -69,8 +69,9 @@ def _history_vectors(model: Weights, rows: Ints, embeddings: Floats) -> Floats:
         for d in range(len(vector)):
             vector[d] = source[d]
         if rows[item] == UNKNOWN:
+            embedding = row_at(embeddings, item)
             for axis in range(len(model.text_weight)):
-                value, weights = embeddings[item, axis], model.text_weight[axis]
+                value, weights = embedding[axis], model.text_weight[axis]
                 for d in range(len(vector)):
                     vector[d] += value * weights[d]
     return vectors

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextrank.arrays import Floats, Ints
-from nextrank.compiled import kernel
+from nextrank.arrays import Floats
 from nextrank.features.group import (
     SUMMARIES,
     Past,
@@ -15,8 +14,8 @@ from nextrank.features.group import (
 )
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
-from nextrank.models.sasrec.model import dot
 from nextrank.models.taste import taste_vectors
+from nextrank.vectors import Rows, dot, products
 
 
 class Taste(NamedTuple):
@@ -32,28 +31,22 @@ class Taste(NamedTuple):
         return cls(taste_vectors(past.events, past.items + 1))
 
     def compute(self, lineup: Lineup, out: Floats) -> None:
-        history, size = lineup.history, lineup.compared
+        rows, size, table = lineup.history.rows, lineup.compared, self.taste
         if not size:
             return
-        recent = _gathered(self.taste, history.rows[len(history.rows) - size :])
-        candidates = _gathered(self.taste, lineup.rows)
-        summarise(lineup.summary_weights, np.dot(recent, candidates.T), out)
-        whole = np.zeros(self.taste.shape[1], np.float32)
-        for event in range(len(history.rows)):
-            if history.is_target[event]:
-                vector = self.taste[history.rows[event]]
+        probes = np.zeros((size + 1, table.shape[1]), np.float32)
+        whole = probes[size]
+        for event in range(len(rows)):
+            if lineup.history.is_target[event]:
+                vector = table[rows[event]]
                 for d in range(len(whole)):
                     whole[d] += vector[d]
+        for item in range(size):
+            vector = table[rows[item - size]]
+            for d in range(len(whole)):
+                probes[item, d] = vector[d]
+        found = products(probes, Rows(table, table, lineup.rows), 0)
+        summarise(lineup.summary_weights, found[:size], out)
         norm = math.sqrt(dot(whole, whole)) + 1e-6
-        for c in range(len(candidates)):
-            out[-1, c] = dot(whole, candidates[c]) / norm
-
-
-@kernel
-def _gathered(table: Floats, rows: Ints) -> Floats:
-    result = np.empty((len(rows), table.shape[1]), np.float32)
-    for at in range(len(rows)):
-        source, copy = table[rows[at]], result[at]
-        for d in range(len(copy)):
-            copy[d] = source[d]
-    return result
+        for c in range(len(lineup.rows)):
+            out[-1, c] = found[size, c] / norm

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextrank.arrays import Floats
-from nextrank.compiled import kernel
+from nextrank.compiled import leaf
 from nextrank.features.group import (
     Past,
     Signal,
@@ -58,12 +58,12 @@ class Trend(NamedTuple):
         log_counts(counters, counters.targets, clock, self.smallest_count, out[4 + size :])
 
 
-@kernel
+@leaf
 def is_counted(table: Table, row: int) -> bool:
     return bool(0 <= row < len(table) and table[row, FIRST - 1] > 0)
 
 
-@kernel
+@leaf
 def log_counts(
     counters: Counters, table: Table, clock: float, smallest: float, out: Floats
 ) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextrank.arrays import Floats
-from nextrank.compiled import kernel
+from nextrank.compiled import kernel, leaf
 from nextrank.features.group import (
     SUMMARIES,
     Past,
@@ -16,6 +16,7 @@ from nextrank.features.group import (
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
 from nextrank.text import terms
+from nextrank.vectors import gathered
 
 EDGES = len(terms.EDGES)
 
@@ -33,8 +34,8 @@ class Words(NamedTuple):
         return cls(terms.fit_idf(terms.words(past.terms)))
 
     def compute(self, lineup: Lineup, out: Floats) -> None:
-        history = lineup.terms[lineup.window - lineup.compared : lineup.window]
-        candidates = lineup.terms[lineup.window :]
+        history = gathered(lineup.terms, lineup.window - lineup.compared, lineup.window)
+        candidates = gathered(lineup.terms, lineup.window, len(lineup.terms.places))
         summarise(lineup.summary_weights, _cosines(self.idf, history, candidates), out)
         # A title tends to open with a brand and close with a format.
         same = np.empty((len(history), len(candidates)), np.float32)
@@ -66,7 +67,7 @@ def _cosines(idf: Floats, history: terms.Terms, candidates: terms.Terms) -> Floa
                 count += 1
     cosines = np.zeros((len(history), len(candidates)), np.float32)
     for c in range(len(candidates)):
-        norm = _norm(idf, candidates[c])
+        norm = 0.0  # until it is needed
         for at in range(EDGES, candidates.shape[1]):
             word = candidates[c, at]
             if word == 0:
@@ -74,12 +75,13 @@ def _cosines(idf: Floats, history: terms.Terms, candidates: terms.Terms) -> Floa
             link = heads[word & 2047]
             while link != 0:
                 if words[link] == word:
+                    norm = norm or _norm(idf, candidates[c])
                     cosines[items[link], c] += weights[link] / norm
                 link = links[link]
     return cosines
 
 
-@kernel
+@leaf
 def _norm(idf: Floats, row: terms.Terms) -> float:
     total = 0.0
     for at in range(EDGES, len(row)):

@@ -26,7 +26,8 @@ def signal_lifts(
         lift, present = logits - model.logits_from(plain), features[rows].any(axis=0)
         if signal in ("popularity", "sequence"):  # these stand in a value for an unknown item
             known = features[model.row["new.flag"]] == 0
-            present &= known | (lineup.embeddings[lineup.window :].any(1) & (signal == "sequence"))
+            has_text = lineup.embeddings.copied()[lineup.window :].any(axis=1)
+            present &= known | (has_text & (signal == "sequence"))
         if signal.startswith("context:"):
             lift -= lift.mean()  # what lifts every candidate alike lifts none
         # Lacking something may cost a candidate, but earns it no credit.
@@ -54,11 +55,15 @@ def _without(model: FusionModel, lineup: Lineup, back: int) -> Lineup:
         ]
     )
     compared, weights = comparison(model.layout, lineup.window - 1)
+    embeddings, terms = (
+        rows._replace(places=np.delete(rows.places, lineup.window - back))
+        for rows in (lineup.embeddings, lineup.terms)
+    )
     return lineup._replace(
         history=history,
         window=lineup.window - 1,
-        embeddings=np.delete(lineup.embeddings, lineup.window - back, axis=0),
-        terms=np.delete(lineup.terms, lineup.window - back, axis=0),
+        embeddings=embeddings,
+        terms=terms,
         compared=compared,
         summary_weights=weights,
     )

@@ -9,7 +9,7 @@ import numpy as np
 from numba import literal_unroll
 
 from nextrank.arrays import Arrays, Floats, Ints
-from nextrank.compiled import Constant, compiled, compiled_with, read_only
+from nextrank.compiled import Constant, compiled_brief, compiled_with, read_only
 from nextrank.features.assembly import Assembler
 from nextrank.features.group import Group
 from nextrank.features.layout import Layout
@@ -17,6 +17,7 @@ from nextrank.features.lineup import History, Lineup
 from nextrank.features.signals import Signals, compute
 from nextrank.models.fusion.network import Network, forward, logits_of
 from nextrank.models.sasrec.model import SASRecModel
+from nextrank.vectors import Rows
 
 
 def rank_plainly(
@@ -33,7 +34,9 @@ def rank_plainly(
 
 @cache
 def _compiled_rank(kinds: tuple[type[Group], ...]) -> Any:
-    return compiled_with(rank_plainly, [*kinds, Group, History, Signals, Network, SASRecModel])
+    return compiled_with(
+        rank_plainly, [*kinds, Group, History, Signals, Network, SASRecModel, Rows]
+    )
 
 
 class FusionModel:
@@ -84,7 +87,7 @@ class FusionModel:
         return logits
 
 
-@compiled
+@compiled_brief
 def _price_repeats(logits: Floats, counts: Floats, chance: float) -> None:
     """In both sums, place 0 is for the others and place 1 for the repeats."""
     peaks, sums, repeats = np.full(2, -np.inf), np.zeros(2), 0

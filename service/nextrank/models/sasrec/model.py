@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nextrank.arrays import Arrays, Floats, Ints
-from nextrank.compiled import compiled, kernel, read_only
+from nextrank.compiled import compiled_with, kernel, read_only
 from nextrank.models.id_model import DotProductModel
+from nextrank.vectors import Rows, dot
 
 
 class Layers(NamedTuple):
@@ -89,17 +90,7 @@ def user_state(weights: Weights, vectors: Floats) -> Floats:
     return state
 
 
-@compiled
-def _user(weights: Weights, vectors: Floats) -> Floats:
-    return user_state(weights, vectors)
-
-
-@kernel
-def dot(left: Floats, right: Floats) -> np.float32:
-    total = np.float32(0)
-    for at in range(len(left)):
-        total += left[at] * right[at]
-    return total
+_user = compiled_with(user_state, [Rows])
 
 
 @kernel
