@@ -51,6 +51,11 @@ def countless_numbers(port, request):
     return post(port, b'{"history": [], "candidates": [' + b"0.12345," * 999_000 + b"0]}")
 
 
+def countless_lists(port, request):
+    """As many as are decoded in the worker itself."""
+    return post(port, b'{"history": [], "candidates": [' + b"[],".ljust(335) * 24_900 + b"0]}")
+
+
 def large_bodies(port, request):
     notes = [{"id": item, "note": "x" * 40_000} for item in request["candidates"]]
     body = json.dumps(request | {"candidates": notes}).encode()
@@ -97,6 +102,7 @@ SINGLY = {
     "600 unseen texts": unseen_texts,
     "8 MiB of nested lists": nested_lists,
     "8 MiB of numbers": countless_numbers,
+    "8 MiB of spaced lists": countless_lists,
     "48 bodies of 7.6 MiB": large_bodies,
     "500 MiB of headers": endless_headers,
     "50 stalled uploads": stalled_uploads,
@@ -111,10 +117,13 @@ def timed(call, *arguments):
 
 
 def peak_mb(worker):
-    """Since the last call."""
-    status = Path(f"/proc/{worker.pid}/status").read_text()
-    Path(f"/proc/{worker.pid}/clear_refs").write_text("5")
-    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    """Since the last call, with the process that reads dense bodies."""
+    total = 0
+    for process in (worker, *worker.children()):
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        Path(f"/proc/{process.pid}/clear_refs").write_text("5")
+        total += int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    return total
 
 
 def main():

@@ -11,6 +11,7 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
 Arrays = dict[str, NDArray[Any]]
+LOWEST = np.finfo(np.float32).min
 
 
 def dot_products(vectors: Floats, split: int) -> Floats:
@@ -20,6 +21,14 @@ def dot_products(vectors: Floats, split: int) -> Floats:
     """
     products: Floats = np.vecdot(vectors[:split, None], vectors[split:])
     return products
+
+
+def highest(scores: Floats, count: int) -> Ints:
+    """Places, best first. The earlier wins a tie, and one at -inf is left out."""
+    bar = np.partition(scores, -count)[-count] if len(scores) > count else LOWEST
+    places = (scores >= max(bar, LOWEST)).nonzero()[0]
+    best: Ints = places[(-scores[places]).argsort(kind="stable")[:count]]
+    return best
 
 
 def softmax(logits: NDArray[np.floating[Any]]) -> NDArray[np.float64]:

@@ -150,7 +150,35 @@ def test_a_body_of_countless_values_is_refused_undecoded(client):
     assert post(client, candidates=[wordy]).status_code == 200
 
 
-def test_counting_values_in_steps_agrees_with_decoding(monkeypatch):
+def test_a_dense_body_is_read_in_another_process_to_the_same_effect(tmp_path, monkeypatch):
+    history = [{"id": n, "time": f"2024-05-01T09:{n:02}:00Z", "title": "tent"} for n in range(9)]
+    rules = {"filter": {"price": {"lt": 5}}, "pin": [{"id": "c1", "position": 1}]}
+    priced = [{"id": f"c{n}", "price": n, "colour": "red"} for n in range(9)]
+    requests = [
+        ("/rerank", {"history": history, "candidates": priced, "rules": rules}),
+        ("/rerank", {"history": history, "candidates": priced * 2}),
+        ("/rerank", {"history": [], "candidates": [[]], "topn": 1}),
+        ("/events", {"events": [{"user_id": "u", "item_id": "c1", "time": 5}]}),
+        ("/events", {"events": [{"user_id": "u"}]}),
+        ("/items", {"items": priced}),
+    ]
+
+    def answers(state):
+        with serve({"stub": Stub()}, max_candidates=10, state=str(tmp_path / state)) as client:
+            for path, body in requests:
+                answer = client.post(path, content=json.dumps(body).ljust(300 * KIB)).json()
+                yield {key: answer[key] for key in answer.keys() - {"timing_ms", "ranking_id"}}
+
+    in_a_thread = list(answers("thread"))
+    codes = [answer.get("code") for answer in in_a_thread]
+    assert codes == [None, "too_many_candidates", "bad_request", None, "bad_request", None]
+    monkeypatch.setattr(large, "DENSE_BODY", 0)
+    for reader in "parsing.RequestParser._read", "entries.EntryReader.read":
+        monkeypatch.setattr(f"nextrank.engine.{reader}", None)  # in this process alone
+    assert list(answers("process")) == in_a_thread
+
+
+def test_counting_values_agrees_with_decoding():
     rng = random.Random(0)
 
     def made(depth):
@@ -168,10 +196,8 @@ def test_counting_values_in_steps_agrees_with_decoding(monkeypatch):
         return 4 + len(value) + sum(map(plain, value)) if isinstance(value, list) else 2
 
     for _ in range(300):
-        monkeypatch.setattr(large, "STEP", rng.randint(1, 9))
         body = json.dumps(document := made(3)).encode()
-        assert not large.has_more_values(plain(document), body)
-        assert large.has_more_values(plain(document) - 1, body)
+        assert large.count_values(body) == plain(document)
 
 
 def test_pipelined_requests_are_answered_in_order(client):

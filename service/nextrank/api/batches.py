@@ -60,12 +60,15 @@ Posted = TypeVar("Posted", PostedEvent, PostedItem)
 
 class Batch(Generic[Posted]):
     def __init__(self, name: str, model: type[Posted], limit: int) -> None:
-        self._name, self._limit = name, limit
+        self._name, self._model, self._limit = name, model, limit
         self._schema = TypeAdapter(model).json_schema()
         listed: Any = list[model]  # type: ignore[valid-type]
         self._adapter: TypeAdapter[list[Posted]] = TypeAdapter(
             Annotated[listed, Field(fail_fast=True)]
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Batch, (self._name, self._model, self._limit)
 
     def openapi(self) -> dict[str, Any]:
         entries = {"type": "array", "maxItems": self._limit, "items": self._schema}
@@ -111,8 +114,8 @@ class Batch(Generic[Posted]):
         return _refusal(place, f"must be {EXPECTED.get(key, 'a string')}.")
 
 
-def event_records(events: list[PostedEvent]) -> list[Record]:
-    arrived = now()
+def event_records(batch: Batch[PostedEvent], body: bytes) -> list[Record]:
+    events, arrived = batch.read(body), now()
     times = read_times([arrived if (at := event.get("time")) is None else at for event in events])
     if len(unread := np.flatnonzero(~(times >= 0))):
         raise _refusal(f"events[{unread[0]}].time", f"must be {EXPECTED['time']}.")
@@ -128,7 +131,8 @@ def event_records(events: list[PostedEvent]) -> list[Record]:
     ]
 
 
-def item_records(items: list[PostedItem]) -> list[Record]:
+def item_records(batch: Batch[PostedItem], body: bytes) -> list[Record]:
+    items = batch.read(body)
     for index, item in enumerate(items):
         for key, value in (item.model_extra or {}).items():
             if isinstance(value, dict | list) and value and read_value(value) is None:

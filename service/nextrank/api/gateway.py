@@ -5,7 +5,6 @@ import random
 import re
 import time
 from collections.abc import Mapping
-from functools import partial
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -42,7 +41,7 @@ class Gateway:
         self.screen = access.check
         self._fast = fast
         self._rest = rest
-        self._has_too_many_values = partial(large.has_more_values, limits.max_body_values)
+        large.count_values(b"")  # compiled now, so that no request waits for it
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan":
@@ -71,9 +70,8 @@ class Gateway:
     async def answer(self, call: Call) -> Reply:
         request_id.set(call.id.decode())
         try:
-            if len(call.body) >= large.LARGE_BODY and await large.process(
-                self._has_too_many_values, call.body
-            ):
+            is_large = len(call.body) >= large.LARGE_BODY
+            if is_large and await large.values_in(call.body) > self.pool.limits.max_body_values:
                 return self.pool.refuse("body_values")
             route = self.fast_route(call)
             return await (route.answer(call) if route else asgi.through(self._rest, call))

@@ -3,6 +3,7 @@
 import math
 import random
 from itertools import repeat
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Request, Response
@@ -93,14 +94,14 @@ def live_routes(live: Live, settings: LiveSettings) -> APIRouter:
     @router.post("/events", openapi_extra=events.openapi())
     async def post_events(request: Request) -> EventsStored:
         """Stores all of the events or none. The same user, item, type and time counts once."""
-        records = await process(lambda body: event_records(events.read(body)), await request.body())
+        records = await process(partial(event_records, events), await request.body())
         accepted = await live.add_events(records)
         return EventsStored(accepted=accepted, duplicates=len(records) - accepted)
 
     @router.post("/items", openapi_extra=items.openapi())
     async def post_items(request: Request) -> ItemsStored:
         """Adds items, or changes the fields given."""
-        records = await process(lambda body: item_records(items.read(body)), await request.body())
+        records = await process(partial(item_records, items), await request.body())
         await live.add_items(records)
         return ItemsStored(accepted=len(records))
 

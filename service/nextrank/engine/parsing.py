@@ -44,6 +44,11 @@ class RequestParser:
         )
         read_times(["2024-05-01"])  # compiled now, so that no request waits for it
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its models are made at run time, so another process makes its own."""
+        limits: Any = {"max_history": self._max_history, "max_candidates": self._max_candidates}
+        return RequestParser, (Settings.model_construct(**limits),)
+
     def parse(self, body: bytes, path: str = "/rerank") -> Request:
         with suppress(ValueError):
             return self._read(self._decode_quickly(body), path, all_finite=True)

@@ -13,7 +13,7 @@ class PooledDropout(nn.Module):
         self._pool = torch.empty(0)
 
     def forward(self, values: Tensor) -> Tensor:
-        if not self.training:
+        if not (self.training and self._rate):
             return values
         size = values.numel()
         if len(self._pool) < 2 * size:

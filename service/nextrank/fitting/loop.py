@@ -14,6 +14,7 @@ from nextrank.fitting.progress import progress
 
 Network = TypeVar("Network", bound=nn.Module)
 Losses = Callable[[], Iterator[Tensor]]  # one epoch's, a batch at a time
+STEPS_AVERAGED = 30  # spread over the average's span; more would add time and change nothing
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Trainer(Generic[Network]):
         self._network, self._optimizer = network, optimizer
         self._average = copy.deepcopy(network) if averaging else network
         self._steps = 0
+        self._stride = max(int(1 / (1 - averaging) / STEPS_AVERAGED), 1)
 
     def fit(self, losses: Losses, validate: Callable[[Network], float] | None) -> int:
         """Keeps the weights that `validate` scored highest, or the last. Returns their epoch."""
@@ -78,14 +80,15 @@ class Trainer(Generic[Network]):
             self._optimizer.zero_grad()
             loss.backward()
             self._optimizer.step()
-            if self._averaging:
+            self._steps += 1
+            if self._averaging and self._steps % self._stride == 0:
                 self._update_average()
             if step % 100 == 0:  # an epoch of a large log takes minutes
                 bar.update(0)
 
     @torch.no_grad()
     def _update_average(self) -> None:
-        self._steps += 1
-        rate = max(1 - self._averaging, 5 / (4 + self._steps))  # forget the start quickly
+        kept = min(self._averaging, 1 - 5 / (4 + self._steps))  # forget the start quickly
+        rate = 1 - kept**self._stride
         for mean, now in zip(self._average.parameters(), self._network.parameters(), strict=True):
             mean.lerp_(now, rate)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextrank.arrays import Ints
+from nextrank.arrays import Ints, highest
 from nextrank.fitting.split import Stage
 from nextrank.models.id_model import DotProductModel
 
@@ -39,6 +39,9 @@ class Retriever:
         """Best first. A list is shorter than `count` only where the catalog is."""
         found = []
         for _, scores in self._blocks():
+            if scores.is_cpu:  # where `topk` takes three times as long
+                found += [highest(row, count) for row in scores.numpy()]
+                continue
             best = scores.topk(min(count, len(self.items)))
             pairs = zip(best.indices.cpu().numpy(), best.values.cpu().numpy(), strict=True)
             found += [rows[values > -np.inf] for rows, values in pairs]

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from nextrank.arrays import Bools, Floats, Ints
+from nextrank.arrays import Bools, Floats, Ints, highest
 from nextrank.compiled import compiled
 from nextrank.text.terms import Terms
 
 Numbers = NDArray[Any]
 RANK_OFFSET = 15  # the larger, the more it counts that several sources agree
-LOWEST = np.finfo(np.float32).min
 NOTHING = np.zeros(0, np.int64)
 
 
@@ -39,13 +38,13 @@ class Source(Protocol):
 
 def best(scores: Floats, allowed: Bools, count: int) -> Ints:
     """`scores` are by slot, and may stop short of the catalog. An item at -inf is left out."""
-    return _highest(np.where(allowed[: len(scores)], scores, np.float32(-np.inf)), count)
+    return highest(np.where(allowed[: len(scores)], scores, np.float32(-np.inf)), count)
 
 
 def best_totals(slots: Ints, votes: Floats, allowed: Bools, count: int) -> Ints:
     """Adds up each item's positive votes. It overwrites `slots` and `votes`."""
     voted = _add_up(slots, votes, allowed, np.zeros(len(allowed), np.float32))
-    return slots[_highest(votes[:voted], count)]
+    return slots[highest(votes[:voted], count)]
 
 
 def joined(lists: Sequence[Ints], weights: Sequence[float], allowed: Bools, count: int) -> Ints:
@@ -53,14 +52,6 @@ def joined(lists: Sequence[Ints], weights: Sequence[float], allowed: Bools, coun
     by_rank = 1 / np.arange(RANK_OFFSET, RANK_OFFSET + max(map(len, lists)), dtype=np.float32)
     votes = [weight * by_rank[: len(found)] for found, weight in zip(lists, weights, strict=True)]
     return best_totals(np.concatenate(lists), np.concatenate(votes), allowed, count)
-
-
-def _highest(scores: Floats, count: int) -> Ints:
-    """Places, best first. The earlier wins a tie."""
-    bar = np.partition(scores, -count)[-count] if len(scores) > count else LOWEST
-    places = (scores >= max(bar, LOWEST)).nonzero()[0]
-    highest: Ints = places[(-scores[places]).argsort(kind="stable")[:count]]
-    return highest
 
 
 @compiled

@@ -1,11 +1,12 @@
 """A mean-pooled BERT sentence encoder, rebuilt as an 8-bit ONNX graph for the CPU.
 
-Each text runs alone. So there is no padding to compute, and as activations are scaled per run,
-no text's embedding depends on its neighbours.
+Activations are scaled for each text alone, so no text's embedding depends on its neighbours. Texts
+of one length run together: there is no padding, and a layer's weights stay in the CPU's cache.
 """
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
@@ -21,6 +22,8 @@ from nextrank.arrays import Arrays, Floats
 
 # AVX2 adds pairs of products in 16 bits, which weights of the full 8 bits would overflow.
 WEIGHT_LEVELS = 63
+TOKENS_A_RUN = 160
+EXTRAS = "com.microsoft"  # ONNX Runtime's own operators
 
 
 def is_mean_pooled_bert(folder: Path) -> bool:
@@ -55,12 +58,23 @@ class Int8Bert:
         self._pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="encoder")
 
     def __call__(self, texts: Sequence[str]) -> Floats:
-        return np.stack(list(self._pool.map(self._encode, texts)))
+        tokens = [self._tokenizer.encode(text).ids for text in texts]
+        by_length = defaultdict(list)
+        for place, own in enumerate(tokens):
+            by_length[len(own)].append(place)
+        runs = [
+            run
+            for length, places in by_length.items()
+            for run in np.array_split(places, -(-len(places) // max(TOKENS_A_RUN // length, 1)))
+        ]
+        means = self._pool.map(self._encode, ([tokens[place] for place in run] for run in runs))
+        embeddings: Floats = np.concatenate(list(means))[np.concatenate(runs).argsort()]
+        return embeddings
 
-    def _encode(self, text: str) -> Floats:
-        tokens = np.array([self._tokenizer.encode(text).ids], dtype=np.int32)
-        mean: Floats = self._session.run(None, {"tokens": tokens})[0][0]
-        return mean / np.linalg.norm(mean)
+    def _encode(self, tokens: list[list[int]]) -> Floats:
+        hidden = self._session.run(None, {"tokens": np.array(tokens, np.int32)})[0]
+        means: Floats = hidden.mean(axis=1)
+        return means / np.sqrt(np.square(means).sum(axis=1, keepdims=True))
 
 
 class _Graph:
@@ -74,15 +88,14 @@ class _Graph:
         hidden = self.embed()
         for layer in range(self.config["num_hidden_layers"]):
             hidden = self.layer(hidden, f"encoder.layer.{layer}")
-        self.nodes.append(helper.make_node("ReduceMean", [hidden], ["mean"], axes=[1], keepdims=0))
         graph = helper.make_graph(
             self.nodes,
             "bert",
-            [helper.make_tensor_value_info("tokens", TensorProto.INT32, [1, "length"])],
-            [helper.make_tensor_value_info("mean", TensorProto.FLOAT, None)],
+            [helper.make_tensor_value_info("tokens", TensorProto.INT32, ["texts", "length"])],
+            [_floats(hidden)],
             self.constants,
         )
-        opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+        opsets = [helper.make_opsetid("", 17), helper.make_opsetid(EXTRAS, 1)]
         return bytes(
             helper.make_model(graph, ir_version=9, opset_imports=opsets).SerializeToString()
         )
@@ -99,7 +112,9 @@ class _Graph:
         return hidden
 
     def layer(self, hidden: str, name: str) -> str:
-        qkv = [self.linear(hidden, f"{name}.attention.self.{x}") for x in ("query", "key", "value")]
+        parts = [f"{name}.attention.self.{part}" for part in ("query", "key", "value")]
+        qkv = [f"{part}.out" for part in parts]
+        self.nodes.append(helper.make_node("Split", [self.linear(hidden, *parts)], qkv, axis=2))
         mixed = self.node("MultiHeadAttention", qkv, num_heads=self.config["num_attention_heads"])
         hidden = self.add_back(hidden, mixed, f"{name}.attention.output")
         inner = self.node("Gelu", [self.linear(hidden, f"{name}.intermediate.dense")])
@@ -109,13 +124,20 @@ class _Graph:
         inputs = [self.linear(branch, f"{name}.dense"), hidden, *self.norm(name)]
         return self.node("SkipLayerNormalization", inputs, epsilon=self.config["layer_norm_eps"])
 
-    def linear(self, source: str, name: str) -> str:
-        weight = self.weights[f"{name}.weight"].T
+    def linear(self, source: str, *names: str) -> str:
+        """The layers of these names side by side, for one text after another."""
+        weight, bias = (
+            np.concatenate([self.weights[f"{name}.{part}"] for name in names]).T
+            for part in ("weight", "bias")
+        )
         scale = np.maximum(np.abs(weight).max(axis=0), 1e-12) / WEIGHT_LEVELS
         levels = np.round(weight / scale).astype(np.int8)
-        bias = self.constant(self.weights[f"{name}.bias"])
-        inputs = [source, self.constant(levels), self.constant(scale), "", bias]
-        return self.node("DynamicQuantizeMatMul", inputs)
+        one_in, one_out, output = (f"{names[0]}.{end}" for end in ("one_in", "one_out", "all_out"))
+        inputs = [one_in, self.constant(levels), self.constant(scale), "", self.constant(bias)]
+        product = helper.make_node("DynamicQuantizeMatMul", inputs, [one_out], domain=EXTRAS)
+        body = helper.make_graph([product], output, [_floats(one_in)], [_floats(one_out)])
+        self.nodes.append(helper.make_node("Scan", [source], [output], num_scan_inputs=1, body=body))
+        return output
 
     def norm(self, name: str) -> list[str]:
         return [self.constant(self.weights[f"{name}.LayerNorm.{x}"]) for x in ("weight", "bias")]
@@ -123,7 +145,7 @@ class _Graph:
     def node(self, operator: str, inputs: list[str], **attributes: Any) -> str:
         output = f"node{len(self.nodes)}"
         self.nodes.append(
-            helper.make_node(operator, inputs, [output], domain="com.microsoft", **attributes)
+            helper.make_node(operator, inputs, [output], domain=EXTRAS, **attributes)
         )
         return output
 
@@ -131,6 +153,10 @@ class _Graph:
         name = f"constant{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(np.ascontiguousarray(value), name))
         return name
+
+
+def _floats(name: str) -> ValueInfoProto:
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
 
 
 def _read(folder: Path, name: str) -> Any:

@@ -81,12 +81,14 @@ class NewItems:
     def __init__(self, items: int, rng: np.random.Generator) -> None:
         self._items, self._rng = items, rng
         self._flags: Bools = rng.random(items + SHIFTS) < NEW_SHARE
+        self._flagged = np.flatnonzero(self._flags)
 
     def pose(self, lineup: Lineup, including: int | None = None) -> Lineup:
         if including is None:
             start = self._rng.integers(SHIFTS)
         else:
-            start = self._rng.choice(np.flatnonzero(self._flags[including : including + SHIFTS]))
+            first, stop = self._flagged.searchsorted([including, including + SHIFTS])
+            start = self._flagged[self._rng.integers(first, stop)] - including
         flags, history = self._flags[start : start + self._items], lineup.history
         new, counters = flags[lineup.counters.rows], lineup.counters
         new_before = flags[history.rows] | (self._rng.random() < ALL_HISTORY_NEW)

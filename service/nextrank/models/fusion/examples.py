@@ -6,6 +6,7 @@ nothing about how the list was made. That is why it suits any retriever.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -55,22 +56,23 @@ def sampled(
     counts = np.bincount(stage.visible.items, minlength=len(job.corpus.catalog.rows))
     sampler = ItemSampler(np.sqrt(counts + 1.0))
     # By rank, so that the items that compete for the first places are drawn most.
-    by_rank = 1 / (np.arange(LIKELY_ITEMS) + 40.0)
+    by_rank = cache(lambda size: ItemSampler(1 / (np.arange(size) + 40.0)))
+    evenly = cache(lambda size: ItemSampler(np.ones(size)))
     expected = np.zeros(len(counts))
     for basket, (top, time) in enumerate(zip(likely, stage.times, strict=True)):
         history, targets = stage.whole.items[stage.past(basket)], stage.all_targets(basket)
-        pools = [(top, by_rank[: len(top)], LIKELY_DRAWS)]
+        pools = [(top, by_rank, LIKELY_DRAWS)]
         if not job.mask_seen:
             own = history[-OWN_ITEMS:]
-            pools.append((own, np.ones(len(own)), OWN_DRAWS))
+            pools.append((own, evenly, OWN_DRAWS))
         if stage.cut is not None:
             newest = latest.rows[: latest.times.searchsorted(time)][-LATEST_EVENTS:]
-            pools.append((newest, np.ones(len(newest)), LATEST_DRAWS))
+            pools.append((newest, evenly, LATEST_DRAWS))
 
         drawn = [sampler.draw(OTHER_DRAWS, rng)]
-        for pool, weights, draws in pools:
+        for pool, weighing, draws in pools:
             if len(pool):
-                by_weight = ItemSampler(weights)
+                by_weight = weighing(len(pool))
                 drawn.append(pool[by_weight.draw(draws, rng)])
                 np.add.at(expected, pool, draws * by_weight.chances)
         chosen = (

@@ -18,6 +18,8 @@ from nextrank.models.fusion.lists import Lists
 
 HIDDEN, DEEP = 64, 32
 DROPOUT = 0.15
+# It cannot learn this many examples by heart, so it needs no dropout, and then far fewer epochs.
+PLENTY = 30_000
 LEARNING_RATE = 3e-3
 WEIGHT_DECAY = 0.1
 SAMPLED_ROWS = 100_000
@@ -37,7 +39,9 @@ class FusionNetwork(nn.Module):
     scale: Tensor
     prior: Tensor
 
-    def __init__(self, names: Sequence[str], sample: Tensor, reads_list: bool) -> None:
+    def __init__(
+        self, names: Sequence[str], sample: Tensor, reads_list: bool, dropout: float = 0
+    ) -> None:
         super().__init__()
         self._names, self._reads_list = list(names), reads_list
         self._range = to_array(sample.amin(0)), to_array(sample.amax(0))
@@ -55,7 +59,7 @@ class FusionNetwork(nn.Module):
         self.deep_output = nn.Parameter(torch.zeros(DEEP))
         # The log odds that an item loses, times the log of its position on the page.
         self.position_cost = nn.Parameter(torch.tensor(0.5))
-        self.drop = PooledDropout(DROPOUT)
+        self.drop = PooledDropout(dropout)
 
     def forward(self, features: Tensor, means: Tensor, owners: Tensor) -> Tensor:
         """`owners` says which row of `means` belongs to each row of `features`."""
@@ -108,7 +112,8 @@ class Learner:
             job.tensor(values)
             for values in (lists.features, lists.is_target, lists.log_chances, lists.log_positions)
         ]
-        self._schedule = job.schedule("fusion", Schedule(epochs=12, patience=2))
+        self._dropout, epochs = (0, 5) if len(np.unique(lists.examples)) >= PLENTY else (DROPOUT, 12)
+        self._schedule = job.schedule("fusion", Schedule(epochs, patience=2))
 
     def fit(self, taught: Ints, checked: Ints) -> tuple[FusionNetwork, int]:
         """Stops on the `checked` lists. Returns the best network and its epochs."""
@@ -156,7 +161,7 @@ class Learner:
         job, rng = self._job, self._job.start()
         features = self._rows[0][: self._lists.offsets[taught.max() + 1]]
         sample = features[:: -(-len(features) // SAMPLED_ROWS)].float().cpu()
-        network = FusionNetwork(self._names, sample, reads_list=bool(job.cases)).to(job.device)
+        network = FusionNetwork(self._names, sample, bool(job.cases), self._dropout).to(job.device)
         others = [each for each in network.parameters() if each is not network.position_cost]
         groups = [
             {"params": others, "weight_decay": WEIGHT_DECAY},

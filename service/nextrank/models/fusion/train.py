@@ -20,7 +20,7 @@ from nextrank.models.sasrec.model import SASRecModel
 from nextrank.schema.cases import Case
 from nextrank.schema.events import Events
 
-MOST_SAMPLED_LISTS = 40_000
+MOST_SAMPLED_LISTS = 32_000
 CHECKED_SHARE, MOST_CHECKED = 1 / 8, 3000
 
 

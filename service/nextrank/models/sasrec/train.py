@@ -20,10 +20,10 @@ from nextrank.models.taste import taste_vectors
 from nextrank.schema.events import Events
 
 LEARNING_RATE = 8e-3
-DROPOUT = 0.3
+DROPOUT = 0.15
 SHARED_NEGATIVES = 384
-MOST_TOKENS = 2048
-HEAD_START = 0.06
+HEAD_START = 0.12
+EVENTS_TO_SEE = 2_400_000  # over all epochs
 # Pulls each item's own part towards zero, and so a rare item towards what its text suggests.
 ID_DECAY_PER_EPOCH = 0.3
 
@@ -59,18 +59,21 @@ def _head_start(job: Job, width: int) -> Tensor:
 
 
 def _batch_tokens(job: Job) -> int:
-    return int(np.clip(len(job.validation.visible.items) // 30, 256, MOST_TOKENS))
+    """Small batches learn more from an epoch, but each step updates every item."""
+    most = np.clip(job.items // 16, 1024, 2048)
+    return int(np.clip(len(job.validation.visible.items) // 30, 256, most))
 
 
 def _tuned_trainer(job: Job, network: SASRecNetwork) -> Trainer[SASRecNetwork]:
-    steps = max(len(job.validation.visible.items) / _batch_tokens(job), 30)
+    events = len(job.validation.visible.items)
+    steps, epochs = max(events / _batch_tokens(job), 30), EVENTS_TO_SEE // max(events, 1)
     others = [parameter for parameter in network.parameters() if parameter is not network.ids]
     groups = [
         {"params": [network.ids], "weight_decay": ID_DECAY_PER_EPOCH / (LEARNING_RATE * steps)},
         {"params": others, "weight_decay": 0.01},
     ]
     optimizer = torch.optim.AdamW(groups, LEARNING_RATE, betas=(0.9, 0.98), fused=True)
-    schedule = job.schedule("sasrec", Schedule(epochs=12, patience=2, refit_epochs=2))
+    schedule = job.schedule("sasrec", Schedule(min(max(epochs, 6), 12), patience=2, refit_epochs=2))
     return Trainer("sasrec", network, optimizer, schedule, averaging=1 - 0.7 / steps)
 
 
