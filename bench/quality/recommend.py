@@ -17,11 +17,11 @@ import numpy as np
 
 from nextrank import Reranker
 from nextrank.bundle import Bundle
-from nextrank.data.cases import id_of, read_cases
+from nextrank.data.cases import read_cases
 from nextrank.data.options import ReadOptions
 from nextrank.data.sources import read_sources
 from nextrank.models.sasrec.model import SASRecModel
-from nextrank.schema.cases import Case
+from nextrank.schema.cases import Case, id_of
 from nextrank.schema.event_types import is_return
 from nextrank.schema.items import Mention
 from nextrank.schema.times import read_time

@@ -2,11 +2,11 @@
 
     python bench/speed/overload.py --bundle DIR
 
-Capacity is the throughput of eight callers that each wait for their answer, taken anew before each
-row. Requests then arrive at a fixed rate, whatever the answers do. A useful answer is one that
-reaches its caller within the deadline. The tight deadline is 30 service times, and the fallback is
-`popularity`. The service has one core and the callers another. On a busy machine, read the share by
-CPU time, which counts only the time that the service was given.
+Capacity is the throughput of eight callers that each wait for their answer, taken before and after
+each row. In between, requests arrive at a fixed rate, whatever the answers do. A useful answer is
+one that reaches its caller within the deadline. The tight deadline is 30 service times, and the
+fallback is `popularity`. The service has one core and the callers another. On a busy machine, read
+the share by CPU time, which counts only the time that the service was given.
 """
 
 import tempfile
@@ -26,18 +26,25 @@ PLAIN, DEADLINE, FALLBACK = "no deadline", "tight deadline", "tight, fallback"
 ROWS = [(times, kind) for times in (3, 10) for kind in (PLAIN, DEADLINE, FALLBACK)]
 
 
+async def capacity_of(service, traffic, requests, seconds):
+    """Answers a second, and the CPU seconds of each."""
+    bodies, cpu_s = harness.encode(requests, fallback=False), service.cpu_seconds()
+    answered = len(await traffic.flat_out(bodies, seconds))
+    return answered / seconds, (service.cpu_seconds() - cpu_s) / answered
+
+
 async def row(service, traffic, requests, seconds, times, kind):
-    bodies = harness.encode(requests, fallback=False)
-    cpu_s = service.cpu_seconds()
-    answered = len(await traffic.flat_out(bodies, seconds / 4))
-    capacity, cpu_each_s = answered / (seconds / 4), (service.cpu_seconds() - cpu_s) / answered
+    capacity, cpu_each_s = await capacity_of(service, traffic, requests, seconds / 4)
     deadline_s = np.inf if kind == PLAIN else TIGHT / capacity
+    bodies = harness.encode(requests, fallback=False)
     if kind != PLAIN:
         bodies = harness.encode(requests, fallback=kind == FALLBACK, deadline_ms=deadline_s * 1000)
     started, cpu_s = time.perf_counter(), service.cpu_seconds()
     outcomes = await traffic.at_rate(bodies, seconds, times * capacity)
-    possible = capacity * (time.perf_counter() - started)
-    possible_by_cpu = (service.cpu_seconds() - cpu_s) / cpu_each_s
+    taken_s, cpu_s = time.perf_counter() - started, service.cpu_seconds() - cpu_s
+    after = await capacity_of(service, traffic, requests, seconds / 4)
+    capacity, cpu_each_s = np.mean([(capacity, cpu_each_s), after], axis=0)
+    possible, possible_by_cpu = capacity * taken_s, cpu_s / cpu_each_s
 
     statuses = Counter(outcome.status for outcome in outcomes)
     ranked = [outcome for outcome in outcomes if outcome.status == 200]

@@ -10,6 +10,7 @@ from nextrank.models.fusion.model import rank_plainly
 from nextrank.schema.activity import HALF_LIVES, Activity
 from nextrank.schema.events import Events
 from nextrank.text import terms
+from nextrank.vectors import Rows, gathered, products
 from tests.support import market
 from tests.support.server import serve
 from tests.support.shop import TITLES, rerank
@@ -91,6 +92,28 @@ def test_words_equal_the_lexical_cosine(shop_bundle, spy):
     plain = terms.cosine(words, model.tables["idf"][words % terms.IDF_BUCKETS], 3)
     np.testing.assert_allclose(features[model.row["words.all.mean"]], plain.mean(0), atol=1e-5)
     np.testing.assert_allclose(features[model.row["words.all.max"]], plain.max(0), atol=1e-5)
+
+
+def test_rows_read_in_place_equal_a_copy_of_them():
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        width, count = rng.integers(1, 9), rng.integers(1, 12)
+        table, others, probes = (rng.random((n, width), "f") for n in (9, 2, rng.integers(1, 6)))
+        rows, start = Rows(table, others, rng.integers(-2, 9, count)), rng.integers(count + 1)
+        plain = np.vstack([table, others])[rows.places]
+        assert (rows.copied() == plain).all()
+        assert (gathered(rows, start, count) == plain[start:]).all()
+        np.testing.assert_allclose(products(probes, rows, start), probes @ plain[start:].T, 1e-5)
+
+
+def test_searching_in_step_finds_what_isin_does():
+    rng = np.random.default_rng(0)
+    for size in range(20):
+        values, wanted = np.sort(rng.permutation(25)[:size]), rng.integers(-1, 26, 12)
+        found, met = np.empty((2, len(wanted)), np.uint64)
+        met = met[: neighbours._search(values, wanted, found, met)]
+        assert met.tolist() == np.flatnonzero(np.isin(wanted, values)).tolist()
+        assert (values[found[met]] == wanted[met]).all()
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -27,7 +27,7 @@ def test_cosine_equals_plain_tf_idf(seed):
     titles = [" ".join(f"w{rng.randrange(60)}" for _ in range(rng.randrange(9))) for _ in range(30)]
     size = rng.randint(1, 10)
     hashed = terms.words(terms.terms_of([ItemText(title) for title in titles]))
-    for weights in (terms.idf_among(hashed), terms.look_up_idf(terms.fit_idf(hashed), hashed)):
+    for weights in (terms.idf_among(hashed), terms.fit_idf(hashed)[hashed % terms.IDF_BUCKETS]):
         found = terms.cosine(hashed, weights, size)
         np.testing.assert_allclose(found, plain_tf_idf(titles, size), atol=1e-5)
 
@@ -49,6 +49,6 @@ def test_these_items_share_a_term(one, other):
 
 def test_titles_are_compared_by_their_first_and_last_words():
     titles = ["Halo Wars - Xbox 360", "", "Halo 3 (Xbox 360)", "Halo Wars 2", "Doom", ""]
-    same = terms.same_edges(terms.terms_of([ItemText(title) for title in titles]), 2)
-    assert same[:, 0].tolist() == [[1, 1, 0, 0], [0, 1, 0, 0], [1, 0, 0, 0]]
-    assert not same[:, 1].any()
+    edges = terms.terms_of([ItemText(title) for title in titles])[:, : len(terms.EDGES)]
+    assert (edges[2:] == edges[0]).T.tolist() == [[1, 1, 0, 0], [0, 1, 0, 0], [1, 0, 0, 0]]
+    assert not edges[1].any()  # which `fusion` takes as like no other

@@ -44,7 +44,9 @@ def ids(answer):
 def test_no_request_compiles_or_loads_a_kernel(client):
     rules = {"diversity": 1, "max_per": [{"attribute": "categories", "count": 1}]}
     with event.install_recorder("numba:compiler_lock") as recorder:
-        for history in [], ["bike1"], [{"title": "tent"}], HISTORY * 30:
+        timed = [{"id": key, "time": "2023-11-14T22:00:00Z"} for key in HISTORY]
+        large = [{"id": "bike1", "note": "x" * 300_000}]
+        for history in [], ["bike1"], [{"title": "tent"}], HISTORY * 30, timed, large:
             for size in 1, 50:
                 recommend(client, history=history, retrieve=size, rules=rules)
     assert not recorder.buffer

@@ -59,6 +59,19 @@ def test_a_column_reads_as_its_values_do():
         np.testing.assert_allclose(read_times(values), plain, rtol=0, atol=1e-6)
 
 
+def test_a_column_with_a_slip_in_one_time_is_read_as_each_time_alone():
+    rng = random.Random(0)
+    layouts = ["2024-02-29T23:59:59.999Z", "1900-02-28 00:00", "0001-12-31", "2023-04-30T10:00+02"]
+    for _ in range(3000):
+        first = rng.choice(layouts)
+        other = list(first)
+        for at in rng.sample(range(len(other)), rng.randint(1, 2)):
+            other[at] = rng.choice("00112345699:-\né")
+        values = [first, "".join(other), first]
+        plain = np.array(list(map(read_time, values)), float)
+        np.testing.assert_allclose(read_times(values), plain, rtol=0, atol=1e-4, err_msg=values[1])
+
+
 def test_what_is_no_attribute_is_left_out():
     kept = {"a": 0, "b": False, "c": 1.5, "d": "x"}
     missing = {"e": None, "f": "", "g": [], "h": {}, "i": [1], "j": math.inf, "k": 10**400}

@@ -60,7 +60,8 @@ Posted = TypeVar("Posted", PostedEvent, PostedItem)
 
 class Batch(Generic[Posted]):
     def __init__(self, name: str, model: type[Posted], limit: int) -> None:
-        self._name, self._model, self._limit = name, model, limit
+        self._name, self._limit = name, limit
+        self._model: type[Posted] = model
         self._schema = TypeAdapter(model).json_schema()
         listed: Any = list[model]  # type: ignore[valid-type]
         self._adapter: TypeAdapter[list[Posted]] = TypeAdapter(

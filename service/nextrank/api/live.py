@@ -2,8 +2,8 @@
 
 import math
 import random
-from itertools import repeat
 from functools import partial
+from itertools import repeat
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Request, Response

@@ -11,6 +11,7 @@ from nextrank.api.pool import MOST_HEADERS, Pool
 from nextrank.api.replies import Reply, problem
 
 NOT_HTTP = problem(400, "bad_request", "The request is not valid HTTP/1.1.")
+USUAL_PATHS = {b"/rerank": "/rerank", b"/recommend": "/recommend"}  # which spares a flood parsing
 
 
 class Reader:
@@ -81,7 +82,7 @@ class Reader:
         if parser.should_upgrade():
             return
         call.method = parser.get_method().decode()
-        call.path = unquote(httptools.parse_url(call.target).path.decode("ascii"))
+        call.path = USUAL_PATHS.get(call.target) or _path_of(call.target)
         call.keep_alive = parser.should_keep_alive() and parser.get_http_version() != "1.0"
         size = int(call.headers.get(b"content-length", 0))
         refusal = self._screen(call) or pool.check_room(call, size)
@@ -139,3 +140,7 @@ class Reader:
         parser = httptools.HttpRequestParser(self)
         parser.set_dangerous_leniencies(lenient_data_after_close=True)  # it is ignored, not read
         return parser
+
+
+def _path_of(target: bytes) -> str:
+    return unquote(httptools.parse_url(target).path.decode("ascii"))

@@ -17,7 +17,7 @@ from nextrank.data.formats.json_lines import is_array, records
 from nextrank.data.formats.unpacking import errors_naming, start_of, unpacked
 from nextrank.data.options import Report, Source, to_stderr
 from nextrank.errors import DataError
-from nextrank.schema.cases import Case
+from nextrank.schema.cases import Case, id_of
 from nextrank.schema.items import NO_ATTRIBUTES, ItemText, Mention
 from nextrank.schema.times import read_time
 from nextrank.schema.values import read_attributes
@@ -170,10 +170,6 @@ class CaseParser:
 def _interned(fields: dict[str, Any]) -> dict[str, Any]:
     values = read_attributes(fields).items()
     return {sys.intern(key): sys.intern(v) if type(v) is str else v for key, v in values}
-
-
-def id_of(item: str | Mention) -> str:
-    return item if isinstance(item, str) else item.id
 
 
 def _id(value: Any, path: str) -> str:

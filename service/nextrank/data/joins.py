@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 
-from nextrank.data.cases import id_of
 from nextrank.data.columns import counted, quoted
 from nextrank.errors import DataError
 from nextrank.schema.cases import Case
@@ -50,7 +49,7 @@ def join_cases(
             f"No events for the user of {share(len(strangers))}, such as {quoted(strangers[0])}; "
             f"the events have users such as {quoted(log.user_ids[0])}."
         )
-    offered = {id_of(item) for case in cases for item in case.retrieved}
+    offered = {item for case in cases for item in case.ids()}
     if unknown := offered.difference(log.item_ids, items):
         yield (
             f"{len(unknown):,} of the cases' {counted(len(offered), 'item')} are in neither the "
@@ -70,7 +69,7 @@ def join_cases(
             yield f"{share(early)} come before the events, {span}."
         if late := sum(time > last for time in times):
             yield f"{share(late)} come after the events, {span}."
-    missed = sum(len(set(case.targets).difference(map(id_of, case.retrieved))) for case in cases)
+    missed = sum(len(set(case.targets).difference(case.ids())) for case in cases)
     if missed:
         targets = counted(sum(len(case.targets) for case in cases), "target")
         yield f"{missed:,} of the cases' {targets} were not retrieved, so no order can find them."

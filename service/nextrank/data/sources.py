@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from nextrank.data.cases import id_of, read_cases
+from nextrank.data.cases import read_cases
 from nextrank.data.columns import EmptyError, counted, listed, places_of, plain_name
 from nextrank.data.events import read_events
 from nextrank.data.filters import types_named
@@ -57,7 +57,7 @@ def _cases(
     report(f"{label}: reading {counted(len(cases), 'case')}")
     for note in join_cases(log, catalog, cases):
         report(note)
-    if not any(id_of(item) in case.targets for case in cases for item in case.retrieved):
+    if not any(item in case.targets for case in cases for item in case.ids()):
         raise DataError(
             f"{label}: no case has one of its targets in retrieved, so there is nothing to learn "
             "from. Check that both fields hold the same kind of id."

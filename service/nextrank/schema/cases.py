@@ -16,4 +16,8 @@ class Case:
     context: Attributes = field(default_factory=dict)
 
     def ids(self) -> list[str]:
-        return [item if isinstance(item, str) else item.id for item in self.retrieved]
+        return list(map(id_of, self.retrieved))
+
+
+def id_of(item: str | Mention) -> str:
+    return item if isinstance(item, str) else item.id

@@ -74,7 +74,8 @@ class Int8Bert:
     def _encode(self, tokens: list[list[int]]) -> Floats:
         hidden = self._session.run(None, {"tokens": np.array(tokens, np.int32)})[0]
         means: Floats = hidden.mean(axis=1)
-        return means / np.sqrt(np.square(means).sum(axis=1, keepdims=True))
+        means /= np.sqrt(np.square(means).sum(axis=1, keepdims=True))
+        return means
 
 
 class _Graph:
@@ -136,7 +137,9 @@ class _Graph:
         inputs = [one_in, self.constant(levels), self.constant(scale), "", self.constant(bias)]
         product = helper.make_node("DynamicQuantizeMatMul", inputs, [one_out], domain=EXTRAS)
         body = helper.make_graph([product], output, [_floats(one_in)], [_floats(one_out)])
-        self.nodes.append(helper.make_node("Scan", [source], [output], num_scan_inputs=1, body=body))
+        self.nodes.append(
+            helper.make_node("Scan", [source], [output], num_scan_inputs=1, body=body)
+        )
         return output
 
     def norm(self, name: str) -> list[str]:
@@ -144,9 +147,7 @@ class _Graph:
 
     def node(self, operator: str, inputs: list[str], **attributes: Any) -> str:
         output = f"node{len(self.nodes)}"
-        self.nodes.append(
-            helper.make_node(operator, inputs, [output], domain=EXTRAS, **attributes)
-        )
+        self.nodes.append(helper.make_node(operator, inputs, [output], domain=EXTRAS, **attributes))
         return output
 
     def constant(self, value: Any) -> str:

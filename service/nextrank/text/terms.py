@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from nextrank.arrays import Bools, Floats, dot_products
+from nextrank.arrays import Floats, dot_products
 from nextrank.schema.items import ItemText
 
 Terms = NDArray[np.uint32]  # hashes, padded with zeros
@@ -40,24 +40,12 @@ def words(terms: Terms) -> Terms:
     return np.ascontiguousarray(terms[:, len(EDGES) :])
 
 
-def same_edges(terms: Terms, history_size: int) -> Bools:
-    """[EDGES, history, candidates]. A title tends to open with a brand and close with a format."""
-    edges = terms[:, : len(EDGES)].T.copy()
-    history, candidates = edges[:, :history_size, None], edges[:, None, history_size:]
-    same: Bools = np.where(history, history, 1) == candidates  # no title is like no other
-    return same
-
-
 def fit_idf(terms: Terms) -> Floats:
-    """A table for `look_up_idf`. A word that it has never seen counts as the rarest."""
+    """By a word's low bits. A word that it has never seen counts as the rarest."""
     counts = np.bincount(terms[terms > 0] % IDF_BUCKETS, minlength=IDF_BUCKETS)
     table = _idf(len(terms), counts)
     table[0] = 0  # padding
     return table
-
-
-def look_up_idf(table: Floats, terms: Terms) -> Floats:
-    return table.take(terms & (IDF_BUCKETS - 1))
 
 
 def idf_among(terms: Terms) -> Floats:

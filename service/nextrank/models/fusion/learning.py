@@ -112,8 +112,9 @@ class Learner:
             job.tensor(values)
             for values in (lists.features, lists.is_target, lists.log_chances, lists.log_positions)
         ]
-        self._dropout, epochs = (0, 5) if len(np.unique(lists.examples)) >= PLENTY else (DROPOUT, 12)
-        self._schedule = job.schedule("fusion", Schedule(epochs, patience=2))
+        has_plenty = len(np.unique(lists.examples)) >= PLENTY
+        self._dropout: float = 0 if has_plenty else DROPOUT
+        self._schedule = job.schedule("fusion", Schedule(5 if has_plenty else 12, patience=2))
 
     def fit(self, taught: Ints, checked: Ints) -> tuple[FusionNetwork, int]:
         """Stops on the `checked` lists. Returns the best network and its epochs."""
