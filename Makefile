@@ -4,6 +4,7 @@ BIN := .venv/bin
 ARGS ?=
 # `make demo MOVIELENS=DIR` uses a copy of ml-latest-small in place of the download.
 MOVIELENS ?=
+INSTALL ?= $(BIN)/pip install
 
 .PHONY: run test lint demo
 
@@ -11,7 +12,8 @@ run: .venv/installed
 	$(BIN)/nextrank serve --config examples/nextrank.toml --state out/state $(ARGS)
 
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile \
+		--no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -27,9 +29,9 @@ $(BIN)/pip:
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing the dependencies. PyTorch is large, so the first time takes minutes."
-	$(BIN)/pip install -q -c constraints.txt -e .
+	$(INSTALL) -q -c constraints.txt -e .
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	$(INSTALL) -q -c constraints.txt -e '.[dev]'
 	touch $@ .venv/installed

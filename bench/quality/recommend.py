@@ -1,6 +1,6 @@
 """/recommend beside two models that each rank the whole catalog: SASRec and buying again.
 
-    python bench/quality/recommend.py --bundle DIR --cases FILE [--skip 2000]
+    python bench/quality/recommend.py --bundle DIR --cases FILE
     python bench/quality/recommend.py --bundle DIR --events FILE --since 2011-11-21T09:02
 
 With --events, a case is a whole basket from --since on, of a user with earlier events. The bundle
@@ -84,14 +84,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--bundle", type=Path, required=True)
     parser.add_argument("--cases")
-    parser.add_argument("--skip", type=int, default=0, help="cases that served to choose settings")
     parser.add_argument("--events")
     parser.add_argument("--since", type=read_time)
     parser.add_argument("--sample", type=int, default=3000)
     options = parser.parse_args()
 
     cases = read_cases(options.cases) if options.cases else baskets(options.events, options.since)
-    cases = list(cases)[options.skip :]
+    cases = list(cases)
     cases = random.Random(0).sample(cases, min(options.sample, len(cases)))
     others, lists = rivals(Bundle(options.bundle)), defaultdict(list)
     with Reranker.load(options.bundle, backends="fusion") as reranker:

@@ -28,7 +28,7 @@ class OwnItems:
 class CoOccurrence:
     """Items that stood near the user's last ones in other users' histories."""
 
-    weights = Weights(0.4, 1.0)
+    weights = Weights(0.2, 1.0)
 
     def __init__(self, signals: Arrays, event_counts: Floats) -> None:
         self._table = signals["offsets"], signals["columns"], signals["counts"].view(np.uint16)

@@ -14,7 +14,7 @@ from nextrank.schema.items import NO_ROW
 REFRESH_S_PER_ITEM = 2e-5  # a refresh then takes under 1% of a worker's time at any size
 FEW_EVENTS, FEW_OF_AN_ITEM = 500, 3  # fewer in a period say little: it may be one basket
 NEW_FOR_S = 7 * DAY
-POPULAR_WEIGHT, TRENDING_WEIGHT, NEW_WEIGHT = 0.15, 0.6, 0.1  # popular: in a log without times
+POPULAR_WEIGHT, TRENDING_WEIGHT, NEW_WEIGHT = 0.05, 0.6, 0.1  # popular: in a log without times
 TURNOVER_WEIGHT = 1.5
 ONLY_TO_FILL = 1e-3
 KEPT_IN_ORDER = 2000
