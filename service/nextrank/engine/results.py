@@ -19,7 +19,7 @@ class Results(NamedTuple):
     """Best first."""
 
     sent: list[str]  # every candidate of the request
-    indices: Ints  # places in `sent`, each once
+    indices: Ints  # places in `sent`
     scores: NDArray[np.float64]  # not finite where there is none
 
     @property
@@ -41,8 +41,11 @@ class Results(NamedTuple):
 def _interleaved(ids: bytes, count: int, indices: Ints, scores: bytes) -> Bytes:
     """From two JSON lists, of `count` strings and of numbers."""
     starts = _string_starts(ids, count)
-    out = np.empty(len(ids) + len(scores) + MOST_FRAME_BYTES * len(indices), np.uint8)
-    out[0], at, score_at = OPEN_LIST, 1, 1
+    size = len(scores)
+    for index in indices:
+        size += starts[index + 1] - starts[index] + MOST_FRAME_BYTES
+    out, at, score_at = np.empty(size, np.uint8), 1, 1
+    out[0] = OPEN_LIST
     for index in indices:
         at = _copy(BEFORE_ID, 0, len(BEFORE_ID), out, at)
         at = _copy(ids, starts[index], starts[index + 1] - 1, out, at)
@@ -59,6 +62,7 @@ def _interleaved(ids: bytes, count: int, indices: Ints, scores: bytes) -> Bytes:
 
 @kernel
 def _string_starts(text: bytes, count: int) -> Ints:
+    """Where each opens, and then where one more would."""
     starts, at = np.ones(count + 1, np.int64), 1
     for number in range(count):
         at += 1
