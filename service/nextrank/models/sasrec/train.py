@@ -20,7 +20,8 @@ from nextrank.models.taste import taste_vectors
 from nextrank.schema.events import Events
 
 LEARNING_RATE = 8e-3
-DROPOUT = 0.15
+DROPOUT = 0.3
+PLENTY = 150_000  # from this many events, half of that dropout learns faster and does no harm
 SHARED_NEGATIVES = 384
 HEAD_START = 0.12
 EVENTS_TO_SEE = 2_400_000  # over all epochs
@@ -34,7 +35,8 @@ def train_sasrec(job: Job) -> tuple[Arrays, Arrays]:
     depth = options.sasrec_depth or (1 if tuned else 2)
     shape = Shape(options.sasrec_width, depth, options.sasrec_history)
     embeddings = job.corpus.text.embeddings[: job.items]
-    network = SASRecNetwork(embeddings, shape, DROPOUT if tuned else 0.2, tuned)
+    dropout = DROPOUT if len(job.validation.visible.items) < PLENTY else DROPOUT / 2
+    network = SASRecNetwork(embeddings, shape, dropout if tuned else 0.2, tuned)
     if tuned:
         network.ids.data += _head_start(job, shape.width)
     network.to(job.device)
