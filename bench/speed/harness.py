@@ -149,11 +149,18 @@ def interleave(calls, rounds, warm_up=BLOCK):
     return {name: np.array(seconds[warm_up:]) for name, seconds in times.items()}
 
 
+def block_medians(seconds):
+    return np.array(
+        [np.median(part) for part in np.array_split(seconds, len(seconds) // BLOCK or 1)]
+    )
+
+
 def print_ratios(times, floor):
+    """Each block is set against the floor's in the same round, as a machine's speed drifts."""
     print(f"{'':<16}{'p50 ms':>9}{'p99 ms':>9}{'p50 / ' + floor:>22}")
     for name, seconds in times.items():
         p50, p99 = np.percentile(seconds, [50, 99])
-        ratio = p50 / np.median(times[floor])
+        ratio = np.median(block_medians(seconds) / block_medians(times[floor]))
         print(f"{name:<16}{p50 * 1000:>9.2f}{p99 * 1000:>9.2f}{ratio:>22.2f}")
 
 

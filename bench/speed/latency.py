@@ -27,7 +27,7 @@ def main():
     parser = harness.parser(__doc__)
     parser.add_argument("--backends", default="fusion,sasrec,semantic,popularity,passthrough")
     parser.add_argument("--k", type=int, default=200)
-    parser.add_argument("--rounds", type=int, default=2000)
+    parser.add_argument("--rounds", type=int, default=4000)
     options = parser.parse_args()
 
     requests, names = harness.requests_of(options, options.k), options.backends.split(",")

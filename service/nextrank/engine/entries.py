@@ -1,16 +1,17 @@
 """Turns a request's decoded lists into columns, a column at a time."""
 
+from contextlib import suppress
 from itertools import chain, repeat
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from nextrank.backends.base import Notice
+from nextrank.engine.event_columns import EventColumns
 from nextrank.engine.request import some_names
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import ItemText
-from nextrank.schema.times import read_times
+from nextrank.schema.times import read_time_lines, read_times
 from nextrank.schema.values import read_attributes
 from nextrank.text.cleaning import clean_item
 
@@ -22,14 +23,6 @@ class InvalidError(ValueError):
     """It gives no cause: the request's schema is asked for that."""
 
 
-class Event(msgspec.Struct, gc=False, forbid_unknown_fields=True):
-    """A history item with no text and no attributes. It decodes in a third of a dict's time."""
-
-    id: str | int
-    time: int | float | str | None = None
-    type: str | None = None
-
-
 class EntryReader:
     """Reads one request's lists, and empties their objects as it goes."""
 
@@ -39,12 +32,12 @@ class EntryReader:
         self.warnings: list[Notice] = []
 
     def read(self, sent: object, limit: int, is_history: bool) -> Entries:
+        if type(sent) is EventColumns and sent.size <= limit:
+            return self._read_events(sent)
         if type(sent) is not list or len(sent) > limit:
             raise InvalidError
         if _are_strings(sent):
             return Entries(sent)
-        if type(sent[0]) is Event:
-            return self._read_events(sent)
         if _kinds(sent, str, int, dict) != {dict}:
             sent = [entry if type(entry) is dict else {"id": entry} for entry in sent]
         entries = Entries(_popped(sent, "id"))
@@ -62,10 +55,15 @@ class EntryReader:
         entries.ids = _as_ids(entries.ids)
         return entries
 
-    def _read_events(self, events: list[Event]) -> Entries:
-        entries = Entries(_as_ids([event.id for event in events]))
-        self._read_times([event.time for event in events], entries)
-        entries.types = _event_types([event.type for event in events])
+    def _read_events(self, events: EventColumns) -> Entries:
+        entries = Entries(_as_ids(events.decoded(events.ids)))
+        if events.times.startswith(b'"'):
+            with suppress(ValueError):
+                entries.times = read_time_lines(events.times[1:] + b'"', b'","', events.size)
+        if events.times and entries.times is None:
+            self._read_times(events.decoded(events.times), entries)
+        if events.types:
+            entries.types = _event_types(events.decoded(events.types))
         return entries
 
     def _read_times(self, sent: list[Any], entries: Entries) -> None:

@@ -4,17 +4,16 @@ from codecs import BOM_UTF8
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-import orjson
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails, from_json
 
-from nextrank.engine.entries import EntryReader, Event, InvalidError
+from nextrank.engine.entries import EntryReader, InvalidError
+from nextrank.engine.event_columns import decode_with_columns
 from nextrank.engine.fields import TIME_FORMATS, request_models
 from nextrank.engine.request import NAME_CHARS, Request
 from nextrank.errors import RequestError
 from nextrank.rules.parsing import parse_rules
-from nextrank.schema.times import read_time, read_times
+from nextrank.schema.times import read_time
 from nextrank.schema.values import read_attributes
 from nextrank.settings import Settings, suggestion
 
@@ -36,13 +35,8 @@ class RequestParser:
         self.models = request_models(settings)
         self._max_history = settings.max_history
         self._max_candidates = settings.max_candidates
-        names = {name for model in self.models.values() for name in model.model_fields}
-        others = [(name, msgspec.Raw, msgspec.Raw()) for name in sorted(names - {"history"})]
-        fields: list[Any] = [("history", list[Event]), *others]
-        self._with_events = msgspec.json.Decoder(
-            msgspec.defstruct("WithEvents", fields, forbid_unknown_fields=True)
-        )
-        read_times(["2024-05-01"])  # compiled now, so that no request waits for it
+        # Compiled now, so that no request waits for it.
+        self.parse(b'{"history": [{"id": 1, "time": "2024-05-01"}], "candidates": []}')
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Its models are made at run time, so another process makes its own."""
@@ -51,22 +45,11 @@ class RequestParser:
 
     def parse(self, body: bytes, path: str = "/rerank") -> Request:
         with suppress(ValueError):
-            return self._read(self._decode_quickly(body), path, all_finite=True)
+            return self._read(decode_with_columns(body), path, all_finite=True)
         # The slow way says what is wrong. It also reads a BOM, NaN and ids beyond 64 bits.
         document = _decode(body)
         _check(document, self.models[path], _lacks_history(document, path))
         return self._read(document, path, all_finite=False)
-
-    def _decode_quickly(self, body: bytes) -> Any:
-        if body.rfind(b"{") > 0:  # some item may be an object
-            with suppress(msgspec.DecodeError, RecursionError):
-                fields = msgspec.structs.asdict(self._with_events.decode(body))
-                history = fields.pop("history")
-                others = {
-                    name: orjson.loads(memoryview(raw)) for name, raw in fields.items() if raw
-                }
-                return others | {"history": history}
-        return orjson.loads(body)
 
     def _read(self, document: Any, path: str, all_finite: bool) -> Request:
         if type(document) is not dict or len(document) > MOST_FIELDS:

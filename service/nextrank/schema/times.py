@@ -40,7 +40,7 @@ def read_times(values: Sequence[Any]) -> Times:
     """`read_time` of each, with NaN for None. A column in one spelling is read in bulk."""
     with suppress(ValueError, TypeError, OverflowError):
         if values and isinstance(values[0], str):
-            return _from_one_layout(values)
+            return read_time_lines("\n".join([*values, ""]).encode(), b"\n", len(values))
         if set(map(type, values)) <= {int, float}:
             return _from_epochs(np.fromiter(values, np.float64, len(values)))
     return np.array(list(map(read_time, values)), np.float64)
@@ -57,22 +57,22 @@ def _from_epochs(epochs: Times) -> Times:
     return seconds
 
 
-def _from_one_layout(texts: Sequence[str]) -> Times:
+def read_time_lines(text: bytes, ending: bytes, count: int) -> Times:
     """Raises ValueError unless they are ISO 8601, and differ only in the digits before the zone."""
-    first, joined = ISO_CLOCK.fullmatch(texts[0]), "\n".join(texts).encode()
-    if not first or len(joined) + 1 != (len(texts[0]) + 1) * len(texts):
+    first = text[: text.index(ending)].decode()
+    if not (clock := ISO_CLOCK.fullmatch(first)) or len(text) != (len(first) + len(ending)) * count:
         raise ValueError
-    offset_s = (datetime.fromisoformat(texts[0]).utcoffset() or timedelta()).total_seconds()
-    return _read_lines(joined, len(texts), first.end(1), offset_s)
+    offset_s = (datetime.fromisoformat(first).utcoffset() or timedelta()).total_seconds()
+    return _read_lines(text, count, clock.end(1), offset_s)
 
 
 @compiled_brief
 def _read_lines(text: bytes, count: int, clock_width: int, offset_s: float) -> Times:
     """Each must match the first, which is known to be valid."""
-    width, seconds, digits = (len(text) + 1) // count, np.empty(count), np.zeros(32, np.int64)
+    width, seconds, digits = len(text) // count, np.empty(count), np.zeros(32, np.int64)
     for line in range(count):
         start, strays = line * width, 0
-        for at in range(width - 1):
+        for at in range(width):
             byte = text[np.uint64(start + at)]
             if at < clock_width and 0 <= text[at] - ZERO <= 9:
                 digits[at] = digit = byte - ZERO
