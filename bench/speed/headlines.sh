@@ -1,5 +1,5 @@
 #!/bin/sh
-# Every table of docs/speed.md but Scale, in about five minutes. Run it on a quiet machine.
+# The serving tables of docs/speed.md, in about six minutes. Run it on a quiet machine.
 #
 #   bench/speed/headlines.sh BUNDLE [EVENTS RECTOOLS_PYTHON]
 set -eu
