@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from itertools import count, cycle, islice
 from math import inf
 
+import gevent
 from locust import FastHttpUser, events, task
 from locust.runners import MasterRunner, WorkerRunner
 
@@ -153,6 +154,12 @@ class Caller(FastHttpUser):
         early_s = next(Caller.timetable) - time.monotonic()
         time.sleep(max(early_s, 0))
         return max(-early_s, 0)
+
+
+@events.init.add_listener
+def set_the_clock(**_):
+    """gevent's has stood still through the imports, which would count against --run-time."""
+    gevent.get_hub().loop.update_now()
 
 
 @events.test_start.add_listener

@@ -163,8 +163,10 @@ def test_a_dense_body_is_read_in_another_process_to_the_same_effect(tmp_path, mo
         ("/items", {"items": priced}),
     ]
 
-    def answers(state):
+    def answers(state, broken=()):
         with serve({"stub": Stub()}, max_candidates=10, state=str(tmp_path / state)) as client:
+            for reader in broken:
+                monkeypatch.setattr(f"nextrank.engine.{reader}", None)  # in this process alone
             for path, body in requests:
                 answer = client.post(path, content=json.dumps(body).ljust(300 * KIB)).json()
                 yield {key: answer[key] for key in answer.keys() - {"timing_ms", "ranking_id"}}
@@ -173,9 +175,8 @@ def test_a_dense_body_is_read_in_another_process_to_the_same_effect(tmp_path, mo
     codes = [answer.get("code") for answer in in_a_thread]
     assert codes == [None, "too_many_candidates", "bad_request", None, "bad_request", None]
     monkeypatch.setattr(large, "DENSE_BODY", 0)
-    for reader in "parsing.RequestParser._read", "entries.EntryReader.read":
-        monkeypatch.setattr(f"nextrank.engine.{reader}", None)  # in this process alone
-    assert list(answers("process")) == in_a_thread
+    readers = "parsing.RequestParser._read", "entries.EntryReader.read"
+    assert list(answers("process", broken=readers)) == in_a_thread
 
 
 def test_counting_values_agrees_with_decoding():
