@@ -1,6 +1,7 @@
 """What trained and text backends make of the made-up shop, through HTTP."""
 
 import shutil
+from itertools import product
 
 import numpy as np
 import pytest
@@ -14,6 +15,12 @@ from tests.support.shop import rerank
 
 HISTORY = ["camp3", "camp4", "camp5"]
 OTHERS = ["camp11", "camp12", "bake6", "bike6", "play6"]
+NEW_TITLES = {
+    "camp": "camping mug",
+    "bake": "baking paper",
+    "bike": "bicycle bell",
+    "play": "electric guitar case",
+}
 
 
 @pytest.fixture(scope="module")
@@ -46,11 +53,27 @@ def test_fusion_is_the_default(client):
 
 
 @pytest.mark.parametrize("backend", ["fusion", "semantic"])
-def test_new_items_are_ranked_by_their_text(client, backend):
-    new = [{"title": "electric guitar case"}, {"title": "large camping stove"}]
-    ranked = ids(rerank(client, HISTORY, [*OTHERS[2:], *new], backend=backend))
-    assert ranked[0] == "large camping stove"
-    assert ids(rerank(client, new[:1], ["bake6", "play6", "bike6"], backend=backend))[0] == "play6"
+def test_a_new_candidate_is_ranked_by_its_text(client, backend):
+    """One list would hang on the seed and on the CPU's rounding. Chance wins one in seven."""
+    new = [{"title": title} for title in NEW_TITLES.values()]
+    wins = []
+    for theme, start in product(NEW_TITLES, range(10)):
+        history = [f"{theme}{start + step}" for step in range(3)]
+        others = [f"{other}6" for other in NEW_TITLES if other != theme]
+        first = ids(rerank(client, history, [*others, *new], backend=backend))[0]
+        wins.append(first == NEW_TITLES[theme])
+    assert np.mean(wins) > 0.5
+
+
+@pytest.mark.parametrize("backend", ["fusion", "semantic"])
+def test_a_new_history_item_counts_by_its_text(client, backend):
+    """Chance wins one in four."""
+    wins = []
+    for theme, number in product(NEW_TITLES, range(shop.PER_THEME)):
+        candidates = [f"{each}{number}" for each in NEW_TITLES]
+        answer = rerank(client, [{"title": NEW_TITLES[theme]}], candidates, backend=backend)
+        wins.append(ids(answer)[0] == f"{theme}{number}")
+    assert np.mean(wins) > 0.5
 
 
 def test_a_catalog_file_adds_items_without_retraining(shop_bundle, client, tmp_path):
