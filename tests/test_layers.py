@@ -13,7 +13,7 @@ LAYERS = [
     *("models.id_model", "models.taste", "models.sasrec.model", "features"),
     *("fitting", "models", "training", "backends"),
     *("live.settings", "settings", "rules", "retrieval", "live", "experiments", "engine"),
-    *("calls", "client", "reranker", "batch", "gate", "trainer", "selftest"),
+    *("calls", "client", "reranker", "batch", "gate", "trainer", "retraining", "selftest"),
     *("api", "cli", "__init__", "__main__"),
 ]
 NOT_BELOW_API = ("fastapi", "starlette", "uvicorn")

@@ -92,6 +92,8 @@ tests:
       - { series: 'nextrank_sampled_new_total{backend="news", kind="user"}', values: 0+7x1500 }
       - { series: 'nextrank_sampled_missing_attributes_total{backend="news", attribute="price"}', values: 0+65x1500 }
       - { series: 'nextrank_training_missing_attribute_ratio{backend="news", attribute="price"}', values: 0.6x1500 }
+      - { series: 'nextrank_retrain_last_outcome{outcome="kept"}', values: 1x1400 0x100 }
+      - { series: 'nextrank_retrain_last_outcome{outcome="killed"}', values: 0x1400 1x100 }
       - { series: 'nextrank_trained_at_seconds{backend="stale"}', values: -604800x1500 }
       - { series: 'nextrank_sampled_total{backend="stale", kind="item"}', values: 0+100x1500 }
       - { series: 'nextrank_sampled_new_total{backend="stale", kind="item"}', values: 0+95x1500 }
@@ -105,6 +107,7 @@ tests:
         eval_time: 25h
         exp_samples:
           - { labels: '{alertname="NextrankModelOld", backend="stale"}', value: 1 }
+          - { labels: '{alertname="NextrankRetrainFailing"}', value: 1 }
           - { labels: '{alertname="NextrankNewItems", backend="stale"}', value: 1 }
           - { labels: '{alertname="NextrankNewUsers", backend="stale"}', value: 1 }
           - { labels: '{alertname="NextrankMissingAttribute", backend="stale"}', value: 1 }

@@ -129,6 +129,13 @@ groups:
         annotations:
           summary: "{{ $labels.backend }} was trained over a week ago. Is the gate refusing every night?"
 
+      - alert: NextrankRetrainFailing
+        expr: max by (outcome) (nextrank_retrain_last_outcome{outcome=~"refused|failed|killed"}) == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The last retrain ended as {{ $labels.outcome }}, and the old bundle still serves. GET /retrains says why."
+
       - alert: NextrankNewItems
         expr: |
           sum by (backend) (rate(nextrank_sampled_new_total{kind="item"}[1h]))

@@ -1,4 +1,4 @@
-"""Reranks recommendations. `train`, `Reranker` and `Client` are the whole Python interface."""
+"""Reranks recommendations. Its interface is `train`, `retrain`, `Reranker` and `Client`."""
 
 import os
 from pkgutil import resolve_name
@@ -7,12 +7,18 @@ from typing import TYPE_CHECKING
 # ONNX Runtime reports to Microsoft unless this is set before it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-__all__ = ["Client", "Reranker", "train"]
-_MODULES = {"Client": "client", "Reranker": "reranker", "train": "trainer"}
+__all__ = ["Client", "Reranker", "retrain", "train"]
+_MODULES = {
+    "Client": "client",
+    "Reranker": "reranker",
+    "retrain": "retraining.options",
+    "train": "trainer",
+}
 
 if TYPE_CHECKING:
     from nextrank.client import Client
     from nextrank.reranker import Reranker
+    from nextrank.retraining.options import retrain
     from nextrank.trainer import train
 else:
 

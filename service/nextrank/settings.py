@@ -38,6 +38,7 @@ SECRETS = {
 }
 # Kubernetes gives every pod such variables for each Service whose name starts with "nextrank".
 SERVICE_LINK = re.compile(r"\w+_(SERVICE_(HOST|PORT\w*)=|PORT_\d+_(TCP|UDP)\w*=|PORT=(tcp|udp)://)")
+SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -69,6 +70,8 @@ class Settings(Limits, LiveSettings):
     max_candidates: PositiveInt = 5_000
     max_history: PositiveInt = 10_000
 
+    retrain_every: PositiveFloat | None = None  # seconds
+
     stall_timeout_s: PositiveFloat = 30
     startup_timeout_s: PositiveInt = 900
     drain_s: PositiveInt = 1
@@ -83,6 +86,15 @@ class Settings(Limits, LiveSettings):
     @classmethod
     def _as_text(cls, state: object) -> object:
         return os.fspath(state) if isinstance(state, os.PathLike) else state
+
+    @field_validator("retrain_every", mode="before")
+    @classmethod
+    def _in_seconds(cls, period: object) -> object:
+        if period is None:
+            return None
+        if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", str(period).strip().lower())):
+            raise ValueError("write a number and s, m, h or d, such as 24h")
+        return float(found[1]) * SECONDS_IN[found[2]]
 
     @field_validator("encoder")
     @classmethod

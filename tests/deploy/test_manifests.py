@@ -127,3 +127,12 @@ def test_each_index_of_the_batch_job_has_its_own_share_and_file():
     flags = get_command(app).commands[name].make_context(name, arguments).params
     assert flags["shard"] == f"3/{job['completions']}"
     assert str(flags["out"]) == "/results/part-3.parquet"
+
+
+def test_the_nightly_job_retrains_the_bundle_that_is_served():
+    job = kustomize("nightly")["CronJob", "nextrank-retrain"]["spec"]["jobTemplate"]["spec"]
+    [container] = job["template"]["spec"]["containers"]
+    variables, (name, *arguments) = expanded(container, REDIS_PASSWORD="sesame")
+    flags = get_command(app).commands[name].make_context(name, arguments).params
+    assert (name, str(flags["bundle"]), flags["gate"]) == ("retrain", "/models/shop", True)
+    assert "sesame" in variables["NEXTRANK_STATE"]

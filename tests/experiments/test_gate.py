@@ -1,3 +1,4 @@
+import logging
 import shutil
 import tarfile
 from pathlib import Path
@@ -9,15 +10,21 @@ from scipy.stats import ttest_1samp
 
 import nextrank
 from nextrank.bundle import Bundle
+from nextrank.bundle.writing import new_bundle
 from nextrank.data.options import ReadOptions
 from nextrank.data.sources import read_sources
 from nextrank.fitting.options import TrainOptions
 from nextrank.gate.comparison import CONFIDENCE, difference, ndcg
 from nextrank.gate.errors import GateError
-from nextrank.gate.exam import recent_exam
+from nextrank.gate.exam import recent_trial
+from nextrank.gate.pasts import Pasts
 from nextrank.schema.cases import Case
+from nextrank.training.refresh import refresh
 from tests.support import shop
+from tests.support.answers import scores
+from tests.support.server import serve
 
+RELEASE = Path(__file__).parents[1] / "release"
 MIDNIGHT = 1_700_001_000
 TODAY = pl.DataFrame(shop.make_events(), ["user_id", "item_id", "timestamp"], orient="row")
 TODAY = TODAY.with_columns(type=pl.Series(np.resize(["view", "view", "purchase"], len(TODAY))))
@@ -107,13 +114,43 @@ def test_without_newer_events_it_uses_what_both_held_out(shop_bundle, tmp_path):
     assert "worse than the old bundle" in reasons
 
 
-def test_it_says_when_no_fair_comparison_is_possible(bundle):
+def test_a_model_that_changed_much_needs_evidence(bundle):
     said = train(bundle, YESTERDAY, models="popularity")
     assert "no fair comparison with the old bundle is possible" in said
+    assert "kept the old network" in said
+    assert "sasrec" in Bundle(bundle).manifest.models
+
+
+def test_a_model_that_changed_little_needs_none(bundle):
+    assert "Gate: passed." in train(bundle, YESTERDAY)
+
+
+def test_python_hears_of_the_progress_and_gets_the_figures(bundle, capsys, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("nextrank.train"), "propagate", False)
+    figures = nextrank.train(events=TODAY, items=ITEMS, out=bundle, holdout="none", gate=True)
+    assert "Gate: training up to" in capsys.readouterr().err
+    [exam] = figures["gate"]["exams"]
+    assert exam["ndcg_at_10"]["the new model"] > exam["ndcg_at_10"]["popularity"]
+
+
+def test_the_networks_of_a_format_1_bundle_are_carried_over(tmp_path):
+    with tarfile.open(RELEASE / "bundle_v1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    [old] = (Bundle(manifest.parent) for manifest in tmp_path.rglob("manifest.json"))
+    ids = list(old.items.ids)
+    events = pl.DataFrame({"user_id": ["a", "b"] * 6, "item_id": [*ids[:11], "new"]})
+    with new_bundle(tmp_path / "new") as bundle:
+        bundle.finish(refresh(old, read_sources(events), bundle, "cpu"))
+    asked = {"history": ids[:2], "candidates": [ids[5], ids[3], "new"]}
+    with serve(bundle=old.path) as before, serve(bundle=tmp_path / "new") as after:
+        for backend in ("sasrec", "dcnv2", "lightgcn"):
+            had, has = (scores(shop.rerank(c, backend=backend, **asked)) for c in (before, after))
+            assert has[ids[5]] == pytest.approx(had[ids[5]])
+        assert None not in scores(shop.rerank(after, backend="fusion", **asked)).values()
 
 
 def test_a_released_bundle_guards_against_a_truncated_export(tmp_path):
-    with tarfile.open(Path(__file__).parents[1] / "release" / "bundle_v1.tar.xz") as archive:
+    with tarfile.open(RELEASE / "bundle_v1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     [manifest] = tmp_path.rglob("manifest.json")
     assert "number of events fell" in refusal(manifest.parent, TODAY.head(50))
@@ -125,13 +162,15 @@ def test_no_contender_has_learned_from_the_exam(with_lists):
         "user_id", time="timestamp", targets=pl.concat_list("item_id"), retrieved=list(shop.TITLES)
     )
     sources = read_sources(TODAY, None, lists if with_lists else (), ReadOptions(), print)
-    exam = recent_exam(sources, TrainOptions(), MIDNIGHT)
-    learned = [*exam.sources.log.times, *(case.time for case in exam.sources.cases)]
-    assert max(learned) <= MIDNIGHT == exam.cut < min(case.time for case in exam.cases)
-    assert len(exam.cases) == len(TODAY) - len(YESTERDAY)
-    for case in exam.cases:
+    trial = recent_trial(sources, TrainOptions(), MIDNIGHT)
+    learned = [*trial.sources.log.times, *(case.time for case in trial.sources.cases)]
+    judged = [case for exam in trial.exams for case in exam.cases]
+    assert MIDNIGHT < max(learned) <= trial.cut < min(case.time for case in judged)
+    assert [exam.kind for exam in trial.exams] == ["rerank"] * with_lists + ["recommend"]
+    pasts = Pasts(sources.log)
+    for case in judged:
         before = TODAY.filter(pl.col("timestamp") < case.time, user_id=case.user_id)
-        assert [item.id for item in case.history] == before["item_id"].to_list()
+        assert pasts.before(case.user_id, case.time).ids == before["item_id"].to_list()
 
 
 def test_a_users_cases_are_one_cluster():

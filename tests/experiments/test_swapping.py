@@ -39,6 +39,22 @@ def test_the_replaced_bundle_is_kept_and_rollback_exchanges_the_two(shop):
     assert beside(shop) == ["shop", "shop.previous"]
 
 
+def test_a_volume_without_hard_links_keeps_the_users_files(shop, monkeypatch):
+    def refuse(*arguments, **options):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "link", refuse)
+    (shop / "notes.txt").write_text("keep")
+    write(shop, "second")
+    assert (label_of(shop), (shop / "notes.txt").read_text()) == ("second", "keep")
+
+
+def test_a_parent_that_cannot_be_written_is_named_at_once(shop, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *arguments: False)  # root can write anywhere
+    with pytest.raises(DataError, match="must be writable"), new_bundle(shop):
+        pytest.fail("training began")
+
+
 def test_rollback_needs_a_whole_previous_bundle(shop):
     with pytest.raises(DataError, match="nothing to go back to"):
         roll_back(shop)

@@ -1,10 +1,20 @@
 """A feature knows only what came before its moment, and is the same in training and live."""
 
 import numpy as np
+import polars as pl
 import pytest
 
+from nextrank.bundle import Bundle
+from nextrank.bundle.writing import new_bundle
+from nextrank.data.events import read_events
+from nextrank.features.layout import LONGEST_HISTORY
 from nextrank.models.fusion import conditions
+from nextrank.schema.activity import DAY, HALF_LIVES, RESUMED_AFTER, Counter
+from nextrank.schema.items import ItemData
+from nextrank.schema.sources import Sources
+from nextrank.training.refresh import refresh
 from tests.support import market
+from tests.support.answers import ids, scores
 from tests.support.server import serve
 from tests.support.shop import rerank
 
@@ -14,10 +24,11 @@ OPTIONS = {"attributes": ["brand", "price"], "target_types": ["purchase"]}
 
 
 def training_features(folder, spy, events):
-    """Of every version of every list up to the moment, by time."""
+    """Of every version of every case up to the moment, by time."""
     spy.clear()
-    market.train_on(folder, events, CASES[150:], epochs={"sasrec": 1, "fusion": 1}, **OPTIONS)
-    return [(lineup.now, features) for _, lineup, features in spy if lineup.now <= MOMENT]
+    market.train_on(folder, events, CASES[100:], epochs={"sasrec": 1, "fusion": 1}, **OPTIONS)
+    of_cases = [each[1:] for each in spy if each[0].layout.reads_order]
+    return [(lineup.now, features) for lineup, features in of_cases if lineup.now <= MOMENT]
 
 
 @pytest.mark.parametrize("change", ["delete", "other items", "other users"])
@@ -39,26 +50,102 @@ def test_events_from_a_moment_on_change_no_feature_up_to_it(tmp_path, spy, chang
 
 
 def test_a_log_replayed_through_the_service_gives_trainings_features(tmp_path, spy, monkeypatch):
-    """The bundle ends where the longer training's cases begin, so their tables are the same."""
+    """The saved bundle has the networks that made training's lists, and ends where those begin."""
     monkeypatch.setattr(conditions, "FEEDS", {"live": 1.0, "none": 0.0})
     for name in ("WITHOUT_TIMES", "WITHOUT_INLINE", "WITHOUT_HISTORY"):
         monkeypatch.setattr(conditions, name, 0)
-    cases, cut = CASES[300:], CASES[300]["time"]
-    market.train_on(tmp_path / "whole", EVENTS, cases, **OPTIONS)
-    trial = spy[0][0]
-    trained = {lineup.now: features for model, lineup, features in spy if model is trial}
+    cases, cut = CASES[150:], CASES[150]["time"]
+    # After a single epoch SASRec does not go on to the validation events.
+    whole, _ = market.train_on(tmp_path, EVENTS, cases, **OPTIONS)
+    of_cases = next(model for model, _, _ in spy if model.layout.reads_order)
+    trained = {lineup.now: features for model, lineup, features in spy if model is of_cases}
 
-    earlier = [event for event in EVENTS if event[2] < cut]
-    long_ago = {"user_id": "u1", "time": market.START, "retrieved": ["x", "y"], "targets": ["x"]}
-    bundle, _ = market.train_on(tmp_path / "early", earlier, [long_ago], **OPTIONS)
-    settings = {"bundle": bundle, "state": str(tmp_path / "state"), "enabled_backends": ["fusion"]}
-    monkeypatch.setattr("nextrank.backends.fusion.FusionModel", lambda *arrays: trial)
-    monkeypatch.setattr("nextrank.backends.fusion.Layout.model_validate", lambda _: trial.layout)
+    columns = ["user_id", "item_id", "timestamp", "event_type"]
+    earlier = pl.DataFrame([event for event in EVENTS if event[2] < cut], columns, orient="row")
+    old = Bundle(whole)
+    items = {
+        key: ItemData(old.items.text(row), old.items.attributes(row))
+        for row, key in enumerate(old.items.ids)
+    }
+    with new_bundle(tmp_path / "early") as bundle:
+        bundle.finish(refresh(old, Sources(read_events(earlier), items), bundle, "cpu"))
+    settings = {
+        "bundle": tmp_path / "early",
+        "state": str(tmp_path / "state"),
+        "enabled_backends": ["fusion"],
+    }
     with serve(**settings) as client:
-        for number, case in enumerate(cases[:60], 300):
+        for number, case in enumerate(cases[:60], 150):
             fields = {name: case[name] for name in ("user_id", "time", "context")}
             rerank(client, None, case["retrieved"], **fields)
             np.testing.assert_allclose(spy[-1][2], trained[case["time"]], atol=1e-5)
             names = "user_id", "item_id", "time", "type"
             new = [dict(zip(names, e, strict=True)) for e in EVENTS[2 * number : 2 * number + 2]]
             assert client.post("/events", json={"events": new[::-1]}).json()["accepted"] == 2
+
+
+@pytest.fixture
+def live(market_bundle, tmp_path):
+    """A service with state, and the time of its bundle's last event."""
+    backends = ["fusion", "trending"]
+    with serve(
+        bundle=market_bundle, state=str(tmp_path / "state"), enabled_backends=backends
+    ) as client:
+        yield client, Bundle(market_bundle).manifest.learned_until
+
+
+def click(client, item_id, times):
+    events = [{"user_id": "other", "item_id": item_id, "time": time} for time in times]
+    assert client.post("/events", json={"events": events}).status_code == 200
+
+
+def test_a_past_time_sees_no_later_event_or_ranking(live):
+    client, end = live
+    asked = {"user_id": "u1", "time": end + 60, "record": False}
+
+    def answers():
+        lists = [
+            rerank(client, None, list(market.ITEMS), backend=name, **asked)
+            for name in ("fusion", "trending")
+        ]
+        return list(
+            map(scores, [*lists, client.post("/recommend", json=asked | {"retrieve": 10}).json()])
+        )
+
+    before = answers()
+    rerank(client, None, ["i1", "i2"], user_id="u2", time=end + DAY)
+    assert answers() == before
+    click(client, "i1", [end + DAY + second for second in range(200)])
+    assert answers() == before
+
+
+@pytest.mark.parametrize("days", [7, 900])
+def test_one_click_after_a_pause_leaves_the_other_items_as_they_were(live, days):
+    client, end = live
+    now, others = end + days * DAY, list(market.ITEMS)[1:]
+
+    def orders():
+        asked = {"time": now + 60, "record": False}
+        return [ids(rerank(client, None, others, user_id=f"u{n}", **asked)) for n in range(20)]
+
+    before = orders()
+    click(client, "i0", [now])
+    assert orders() == before
+
+
+def test_a_pause_ends_once_events_flow_in_whatever_order():
+    rng = np.random.default_rng(0)
+    for resumed in range(1, 2 * RESUMED_AFTER):
+        times = market.START + np.append(np.arange(50.0), 7 * DAY + np.arange(resumed))
+        counter = Counter(np.array(HALF_LIVES))
+        for part in np.array_split(rng.permutation(times), 5):
+            counter.add(np.zeros(len(part), np.int64), part)
+        assert counter.clock == (times[-1] if resumed >= RESUMED_AFTER else times[49])
+
+
+def test_a_stored_history_is_read_no_further_back_than_in_training(live, spy):
+    client, end = live
+    for start in (0, 6000):
+        click(client, "i1", [end + start + second for second in range(6000)])
+    rerank(client, None, ["i1", "i2"], user_id="other", time=end + DAY)
+    assert len(spy[-1][1].history.rows) == LONGEST_HISTORY

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from nextrank.live.records import whole_microseconds
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import ItemData, ItemText
 from tests.live.workers import T0, bundle_of, worker
-from tests.support.server import wait_until
+from tests.support.server import serve, wait_until
 
 LEARNED = [("ann", "tent", T0, "view"), ("erased-user", "stove", T0, "buy")]
 
@@ -76,7 +77,43 @@ def test_a_case_keeps_what_was_sent(tmp_path):
         "retrieved": ["a", {"id": "b", "score": 0.5, "tags": ["x"], **text}],
         "shown": ["b"],
         "targets": [],
+        "retriever": "caller",
+        "logged": True,
     }
+
+
+def test_a_case_says_what_was_asked_and_what_was_known(market_bundle, tmp_path):
+    state, scenarios = str(tmp_path / "state"), {"page": {}}
+    rules = {"exclude": ["i3"], "pin": [{"id": "i2", "position": 1}]}
+    with serve(bundle=market_bundle, state=state, scenarios=scenarios) as client:
+        client.post("/items", json={"items": [{"id": "i1", "price": 1}]})
+        asked = {"user_id": "u1", "rules": rules, "top_n": 2, "scenario": "page"}
+        client.post("/rerank", json=asked | {"candidates": ["i1", "i3", "i1", "i2", "new"]})
+        client.post("/recommend", json=asked | {"item_id": "i9"})
+        client.post("/items", json={"items": [{"id": "i1", "price": 2}]})
+    reranked, similar = export(state, tmp_path / "out")["cases"]
+    assert reranked["retrieved"] == ["i1", "i2", "new"]
+    assert reranked["attributes"] == {"brand": ["bolt", "core", None], "price": [1, 19, None]}
+    fields = ("retriever", "item_id", "scenario", "pinned")
+    assert list(map(reranked.get, fields)) == ["caller", None, "page", ["i2"]]
+    assert list(map(similar.get, fields)) == ["nextrank", "i9", "page", ["i2"]]
+
+
+def test_a_released_states_rankings_do_not_pass_for_the_users_lists(tmp_path):
+    with tarfile.open(Path(__file__).with_name("state_v1.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    [state] = tmp_path.rglob("state.sqlite3")
+    assert {case["retriever"] for case in export(state.parent, tmp_path / "out")["cases"]} == {
+        "unknown"
+    }
+
+
+def test_it_clears_up_after_a_killed_export(tmp_path):
+    with worker(state := str(tmp_path / "state")):
+        (abandoned := tmp_path / "out" / ".export.abcd1234").mkdir(parents=True)
+        (abandoned / "events.jsonl").write_text("a user's events")
+    export(state, tmp_path / "out")
+    assert not list((tmp_path / "out").glob(".*"))
 
 
 def test_with_a_bundle_it_holds_every_event_and_item_once(state, tmp_path):

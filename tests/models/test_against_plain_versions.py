@@ -67,7 +67,7 @@ def test_dcnv2_equals_torch(rng):
 
 @pytest.mark.parametrize("reads_list", [True, False])
 def test_fusion_equals_torch_up_to_a_constant(rng, reads_list):
-    features, names = torch.randn(40, 9), ["popularity.all", *"abcdefgh"]
+    features, names = torch.randn(40, 9), ["popularity.all", "new.flag", *"abcdefg"]
     network = scrambled(FusionNetwork(names, features * 9 + 1, reads_list))
     weights = {name.replace(".", "_"): value for name, value in network.export()[1].items()}
     compiled = Network(np.arange(9), *(weights[name] for name in Network._fields[1:]))

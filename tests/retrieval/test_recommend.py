@@ -141,7 +141,8 @@ def test_live_changes_count_at_once(store):
 def test_what_is_trending_or_new_beats_an_old_best_seller(store):
     store.sell("bake1", 300, days_ago=90)
     store.sell("play1", 1, days_ago=90)
-    store.sell("play1", 100, days_ago=0)
+    for minutes in range(100):  # one moment alone would not end so long a pause
+        store.sell("play1", 1, days_ago=minutes / 1440)
     store.sell("not in the catalog", 500, days_ago=0)
     assert store.find(size=2) == ["play1", "bake1"]
     store.change(fresh=ItemData(ItemText("kite")))

@@ -159,9 +159,17 @@ def test_cases_without_times_or_with_too_few_still_give_a_bundle(tmp_path):
     notes, untimed = [], [{k: v for k, v in case.items() if k != "time"} for case in CASES[-30:]]
     bundle, _ = market.train_on(tmp_path, EVENTS, untimed, report=notes.append)
     assert "no `time`" in " ".join(notes)
-    assert "fixed blend" in " ".join(notes)
+    assert "needs 50 to learn from them" in " ".join(notes)
     with serve(bundle=bundle, enabled_backends=["fusion"]) as client:
         assert ids(rerank(client, [], ["c", "a", "b"])) == ["c", "a", "b"]
+
+
+def test_cases_teach_a_model_where_the_events_are_too_few(tmp_path):
+    notes = []
+    _, figures = market.train_on(tmp_path, EVENTS[:40], CASES[20:1200], report=notes.append)
+    ndcg = {name: row["ndcg_at_10"] for name, row in figures["retriever"]["models"].items()}
+    assert "fixed blend" in " ".join(notes)
+    assert ndcg["fusion"] > ndcg["retriever"] + 0.1
 
 
 def test_holding_out_by_time_writes_the_newest_cases(tmp_path):

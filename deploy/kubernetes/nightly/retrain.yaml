@@ -21,17 +21,7 @@ spec:
           containers:
             - name: retrain
               image: nextrank
-              command: [entrypoint, sh, -ec]
-              # Add the flags of your first training, such as --target-types and --attributes.
-              args:
-                - |
-                  nextrank export --bundle /models/shop --out /tmp/export
-                  for kind in events items cases; do
-                    file=/tmp/export/$kind.jsonl
-                    if [ -s $file ]; then files="$files --$kind $file"; fi
-                  done
-                  nextrank train $files --holdout none --gate --out /models/shop
-                  touch /models/shop/RELOAD
+              args: [retrain, --bundle=/models/shop]
               env:
                 - name: REDIS_PASSWORD
                   valueFrom:

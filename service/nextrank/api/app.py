@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import cache, partial
 from importlib.metadata import version
+from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -26,7 +27,10 @@ from nextrank.engine.parsing import RequestParser
 from nextrank.errors import NextrankError
 from nextrank.live.settings import write_keys
 from nextrank.metrics import Metrics
+from nextrank.retraining.records import publish, read_runs
 from nextrank.settings import Settings
+
+RETRAINS_READ_EVERY_S = 5
 
 
 def create_app(
@@ -36,9 +40,12 @@ def create_app(
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         for lane in engine.lanes.values():
             metrics.model_info(lane.name, lane.backend.model).set(1)
-        reporting = asyncio.create_task(_keep_reporting_stalls(engine))
+        reporting = [asyncio.create_task(_keep_reporting_stalls(engine))]
+        if bundle := engine.resources.bundle:
+            reporting.append(asyncio.create_task(_keep_reporting_retrains(bundle.path, metrics)))
         yield
-        reporting.cancel()
+        for task in reporting:
+            task.cancel()
         await engine.close()
 
     app = FastAPI(
@@ -71,6 +78,13 @@ async def _keep_reporting_stalls(engine: Engine) -> None:
     while True:
         engine.report_stalls()
         await asyncio.sleep(0.5)
+
+
+async def _keep_reporting_retrains(bundle: Path, metrics: Metrics) -> None:
+    """Retraining runs in another process, or on another machine, and leaves only its record."""
+    while True:
+        publish(await asyncio.to_thread(read_runs, bundle), metrics)
+        await asyncio.sleep(RETRAINS_READ_EVERY_S)
 
 
 async def _as_problem(request: Request, error: Exception) -> Response:

@@ -14,6 +14,7 @@ from nextrank.engine.engine import Engine
 from nextrank.engine.lane import Lane
 from nextrank.errors import UnavailableError
 from nextrank.metrics import Metrics
+from nextrank.retraining.records import read_runs
 from nextrank.schema.columns import Entries
 from nextrank.settings import Settings
 
@@ -54,6 +55,11 @@ def routes(engine: Engine, settings: Settings, metrics: Metrics) -> APIRouter:
             for item in matches
         ]
         return schemas.ItemList.model_validate({"items": found})
+
+    @router.get("/retrains")
+    def retrains() -> schemas.RetrainList:  # not async, as it reads a file
+        """The latest runs of `nextrank retrain` on this service's bundle, newest first."""
+        return schemas.RetrainList(retrains=read_runs(bundle.path)[::-1] if bundle else [])
 
     @router.head("/healthz", include_in_schema=False)  # as `wget --spider` and uptime checks ask
     @router.get("/healthz")

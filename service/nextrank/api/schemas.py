@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from nextrank.backends.base import Needs
 from nextrank.backends.settings import Shortlist
+from nextrank.retraining.records import Run
 from nextrank.schema.answers import ScoreType, TokenUsage
 
 
@@ -94,3 +95,7 @@ class ItemList(BaseModel):
 
 class Status(BaseModel):
     status: str
+
+
+class RetrainList(BaseModel):
+    retrains: list[Run]

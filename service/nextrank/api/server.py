@@ -34,6 +34,7 @@ ACCEPTS = 8
 class Supervisor(Multiprocess):
     has_served = False
     failed = False
+    when_ready: Callable[[], None]
 
     def keep_subprocess_alive(self) -> None:
         """With our copy of its end closed, a worker that exits ends the wait for its ping."""
@@ -66,6 +67,7 @@ class Supervisor(Multiprocess):
             return self._fail()
         self.has_served = True
         logger.info("Ready at %s", _url(host, listener))
+        self.when_ready()
 
     def _give_up(self, worker: Process) -> None:
         worker.process.join(5)
@@ -106,12 +108,15 @@ def uvicorn_config(make_app: Callable[[], ASGIApp], settings: Settings) -> Confi
     )
 
 
-def run(make_app: Callable[[], ASGIApp], settings: Settings) -> bool:
+def run(
+    make_app: Callable[[], ASGIApp], settings: Settings, when_ready: Callable[[], None]
+) -> bool:
     """Serves until told to stop. Returns False if a worker could not start."""
     with tempfile.TemporaryDirectory(prefix="nextrank-metrics-") as folder:
         config = uvicorn_config(partial(prepare_worker, make_app, Path(folder)), settings)
         listener = _bind(settings.host, settings.port)
         supervisor = Supervisor(config, [listener, *(listener.dup() for _ in range(ACCEPTS - 1))])
+        supervisor.when_ready = when_ready
         logger.info("Loading the backends, and downloading any model that is not cached.")
         supervisor.run()
     statuses = [worker.exitcode for worker in supervisor.processes]

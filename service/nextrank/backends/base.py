@@ -16,6 +16,7 @@ from nextrank.backends.settings import BackendSettings
 from nextrank.schema.answers import ScoreType
 from nextrank.schema.columns import Items
 from nextrank.schema.items import Attributes
+from nextrank.schema.subject import Kind
 from nextrank.text.table import TextTable
 from nextrank.usage import Usage
 
@@ -35,6 +36,7 @@ class Query:
     user_id: str | None = None
     cache: bool = True
     explain: bool = False
+    kind: Kind = "rerank"
     # Set when the caller has left or the deadline has passed; long work checks it between chunks.
     abandoned: Event = field(default_factory=Event)
 

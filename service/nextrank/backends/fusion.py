@@ -66,14 +66,14 @@ class Fusion(ThreadedBackend):
         return self.fusion.lineup(moment_of(query), self._activity, partial(self._text, query))
 
     def compute(self, query: Query) -> Scores:
-        lineup = self.lineup(query)
-        features, logits = self.fusion.rank(lineup)
+        lineup, fusion = self.lineup(query), self.fusion.for_kind(query.kind)
+        features, logits = fusion.rank(lineup)
         values = _shares(logits, lineup.places)
         if not query.explain:
             return Scores(values)
         back = lineup.places.argsort()
-        lifts = signal_lifts(self.fusion, lineup, features, logits)
-        places, by_history = history_lifts(self.fusion, lineup, logits)
+        lifts = signal_lifts(fusion, lineup, features, logits)
+        places, by_history = history_lifts(fusion, lineup, logits)
         recent = [query.history.ids[place] for place in places]
         found = reasons(recent, by_history[:, back], {name: lifts[name][back] for name in lifts})
         legend = {name: self.fusion.signals.meanings[name] for name in lifts}

@@ -1,9 +1,9 @@
 """What the backends of one process share."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from nextrank.bundle import Bundle
 from nextrank.catalog import Catalog
@@ -16,6 +16,7 @@ T = TypeVar("T")
 class Resources:
     catalog: Catalog = field(default_factory=Catalog)
     bundle: Bundle | None = None
+    catalog_file: Mapping[str, Any] | None = None  # its path and its columns, as settings
     device: str = "auto"
     encoder: str | None = None  # None: the bundle's, or else the default
     embedding_cache_size: int = 20_000

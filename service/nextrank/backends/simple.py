@@ -58,7 +58,7 @@ class Trending(Rule):
     async def score(self, query: Query) -> Scores:
         activity = self._activity
         values = simple.trending(moment_of(query), activity, self._half_life_s)
-        has_counts = activity.events.until and not activity.knows_the_future_of(query.time)
+        has_counts = activity.as_of(query.time).events.until
         return Scores(values, () if has_counts else [NO_COUNTS])
 
 

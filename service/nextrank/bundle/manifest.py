@@ -1,11 +1,12 @@
 """What a bundle says about itself."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
+ATTRIBUTE_HISTORY = "attribute_history.json"
 
 
 class EncoderRecord(BaseModel):
@@ -29,6 +30,25 @@ class DataRecord(BaseModel):
     types: dict[str, int]
 
 
+class ExamRecord(BaseModel):
+    """The gate's figures on one set of cases."""
+
+    kind: str  # of request
+    judged_on: str
+    cases: int
+    ndcg_at_10: dict[str, float]  # of the new model, the old one and the simple rules
+    lead: tuple[float, float, float] | None  # over the old one: its mean, and its 99% interval
+
+
+class Verdict(BaseModel):
+    """What the gate decided. `kept` means the old network, with everything else refreshed."""
+
+    outcome: Literal["passed", "kept", "refused"] = "passed"
+    reasons: list[str] = []
+    exams: list[ExamRecord] = []
+    overlap: dict[str, float] = {}  # by kind: the share of the old model's first items that stay
+
+
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     name: str
@@ -47,8 +67,26 @@ class Manifest(BaseModel):
     shapes: dict[str, dict[str, int]] = {}  # by model
     trained_at: float | None = None
     learned_until: float | None = None  # the newest time that any part has learned from
+    # Set where the tables are newer than the networks: what those have learned from.
+    network_until: float | None = None
+    network_items: int | None = None  # they are the first rows
+    case_inputs: list[str] | None = None  # the attributes and context of the user's own cases
+    gate: Verdict | None = None
     data: DataRecord | None = None
     missing_attributes: dict[str, float] = {}  # the share of training candidates without each
     new_item_share: float | None = None  # of the validation targets
     files: dict[str, FileRecord] = {}
     cases: list[str] = []  # not checked on opening, since serving does not need them
+
+    def inputs_from_cases(self) -> list[str]:
+        """Return `case_inputs`, or work them out for a bundle that did not record them."""
+        if self.case_inputs is not None:
+            return self.case_inputs
+        columns = [(self.fusion or {}).get(part, {}) for part in ("attributes", "context")]
+        names = {
+            name
+            for each in columns
+            for part in ("numbers", "labels")
+            for name in each.get(part, ())
+        }
+        return sorted(names.difference(self.settings.get("attributes", ())))

@@ -1,11 +1,13 @@
 """Opens a bundle. Its arrays are memory-mapped, so workers share one copy."""
 
+import gzip
 import hashlib
 import mmap
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import orjson
@@ -13,10 +15,18 @@ from pydantic import ValidationError
 
 from nextrank.arrays import Arrays
 from nextrank.bundle import upgrade
-from nextrank.bundle.manifest import FORMAT_VERSION, MANIFEST, FileRecord, Manifest
-from nextrank.bundle.users import read_users
+from nextrank.bundle.manifest import (
+    ATTRIBUTE_HISTORY,
+    FORMAT_VERSION,
+    MANIFEST,
+    FileRecord,
+    Manifest,
+)
+from nextrank.bundle.users import OWN_CASES, USERS, read_users
 from nextrank.catalog import StoredItems
 from nextrank.errors import DataError
+from nextrank.schema.attribute_history import FormerValues
+from nextrank.schema.items import Attributes
 
 _DTYPES = {
     "F64": "<f8",
@@ -50,6 +60,21 @@ class Bundle:
             ids: list[str] = orjson.loads(memoryview(self._files[f"{name}.ids.json"]))
         return ids
 
+    def attribute_history(self) -> list[FormerValues]:
+        with self._damage(ATTRIBUTE_HISTORY):
+            stored = self._files.get(ATTRIBUTE_HISTORY)
+            periods = [] if stored is None else orjson.loads(memoryview(stored))
+        return [
+            FormerValues(until, {key: _with_tuples(values) for key, values in by_item.items()})
+            for until, by_item in periods
+        ]
+
+    def own_cases(self) -> Iterator[dict[str, Any]]:
+        """Yield the cases that the user gave to its training, as lines of a cases file."""
+        if (path := self.path / USERS / OWN_CASES).is_file():
+            with self._damage(f"{USERS}/{OWN_CASES}"), gzip.open(path) as lines:
+                yield from map(orjson.loads, lines)
+
     def arrays(self, name: str) -> Arrays:
         arrays = self._stored_arrays(name)
         if self.manifest.format_version == 1:
@@ -82,8 +107,12 @@ class Bundle:
     def _damage(self, name: str = MANIFEST) -> Iterator[None]:
         try:
             yield
-        except (OSError, ValueError, KeyError) as error:
+        except (OSError, ValueError, KeyError, EOFError, zlib.error) as error:
             raise DataError(f"The bundle {self.path} is damaged: {name}: {error}") from error
+
+
+def _with_tuples(values: dict[str, Any]) -> Attributes:
+    return {name: tuple(each) if type(each) is list else each for name, each in values.items()}
 
 
 def read_manifest(path: Path) -> Manifest:

@@ -12,10 +12,11 @@ from filelock import FileLock, Timeout
 
 from nextrank.bundle.manifest import MANIFEST
 from nextrank.bundle.reading import Bundle, read_manifest
+from nextrank.bundle.users import USERS
 from nextrank.errors import DataError
 
-USERS = "users"
-WORK_FOLDERS = {"new", "old", "older", "trial"}
+BUSY = "bundle_busy"
+WORK_FOLDERS = {"new", "old", "older", "export", "trial", "rival"}
 
 
 def previous_of(destination: Path) -> Path:
@@ -28,7 +29,13 @@ def claim(destination: Path) -> Iterator[Path]:
     if destination.is_mount() or destination == Path.cwd():
         raise DataError(f"{destination} cannot be replaced whole. Give --out a folder inside it.")
     destination.parent.mkdir(parents=True, exist_ok=True)
-    with _lock(destination):
+    if not os.access(destination.parent, os.W_OK):
+        raise DataError(
+            f"{destination.parent} must be writable, as a bundle is made beside its place and then "
+            "moved in."
+        )
+    if_taken = f"Another `nextrank train`, `retrain` or `rollback` is writing {destination}."
+    with locked(destination.with_name(f".{destination.name}.lock"), if_taken):
         for abandoned in _work_folders(destination):
             _settle(abandoned, destination)
         _check(destination, "Choose another --out.")
@@ -64,15 +71,12 @@ def roll_back(destination: Path) -> str:
 
 
 @contextmanager
-def _lock(destination: Path) -> Iterator[None]:
-    path = destination.with_name(f".{destination.name}.lock")
+def locked(path: Path, if_taken: str) -> Iterator[None]:
+    """Hold a lock that ends with this process, or raise at once if another has it."""
     try:
         held = FileLock(path).acquire(timeout=0)
     except Timeout:
-        raise DataError(
-            f"Another `nextrank train` or `rollback` is writing {destination}. Wait for it to end, "
-            "or choose another --out."
-        ) from None
+        raise DataError(f"{if_taken} Wait for it to end.", code=BUSY) from None
     with held:
         try:
             yield
@@ -126,7 +130,10 @@ def _carry_over(old: Path, new: Path) -> None:
             continue
         while kept.exists():
             kept = kept.with_name(f"{kept.name}.kept")
-        os.link(path, kept, follow_symlinks=False)
+        try:
+            os.link(path, kept, follow_symlinks=False)
+        except OSError:  # SMB and blob volumes have no hard links
+            shutil.copy2(path, kept, follow_symlinks=False)
 
 
 def _others_files(folder: Path) -> list[Path]:

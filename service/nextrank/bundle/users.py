@@ -1,4 +1,7 @@
-"""A bundle's `users/`: the histories that it learned from, memory-mapped. It may be deleted."""
+"""A bundle's `users/`: all that it holds on people. Serving can do without it.
+
+The histories that it learned from are memory-mapped. The rest is there for retraining.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -19,6 +22,8 @@ from nextrank.schema.events import EventLog
 
 USERS = "users"
 NAMES = "names.json"
+ALL_EVENTS = "all"  # histories with the held-out events too, if there are any
+OWN_CASES = "cases.jsonl.gz"
 ABSENT = -1
 # The same instant, read from two spellings, can differ in a float's last digit.
 SAME_TIME_S = 5e-7
@@ -44,8 +49,8 @@ def write_users(folder: Path, log: EventLog) -> None:
     (folder / NAMES).write_bytes(orjson.dumps({"items": log.item_ids, "types": log.type_names}))
 
 
-def read_users(bundle: Path) -> "Users | None":
-    folder = bundle / USERS
+def read_users(bundle: Path, part: str = "") -> "Users | None":
+    folder = bundle / USERS / part
     if not (folder / NAMES).is_file():
         return None
     try:

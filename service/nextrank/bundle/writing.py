@@ -1,5 +1,6 @@
 """Writes a bundle beside its destination and moves it in: it appears whole or not at all."""
 
+import gzip
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,10 +14,12 @@ from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
 from nextrank.arrays import Arrays
-from nextrank.bundle.manifest import MANIFEST, FileRecord, Manifest
+from nextrank.bundle.manifest import ATTRIBUTE_HISTORY, MANIFEST, FileRecord, Manifest
 from nextrank.bundle.swapping import claim, swap_in
+from nextrank.bundle.users import OWN_CASES, USERS
 from nextrank.catalog import StoredItems
 from nextrank.errors import DataError
+from nextrank.schema.attribute_history import AttributeHistory
 
 
 class BundleWriter:
@@ -43,6 +46,18 @@ class BundleWriter:
         with (self.folder / "cases" / f"{retriever}.jsonl").open("wb") as file:
             file.writelines(orjson.dumps(case) + b"\n" for case in cases)
 
+    def own_cases(self, cases: Iterable[dict[str, Any]]) -> None:
+        with gzip.GzipFile(self.folder / USERS / OWN_CASES, "wb", compresslevel=1, mtime=0) as file:
+            file.writelines(orjson.dumps(case) + b"\n" for case in cases)
+
+    def attribute_history(self, history: AttributeHistory) -> None:
+        (self.folder / ATTRIBUTE_HISTORY).write_bytes(orjson.dumps(list(map(tuple, history))))
+
+    def beside(self, name: str) -> "BundleWriter":
+        """Return a writer for a bundle that is needed only while this one is being made."""
+        (folder := self.folder.with_name(name)).mkdir()
+        return BundleWriter(folder, self.destination)
+
     def finish(self, manifest: Manifest) -> None:
         (self.folder / MANIFEST).unlink(missing_ok=True)
         manifest.files = {p.name: _record(p) for p in sorted(self.folder.iterdir()) if p.is_file()}
@@ -54,15 +69,21 @@ class BundleWriter:
 def new_bundle(destination: Path) -> Iterator[BundleWriter]:
     """Checks the destination at once, so that no training is wasted on a bad one."""
     destination = destination.resolve()
-    with claim(destination) as work:
-        new = work / "new"
-        new.mkdir()
-        try:
-            yield BundleWriter(new, destination)
-            _flush(new)
-            swap_in(new, destination, work)
-        except (OSError, SafetensorError) as error:
-            raise DataError(f"{destination} was not written, and is as it was: {error}") from error
+    with claim(destination) as work, bundle_in(work, destination) as bundle:
+        yield bundle
+
+
+@contextmanager
+def bundle_in(work: Path, destination: Path) -> Iterator[BundleWriter]:
+    """Yield a writer in the folder of a `claim`, and move its bundle in when the block ends."""
+    new = work / "new"
+    new.mkdir()
+    try:
+        yield BundleWriter(new, destination)
+        _flush(new)
+        swap_in(new, destination, work)
+    except (OSError, SafetensorError) as error:
+        raise DataError(f"{destination} was not written, and is as it was: {error}") from error
 
 
 def _flush(folder: Path) -> None:

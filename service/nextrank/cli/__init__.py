@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from nextrank.cli import batch, check, data, export, inspect, rollback, serve, train
+from nextrank.cli import batch, check, data, export, inspect, retrain, rollback, serve, train
 from nextrank.cli.flags import SeveralFiles
 from nextrank.errors import NextrankError, naming_missing_packages
 
@@ -21,6 +21,7 @@ app = typer.Typer(
 app.command()(serve.serve)
 app.command(cls=SeveralFiles)(inspect.inspect)
 app.command(cls=SeveralFiles)(train.train)
+app.command(cls=SeveralFiles)(retrain.retrain)
 app.command(cls=SeveralFiles)(batch.batch)
 app.command()(export.export)
 app.command()(rollback.rollback)

@@ -11,7 +11,7 @@ from typer import Option
 
 from nextrank.cli.flags import with_flags
 from nextrank.cli.options import BackendsFlag, BundleFlag, CatalogFlag, ConfigFlag, LlmFlag
-from nextrank.data.options import ItemOptions, changed
+from nextrank.data.options import ItemOptions, changed, to_stderr
 from nextrank.errors import ConfigError, naming_missing_packages
 
 
@@ -56,12 +56,14 @@ def batch(
     """Rank a file of cases, or recommend for every user, without a server."""
     with naming_missing_packages("batch"):
         from nextrank.batch import output, rows, run, worker
+    from nextrank.live.catalog_file import with_served_catalog
     from nextrank.settings import load_settings
 
     started, part = perf_counter(), rows.Shard.parse(shard)
     files = {"bundle": bundle, "catalog": catalog, "state": state, "config": config}
     reading = {"catalog_columns": changed(columns, ItemOptions) or None}
     settings = load_settings({**files, **reading, "llm": llm, "backends": backends})
+    settings = with_served_catalog(settings, to_stderr)
     fields = {
         "backend": backend,
         "scenario": scenario,
@@ -73,7 +75,9 @@ def batch(
     given = {name: value for name, value in fields.items() if value is not None}
     job = worker.Job(settings, given, recommend or not cases, output.format_of(out), skip_bad_rows)
     job.template()
-    if any(out.resolve() == path.resolve() for path in filter(None, [*(cases or ()), catalog])):
+    if any(
+        out.resolve() == path.resolve() for path in filter(None, [*(cases or ()), settings.catalog])
+    ):
         raise ConfigError(f"--out would overwrite {out}, which this run reads.")
     chosen = rows.of_cases(cases, part) if cases else rows.of_users(settings, part)
     tally = run.run(job, chosen, out, workers or (1 if settings.llm else _cores()))

@@ -1,4 +1,4 @@
-"""The flags that `serve` and `check` share."""
+"""The flags that several commands share."""
 
 from pathlib import Path
 from typing import Annotated
@@ -18,3 +18,8 @@ BackendsFlag = Annotated[
     str | None, Option(metavar="A,B", help="Load only these backends; the first is the default.")
 ]
 ConfigFlag = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of settings.")]
+ServedStateFlag = Annotated[str | None, Option(metavar="DIR|URL", help="What `serve --state` has.")]
+ServedCatalogFlag = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="What `serve --catalog` has.", show_default="as the log names it"),
+]

@@ -28,6 +28,10 @@ def serve(
         str | None,
         Option(metavar="DIR|URL", help="Keep events, items and rankings in a folder or in Redis."),
     ] = None,
+    retrain_every: Annotated[
+        str | None,
+        Option(metavar="24h", help="Run `nextrank retrain` this often, at low priority."),
+    ] = None,
     host: Annotated[str | None, Option(help="Where to listen.", show_default="127.0.0.1")] = None,
     port: Annotated[int | None, Option(help="The port.", show_default="8000")] = None,
     workers: Annotated[int | None, Option(help="Worker processes.", show_default="1")] = None,
@@ -40,6 +44,7 @@ def serve(
     from nextrank.api import server
     from nextrank.experiments.reloading import watch_for_reload
     from nextrank.logs import configure_logging
+    from nextrank.retraining.schedule import check_schedule, keep_retraining
     from nextrank.settings import api_keys, load_settings
 
     flags = {
@@ -50,6 +55,7 @@ def serve(
         "backends": backends,
         "config": config,
         "state": state,
+        "retrain_every": retrain_every,
         "host": host,
         "port": port,
         "workers": workers,
@@ -57,11 +63,13 @@ def serve(
     }
     settings = load_settings(flags)
     server.check_exposure(settings, api_keys())
+    check_schedule(settings)
     configure_logging(settings.log_level)
     if not sys.stderr.isatty():  # the hub's and transformers' bars would break the JSON Lines
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     watch_for_reload(partial(load_settings, flags))
-    if not server.run(partial(_worker_app, flags), settings):
+    retrain = partial(keep_retraining, partial(load_settings, flags), server.stop_with_supervisor)
+    if not server.run(partial(_worker_app, flags), settings, when_ready=retrain):
         raise Exit(1)
 
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from nextrank.cli.flags import with_flags
 from nextrank.data.options import to_stderr
-from nextrank.trainer import Training, run
+from nextrank.trainer import run
+from nextrank.training.flags import Training
 
 
 @with_flags
@@ -13,6 +14,8 @@ def train(training: Training) -> None:
     """Learn from events and write a bundle for `nextrank serve`."""
     from nextrank.training.figures import describe
 
-    print(describe(run(replace(training, report=to_stderr))))
+    manifest = run(replace(training, report=to_stderr))
+    if manifest.metrics or manifest.gate is None:
+        print(describe(manifest))
     out = str(training.out)
     print(f"Wrote {out}. Serve it with: nextrank serve --bundle {shlex.quote(out)}")

@@ -18,21 +18,31 @@ from nextrank.data.formats.unpacking import errors_naming, start_of, unpacked
 from nextrank.data.options import Report, Source, to_stderr
 from nextrank.errors import DataError
 from nextrank.schema.cases import Case, id_of
-from nextrank.schema.items import NO_ATTRIBUTES, ItemText, Mention
+from nextrank.schema.items import NO_ATTRIBUTES, ItemText, Mention, Value
+from nextrank.schema.subject import NO_SUBJECT, RetrievedBy, Subject
 from nextrank.schema.times import read_time
-from nextrank.schema.values import read_attributes
+from nextrank.schema.values import read_attributes, read_value
 from nextrank.text.cleaning import clean_item, strings_in
 
 _DECODER = json.JSONDecoder()  # unlike orjson, it keeps every digit of a long numeric id
 _NO_TEXT = ItemText()
 _NOT_ATTRIBUTES = frozenset({"id", "item_id", *ItemText._fields})
 _NOT_IN_HISTORY = _NOT_ATTRIBUTES | {"time", "type"}
+_RETRIEVERS: dict[str, RetrievedBy | None] = {"nextrank": "nextrank", "unknown": None}
 _SHARED = 100_000  # how many distinct items, spelt out, are remembered
 
 
 def read_cases(sources: Source | Sequence[Source], report: Report = to_stderr) -> list[Case]:
     parser = CaseParser()
-    cases = [parser.parse(record, place) for place, record in case_records(sources)]
+    cases = []
+    for place, record in case_records(sources):
+        try:
+            cases.append(parser.parse(record, place))
+        except DataError:
+            # The service accepted that request, and nobody can mend its log.
+            if not (isinstance(record, dict) and record.get("logged") is True):
+                raise
+            parser.oddities["a logged ranking cannot be used, and is skipped"] += 1
     for oddity, count in parser.oddities.items():
         report(f"Cases: {counted(count, 'time')}, {oddity}.")
     return cases
@@ -96,7 +106,7 @@ class CaseParser:
             raise ValueError(f"no retrieved among {listed(list(record))}.")
         retrieved: dict[str, str | Mention] = {}
         for item in self._items(offered, "retrieved"):
-            retrieved.setdefault(item if isinstance(item, str) else item.id, item)
+            retrieved.setdefault(id_of(item), item)
         if len(retrieved) < len(offered):
             self.oddities["an id is twice in retrieved, and keeps its first place"] += 1
         user, time, history = (record.get(field) for field in ("user_id", "time", "history"))
@@ -109,6 +119,7 @@ class CaseParser:
         targets = self._ids(record.get("targets"), "targets") or []
         if record.get("target") not in (None, ""):
             targets += self._ids([record["target"]], "target") or []
+        item_id, scenario, pinned = (record.get(key) for key in ("item_id", "scenario", "pinned"))
         return Case(
             None if user in (None, "") else _id(user, "user_id"),
             moment,
@@ -117,6 +128,13 @@ class CaseParser:
             list(dict.fromkeys(targets)),
             self._ids(record.get("shown"), "shown"),
             _interned(context),
+            NO_SUBJECT if item_id in (None, "") else Subject(_id(item_id, "item_id")),
+            _RETRIEVERS.get(str(record.get("retriever")), "caller"),
+            scenario if isinstance(scenario, str) else None,
+            (self._ids(pinned, "pinned") or ()) if isinstance(pinned, list) else (),
+            # Nothing is learned from a case without a target, and most logged ones have none.
+            _columns(record.get("attributes"), len(retrieved)) if targets else {},
+            record.get("logged") is True,
         )
 
     def _ids(self, values: Any, field: str) -> list[str] | None:
@@ -165,6 +183,16 @@ class CaseParser:
                 self.oddities["a time in a history cannot be read, and counts as absent"] += 1
             kind = sys.intern(kind) if isinstance(kind, str) and kind else None
         return Mention(_id(item_id, f"{path}.id"), text, attributes or NO_ATTRIBUTES, time, kind)
+
+
+def _columns(sent: Any, length: int) -> dict[str, list[Value | None]]:
+    """Read `attributes`. A file's own field of that name, in another shape, is passed over."""
+    named = sent.items() if isinstance(sent, dict) else ()
+    return {
+        sys.intern(name): list(map(read_value, values))
+        for name, values in named
+        if isinstance(values, list) and len(values) == length
+    }
 
 
 def _interned(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,12 +1,14 @@
 """Reads files of events."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import polars as pl
 
 from nextrank.data import names
 from nextrank.data.cautions import cautions
 from nextrank.data.columns import NONE, Column, counted, listed, places_of, plain_name, quoted
+from nextrank.data.exported import exported_events
 from nextrank.data.filters import Condition, keep_ratings, keep_types, keep_where
 from nextrank.data.formats import as_sources, label_of, prefixed, read_tables
 from nextrank.data.formats.unpacking import errors_naming
@@ -20,6 +22,7 @@ from nextrank.data.times import read_times
 from nextrank.errors import DataError
 from nextrank.schema.event_types import RETURN, is_return
 from nextrank.schema.events import EventLog
+from nextrank.schema.exports import is_exported
 
 _DEFAULTS = EventOptions()
 _MOST_TYPES = 200
@@ -33,7 +36,29 @@ def read_events(
 ) -> EventLog:
     where = [options.where] if isinstance(options.where, str) else options.where
     conditions = [Condition.parse(text) for text in where]
-    table = _read_roles(as_sources(sources), options, conditions, report)
+    if not (given := as_sources(sources)):
+        raise DataError("No events were given.")
+    exports = [Path(each).expanduser() for each in given if is_exported(each, "events")]
+    tables = [_read_export(path, options, conditions, report) for path in exports]
+    if files := [each for each in given if not is_exported(each, "events")]:
+        tables.insert(0, _read_files(files, options, conditions, report))
+    _check_times_alike(tables)
+    table, rows = tables[0], pl.concat([each.rows for each in tables], how="diagonal_relaxed")
+    if rows.is_empty():
+        raise DataError(f"{label_of(given)}: has no usable events: every row was skipped.")
+    log = to_log(rows, tie_seed=options.seed if options.ties == "hash" else None)
+    if doubles := len(rows) - len(log.sequences.items):
+        repeated = "the user's previous item" if log.times is None else "a user, item and time"
+        table.report(f"skipped {counted(doubles, 'row')} repeating {repeated}, with the same type")
+    for caution in cautions(log, table.chosen["user"][0]):
+        table.report(caution)
+    return log
+
+
+def _read_files(
+    sources: list[Source], options: EventOptions, conditions: list[Condition], report: Report
+) -> Table:
+    table = _read_roles(sources, options, conditions, report)
     with errors_naming(table.label):
         for condition in conditions:
             keep_where(table, condition, options.date_format)
@@ -46,22 +71,36 @@ def read_events(
             keep_ratings(table, options.min_rating)
         if "time" in table.chosen:
             read_times(table, options.date_format)
-        if table.rows.is_empty():
-            raise DataError("has no usable events: every row was skipped.")
-        log = to_log(table.rows, tie_seed=options.seed if options.ties == "hash" else None)
-    if doubles := len(table.rows) - len(log.sequences.items):
-        repeated = "the user's previous item" if log.times is None else "a user, item and time"
-        table.report(f"skipped {counted(doubles, 'row')} repeating {repeated}, with the same type")
-    for caution in cautions(log, table.chosen["user"][0]):
-        table.report(caution)
-    return log
+    return table
+
+
+def _read_export(
+    path: Path, options: EventOptions, conditions: list[Condition], report: Report
+) -> Table:
+    with errors_naming(str(path)):
+        table = exported_events(path, conditions, prefixed(str(path), report))
+        for condition in conditions:
+            keep_where(table, condition, None)
+        if options.event_types and "event" in table.chosen:
+            keep_types(table, names_in(options.event_types))
+    if options.time_column == NONE:
+        table.rows = table.rows.sort("time", maintain_order=True).drop("time")
+        del table.chosen["time"]
+    return table
+
+
+def _check_times_alike(tables: Sequence[Table]) -> None:
+    timed = {"time" in table.chosen: table.label for table in tables}
+    if len(timed) > 1:
+        raise DataError(
+            f"{timed[True]} has times and {timed[False]} has none, so their events cannot be put "
+            f"in one order. Leave one out, or keep the files' order with --time-column {NONE}."
+        )
 
 
 def _read_roles(
     sources: list[Source], options: EventOptions, conditions: list[Condition], report: Report
 ) -> Table:
-    if not sources:
-        raise DataError("No events were given.")
     layout = _layout(options, conditions)
     tables, label = read_tables(sources, layout, report), label_of(sources)
     for table in tables:
@@ -69,12 +108,7 @@ def _read_roles(
             _choose(table, layout.columns, conditions)
         passed_over = f"; passed over {listed(table.unused())}" * bool(table.unused())
         report(f"{table.label}: {table.describe_choice()}{passed_over}")
-    timed = {"time" in table.chosen: table.label for table in tables}
-    if len(timed) > 1:
-        raise DataError(
-            f"{timed[True]} has times and {timed[False]} has none, so their events cannot be put "
-            f"in one order. Leave one out, or keep the files' order with --time-column {NONE}."
-        )
+    _check_times_alike(tables)
     return join(tables, label, prefixed(label, report))
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
 import polars as pl
 
@@ -15,6 +16,7 @@ from nextrank.data.columns import (
     plain_name,
     without_type,
 )
+from nextrank.data.exported import exported_items
 from nextrank.data.formats import label_of, prefixed, read_tables
 from nextrank.data.formats.unpacking import errors_naming
 from nextrank.data.ids import check_ids
@@ -22,6 +24,7 @@ from nextrank.data.item_rows import ATTRIBUTE, fill_variants, one_row_each
 from nextrank.data.options import ItemOptions, Report, Source, names_in, to_stderr
 from nextrank.data.table import Layout, Table, join
 from nextrank.errors import DataError
+from nextrank.schema.exports import is_exported
 from nextrank.schema.items import NO_ATTRIBUTES, ItemData, ItemText, Value
 from nextrank.text.cleaning import NULLS, clean_item
 
@@ -42,6 +45,8 @@ def read_items(
     known_ids: Collection[str] = (),
 ) -> dict[str, ItemData]:
     """`known_ids`, those of the events or of a bundle, settle which of two columns is the id."""
+    if is_exported(source, "items"):
+        return exported_items(Path(source).expanduser())
     label, layout = label_of(source), _layout(options)
     tables = read_tables(source, layout, report)
     with errors_naming(label):

@@ -50,6 +50,10 @@ class Engine:
             for name, lane in lanes.items()
             if (bundle := lane.resources.bundle) and lane.backend.trained_items
         }
+        manifests = (each.bundle.manifest for each in self.all_resources() if each.bundle)
+        self._learned_attributes = sorted(
+            {name for manifest in manifests for name in manifest.settings.get("attributes", ())}
+        )
         Results([], np.arange(0), np.empty(0)).as_json()  # compiled now, not during a request
 
     async def rerank(self, request: Request, spent: Spent) -> Answer:
@@ -61,6 +65,7 @@ class Engine:
         events = await self._history(request)
         if request.retrieve:
             request.candidates = await _retrieved(request, events, rules, asked)
+            request.retriever = "nextrank"
         lists = resolve(request, events, asked.resources.catalog, warnings)
         if staleness := self._staleness.get(asked):
             staleness.observe(lists.history, lists.candidates)
@@ -104,7 +109,7 @@ class Engine:
         if self.live.warning:
             warnings.append(self.live.warning)
         if request.record and (self.live.is_on or route.shadow):
-            self._record(served := _ranked(request, lists.time, answer, spent))
+            self._record(served := self._ranked(request, lists, ruling, answer, spent))
             if route.shadow:
                 rank = partial(self._rank_unseen, request, lists, ruling)
                 self._shadows.start(route.shadow, asked, served, rank)
@@ -113,6 +118,38 @@ class Engine:
     def _record(self, ranked: Ranked) -> None:
         if self.live.is_on:
             self.live.record(ranked)
+
+    def _ranked(
+        self, request: Request, lists: Resolved, ruling: Ruling | None, answer: Answer, spent: Spent
+    ) -> Ranked:
+        """Describe a ranking for the log: what was asked, what was known, and what was shown."""
+        attributes = {}
+        if self._learned_attributes:
+            candidates = lists.against(self.resources.catalog).candidates
+            attributes = rulebook(self.resources).values(self._learned_attributes, candidates)
+        return Ranked(
+            ranking_id=answer.ranking_id,
+            time=lists.time,
+            user_id=request.user_id,
+            history=request.history,
+            context=request.context,
+            item_id=request.subject.item_id,
+            retriever=request.retriever,
+            retrieved=request.candidates,
+            kept=lists.indices if len(lists.indices) < len(lists.sent) else None,
+            attributes=attributes,
+            catalog=self.resources.catalog_file,
+            shown=answer.shown.ids,
+            pinned=ruling.pinned if ruling else (),
+            backend=answer.backend,
+            bundle=answer.bundle,
+            scenario=answer.route.scenario,
+            arm=answer.route.arm,
+            split=answer.route.split,
+            fallback=answer.fallback.reason if answer.fallback else None,
+            latency_ms=(perf_counter() - spent.started) * 1000,
+            cost_usd=spent.usage.cost_usd if spent.usage else None,
+        )
 
     async def _rank_unseen(
         self, request: Request, lists: Resolved, ruling: Ruling | None, lane: Lane, spent: Spent
@@ -173,24 +210,6 @@ def retriever(resources: Resources) -> Retriever:
 async def _retrieved(request: Request, events: Entries, rules: Rules, lane: Lane) -> Entries:
     limit = None if lane.settings.shortlist else lane.backend.traits.max_candidates
     size = min(request.retrieve, limit or request.retrieve)
-    return await retriever(lane.resources).retrieve(events, rules, size, request.item_id)
-
-
-def _ranked(request: Request, time: float, answer: Answer, spent: Spent) -> Ranked:
-    return Ranked(
-        ranking_id=answer.ranking_id,
-        time=time,
-        user_id=request.user_id,
-        history=request.history,
-        context=request.context,
-        retrieved=request.candidates,
-        shown=answer.shown.ids,
-        backend=answer.backend,
-        bundle=answer.bundle,
-        scenario=answer.route.scenario,
-        arm=answer.route.arm,
-        split=answer.route.split,
-        fallback=answer.fallback.reason if answer.fallback else None,
-        latency_ms=(perf_counter() - spent.started) * 1000,
-        cost_usd=spent.usage.cost_usd if spent.usage else None,
+    return await retriever(lane.resources).retrieve(
+        events, rules, size, request.subject, request.time
     )

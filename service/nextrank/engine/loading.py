@@ -13,6 +13,7 @@ from nextrank.engine.lane import Lane
 from nextrank.engine.selection import Selection, Spec, links, refuse_cycles, select
 from nextrank.errors import ConfigError, NextrankError, RequestError, naming_missing_packages
 from nextrank.experiments.scenarios import Scenarios
+from nextrank.live.catalog_file import describe_catalog, read_catalog
 from nextrank.live.state import Live
 from nextrank.logs import logger
 from nextrank.metrics import Metrics
@@ -63,10 +64,11 @@ class Loader:
         if (key := path and path.resolve()) not in self._resources:
             bundle = Bundle(path) if path else None
             if self._catalog_file is None:
-                self._catalog_file = _read_catalog(settings, bundle)
+                self._catalog_file = read_catalog(settings, bundle, logger.info)
             self._resources[key] = Resources(
                 catalog=Catalog(bundle.items if bundle else None, self._catalog_file),
                 bundle=bundle,
+                catalog_file=describe_catalog(settings),
                 device=settings.device,
                 encoder=settings.encoder,
                 embedding_cache_size=settings.embedding_cache_size,
@@ -131,16 +133,6 @@ class Loader:
             except RequestError as error:
                 raise ConfigError(str(error)) from None
         return Engine(lanes, selection.default, self.resources(), scenarios)
-
-
-def _read_catalog(settings: Settings, bundle: Bundle | None) -> Mapping[str, ItemData]:
-    if settings.catalog is None:
-        return {}
-    with naming_missing_packages("--catalog"):
-        from nextrank.data.items import read_items  # it brings in polars
-
-    known_ids = bundle.items.ids if bundle else ()
-    return read_items(settings.catalog, settings.catalog_columns, logger.info, known_ids)
 
 
 def _fallback(backend: Backend, loaded: Mapping[str, Backend]) -> str | None:

@@ -13,6 +13,7 @@ from nextrank.engine.fields import TIME_FORMATS, request_models
 from nextrank.engine.request import NAME_CHARS, Request
 from nextrank.errors import RequestError
 from nextrank.rules.parsing import parse_rules
+from nextrank.schema.subject import NO_SUBJECT, Subject
 from nextrank.schema.times import read_time
 from nextrank.schema.values import read_attributes
 from nextrank.settings import Settings, suggestion
@@ -78,7 +79,7 @@ class RequestParser:
             explain=sent.explain,
             record=sent.record,
             retrieve=self._retrieved(sent) if path == "/recommend" else 0,
-            item_id=None if item_id is None else str(item_id),
+            subject=NO_SUBJECT if item_id is None else Subject(str(item_id)),
             item_keys=reader.keys,
             warnings=reader.warnings,
         )

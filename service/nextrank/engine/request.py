@@ -15,6 +15,7 @@ from nextrank.rules.model import NO_RULES, Rules
 from nextrank.schema.answers import Reason, ScoreType
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import Attributes
+from nextrank.schema.subject import NO_SUBJECT, RetrievedBy, Subject
 from nextrank.usage import Usage
 
 Order = Literal["canonical", "given"]
@@ -40,7 +41,8 @@ class Request:
     explain: bool = False
     record: bool = True
     retrieve: int = 0  # how many candidates to take from the catalog
-    item_id: str | None = None  # with `retrieve`: it stands in for the history
+    subject: Subject = NO_SUBJECT
+    retriever: RetrievedBy = "caller"  # the engine changes it if it fills in the candidates
     # From parsing: the attributes sent, with whether each could be read, and what was amiss.
     item_keys: Mapping[str, bool] = field(default_factory=dict)
     warnings: Sequence[Notice] = ()

@@ -43,8 +43,8 @@ def resolve(
     sent, ids = request.candidates, request.candidates.ids
     time = now() if request.time is None else request.time
     user_id = request.user_id
-    if request.item_id is not None:  # "more like this" is the same for everyone
-        user_id, events = None, Entries([request.item_id])
+    if stand_in := request.subject.stand_in:
+        user_id, events = None, Entries(stand_in)
     history, candidates = catalog.items(events), catalog.items(sent)
     resolved = Resolved(time, user_id, events, history, sent, candidates, np.arange(len(ids)))
     if len(set(ids)) < len(ids):

@@ -108,6 +108,7 @@ class Scoring:
             lists.user_id,
             request.cache,
             request.explain,
+            request.subject.kind(request.retriever),
         )
 
     async def _first_stage(

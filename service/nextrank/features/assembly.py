@@ -1,5 +1,6 @@
 """From a moment to its lineup: the one way into the features, for training and for serving."""
 
+import math
 import zlib
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
@@ -46,6 +47,8 @@ class Assembler:
         places = keys.argsort()
         order = self._history_order(moment.history_times, past_keys)
         times = moment.history_times.astype(np.float64)  # a read-only one would compile anew
+        if math.isnan(moment.time):  # an event's age is then unknown
+            times[:] = np.nan
         columns = history.rows, past_keys, times, self._type_numbers(moment)
         past = _events(order, *columns, keys[places], self._trained_rows, self._is_target)
         recent, rows = order[-layout.text_window :], candidates.rows[places]
@@ -60,22 +63,24 @@ class Assembler:
             places,
             self._attributes(candidates, places),
             self._context(moment.context),
-            _counters(moment.time, activity.rows(candidates)[places], activity),
+            _counters(activity.rows(candidates)[places], activity.as_of(moment.time)),
             len(recent),
             *text_rows(np.concatenate((history.rows[recent], rows)), texts),
             *comparison(layout, len(recent)),
         )
 
     def _history_order(self, times: Times, keys: Ints) -> Ints:
-        """As sent, but that a basket's items take an order that means nothing."""
+        """The places of the newest events, as sent but for a basket's, whose order is shuffled."""
+        start = max(len(keys) - self.layout.longest_history, 0)
+        times, keys = times[start:], keys[start:]
         if self.layout.reads_times and not self.layout.ordered_ties:
             opens = times[1:] != times[:-1]
             if not opens.all():
                 baskets = np.append(0, opens.cumsum())
                 salt = np.nan_to_num(times).astype(np.int64)
                 shuffled = ((keys + salt) * 0x9E3779B1 >> 8) & 0xFFFFFFFF
-                return np.argsort((baskets << 32) | shuffled, kind="stable")
-        return np.arange(len(keys))
+                return start + np.argsort((baskets << 32) | shuffled, kind="stable")
+        return np.arange(start, start + len(keys))
 
     def _attributes(self, items: Items, order: Ints) -> Encoded:
         if not self._reads_attributes:
@@ -96,11 +101,9 @@ class Assembler:
         return encoding.overwrite(encoding.blank(columns, 1), columns, {0: context})
 
 
-def _counters(now: float, rows: Ints, activity: Activity) -> Counters:
+def _counters(rows: Ints, activity: Activity) -> Counters:
     # The clocks come first: a table is then at least as new as they are.
-    clocks = activity.events.until, activity.shown.until
-    if activity.knows_the_future_of(now):
-        clocks = 0.0, 0.0
+    clocks = activity.events.clock, activity.shown.clock
     events, targets, shown = activity.events, activity.targets, activity.shown
     return Counters(rows, events.half_lives, events.table, targets.table, shown.table, *clocks)
 

@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextrank.arrays import Floats
+from nextrank.catalog import StoredItems
 from nextrank.features.layout import Columns
 from nextrank.schema.columns import Items
 from nextrank.schema.items import Attributes, ItemText, Value
@@ -68,6 +69,19 @@ def overwrite(encoded: Encoded, columns: Columns, records: Mapping[int, Attribut
             hashes = [_hashes(value, columns.labels_kept) for value in given.values()]
             encoded.labels[list(given), column] = hashes
     return encoded
+
+
+def of_records(columns: Columns, records: Sequence[Attributes]) -> Encoded:
+    return overwrite(blank(columns, len(records)), columns, dict(enumerate(records)))
+
+
+def stored_attributes(stored: StoredItems, names: Collection[str]) -> list[Attributes]:
+    """Return each item's values of these attributes, and then a blank record for UNKNOWN."""
+    records: list[Attributes] = [{}] * (len(stored.ids) + 1)
+    for row in range(len(stored.ids) if names else 0):
+        found = {**text_attributes(stored.text(row)), **stored.attributes(row)}
+        records[row] = {name: value for name, value in found.items() if name in names}
+    return records
 
 
 def of_items(stored: Encoded, columns: Columns, items: Items) -> Encoded:

@@ -4,6 +4,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from nextrank.schema.subject import Kind
+
+LONGEST_HISTORY = 10_000
+
 
 class Columns(BaseModel):
     """Attributes by kind. Booleans count as numbers, and a string as a list of one."""
@@ -19,6 +23,7 @@ class Columns(BaseModel):
 
 class Layout(BaseModel):
     text_window: int  # of how many of the newest history items it reads the text
+    longest_history: int = LONGEST_HISTORY  # of how many it reads anything
     compared_items: int = 20
     summary_decays: list[float] = [0.5, 0.85, 1.0]
     reads_text: bool = False
@@ -33,4 +38,5 @@ class Layout(BaseModel):
     attributes: Columns = Columns()
     context: Columns = Columns()
     groups: dict[str, dict[str, Any]] = {}  # each with its own windows
-    features: list[str] = []  # the network's inputs, in order
+    features: list[str] = []  # the general network's inputs, in order
+    adapted: dict[Kind, list[str]] = {}  # the kinds with a network of their own, and its inputs

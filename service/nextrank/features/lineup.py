@@ -11,7 +11,7 @@ UNKNOWN = -1  # the row of an item without training events; tables keep their la
 
 
 class History(NamedTuple):
-    """The whole of it, oldest first."""
+    """The events that `fusion` reads, oldest first."""
 
     places: Ints  # in the history as it was sent
     rows: Ints
@@ -28,7 +28,7 @@ class Counters(NamedTuple):
     events: Table
     targets: Table
     shown: Table
-    events_until: float  # the time of the newest event, or 0 without any
+    events_until: float  # the time that counts decay up to, or 0 without any
     shown_until: float
 
 

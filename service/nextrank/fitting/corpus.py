@@ -7,6 +7,7 @@ import numpy as np
 
 from nextrank.arrays import Ints, Times
 from nextrank.catalog import Catalog
+from nextrank.features.layout import LONGEST_HISTORY
 from nextrank.fitting.split import Stage
 from nextrank.fitting.text import CatalogText
 from nextrank.schema.cases import Case
@@ -14,8 +15,6 @@ from nextrank.schema.columns import Entries, Items
 from nextrank.schema.events import Events
 from nextrank.schema.items import NO_ROW
 from nextrank.schema.moment import Moment
-
-LONGEST_HISTORY = 10_000  # the service's default limit
 
 
 class Corpus:
@@ -46,12 +45,13 @@ class Corpus:
         return Moment(float(time), *history, self.items(candidates), {})
 
     def at_case(self, case: Case, events: Events) -> Moment:
-        candidates = self.catalog.items(Entries.of(case.retrieved))
+        candidates = self.catalog.items(Entries.of(case.candidates()))
         time = np.nan if case.time is None else case.time
-        if case.history is None:
+        told = case.subject.stand_in or case.history
+        if told is None:
             history = self._history(events, past_of(case, events, self.user_ids, self.catalog))
             return Moment(time, *history, candidates, case.context)
-        sent = Entries.of(case.history[-LONGEST_HISTORY:])
+        sent = Entries.of(told[-LONGEST_HISTORY:])
         times = np.full(len(sent), np.nan) if sent.times is None else sent.times
         moment = Moment(time, self.catalog.items(sent), times, sent.types, candidates, case.context)
         in_order = np.isnan(times).any() or (np.diff(times) >= 0).all()

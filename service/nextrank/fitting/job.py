@@ -12,6 +12,7 @@ from nextrank.fitting.corpus import Corpus
 from nextrank.fitting.loop import Schedule
 from nextrank.fitting.options import TrainOptions
 from nextrank.fitting.split import Stage
+from nextrank.schema.attribute_history import AttributeHistory
 from nextrank.schema.cases import Case
 from nextrank.schema.events import Events
 
@@ -25,7 +26,9 @@ class Job:
     options: TrainOptions
     validation: Stage
     corpus: Corpus
-    cases: Sequence[Case]  # oldest first, if they have times
+    cases: Sequence[Case]  # those with targets, oldest first if they have times
+    impressions: Sequence[Case]  # those and the others, for counting what was shown
+    attribute_history: AttributeHistory
     items: int  # those with training events; they are the first rows
     mask_seen: bool
     device: torch.device

@@ -24,6 +24,7 @@ class TrainOptions:
     case_users: int = 5000
     target_types: tuple[str, ...] = ()  # empty: all but returns
     attributes: tuple[str, ...] = ()  # the catalog's columns to learn from
+    reads_order: bool | None = None  # None: if there are lists from the user's retriever
     only_these_types: bool = False  # whether rows of other types were left out of the log
     ordered_ties: bool = False  # whether events of one time are in a real order
     sasrec_width: int = 64

@@ -1,11 +1,12 @@
 """Plays a log into the counters that live state keeps, up to one moment after another."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
-from nextrank.arrays import Ints, Times
+from nextrank.arrays import Arrays, Ints, Times
 from nextrank.fitting.corpus import Corpus
 from nextrank.fitting.split import TargetTypes
 from nextrank.schema.activity import Activity
@@ -32,7 +33,7 @@ class Timeline(NamedTuple):
     ) -> "Timeline":
         order = events.times.argsort(kind="stable") if events.timed else np.arange(0)
         wanted = order[target_types[events.types[order]]] if corpus.target_types else order[:0]
-        timed = [case for case in cases if case.time is not None]
+        timed = sorted((c for c in cases if c.time is not None), key=lambda case: case.time or 0)
         lists = [case.ids() if case.shown is None else case.shown for case in timed]
         row = corpus.catalog.rows.get
         rows = np.array([row(name, NO_ROW) for names in lists for name in names], np.int64)
@@ -45,17 +46,31 @@ class Timeline(NamedTuple):
 
 
 class Feed:
+    """A set of counters that follows a timeline, as a service's follow live events."""
+
     def __init__(self, corpus: Corpus, timeline: Timeline, with_shown: bool = True) -> None:
-        self._activity = activity = Activity({}, corpus.catalog.stored.ids, corpus.target_types)
-        counters = (activity.events, activity.targets, activity.shown)[: 2 + with_shown]
-        self._streams = list(zip(counters, timeline, strict=False))
-        self._played = [0] * len(counters)
+        self._corpus, self._streams = corpus, timeline[: 2 + with_shown]
+        self._start({}, -np.inf)
+
+    def resumed_at(self, time: float) -> "Feed":
+        """Return a feed that has this one's counts, misses what follows, and goes on at `time`."""
+        resumed = copy(self)
+        resumed._start({name: each.copy() for name, each in self._activity.arrays().items()}, time)
+        return resumed
 
     def before(self, time: float) -> Activity:
         """With all that came strictly before `time`, which must not go back."""
-        for at, (counter, (times, rows)) in enumerate(self._streams):
+        if np.isnan(time):  # nothing is known to precede a case without a time
+            return self._activity
+        counters = self._activity.events, self._activity.targets, self._activity.shown
+        for at, (times, rows) in enumerate(self._streams):
             start, stop = self._played[at], int(times.searchsorted(time))
             if stop > start:
-                counter.add(rows[start:stop], times[start:stop])
+                counters[at].add(rows[start:stop], times[start:stop])
                 self._played[at] = stop
         return self._activity
+
+    def _start(self, counts: Arrays, time: float) -> None:
+        corpus = self._corpus
+        self._activity = Activity(counts, corpus.catalog.stored.ids, corpus.target_types)
+        self._played = [int(times.searchsorted(time)) for times, _ in self._streams]

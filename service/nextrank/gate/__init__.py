@@ -1,1 +1,1 @@
-"""`train --gate`: a new bundle replaces the old one only if its data and its model hold up."""
+"""The gate: a new bundle replaces the old one only if its data and its model hold up."""

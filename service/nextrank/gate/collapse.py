@@ -13,7 +13,7 @@ from nextrank.bundle.manifest import DataRecord
 from nextrank.data.options import Report
 from nextrank.schema.events import EventLog
 from nextrank.schema.sources import Sources
-from nextrank.training.pipeline import data_record
+from nextrank.training.contents import data_record
 
 LARGEST_FALL = 0.2  # in events, users or items
 LARGEST_LOSS = 0.5  # of the time span, of one type's events, or of the titles
@@ -34,7 +34,6 @@ def signs_of_collapse(sources: Sources, old: Bundle, report: Report) -> list[str
         *_counts(before, now),
         *_times(before, now),
         *_lost_events(sources.log, old, report),
-        *_lost_titles(sources, old),
     ]
 
 
@@ -92,7 +91,7 @@ def _lost_events(log: EventLog, old: Bundle, report: Report) -> Iterator[str]:
         )
 
 
-def _lost_titles(sources: Sources, old: Bundle) -> Iterator[str]:
+def lost_titles(sources: Sources, old: Bundle) -> Iterator[str]:
     stored, in_use = old.items, set(sources.log.item_ids)
     rows = [row for row in stored.has_text.nonzero()[0].tolist() if stored.ids[row] in in_use]
     kept = [

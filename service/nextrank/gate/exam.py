@@ -1,98 +1,154 @@
-"""Cases to judge on, with lists that no contender retrieved."""
+"""What the gate judges on: events and lists that came after all that the contenders learned."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from nextrank.arrays import Bools, Ints, Times
+from nextrank.arrays import Bools, Times
 from nextrank.fitting.options import TrainOptions
+from nextrank.gate.pasts import Pasts
 from nextrank.schema.cases import Case
-from nextrank.schema.columns import Entries
 from nextrank.schema.event_types import is_return
 from nextrank.schema.events import EventLog, Sequences
-from nextrank.schema.items import Mention
 from nextrank.schema.sources import Sources
+from nextrank.schema.subject import KINDS, Kind, Subject
 
 FEWEST_USERS = 30
 MOST_CASES = 1500
-LARGEST_SHARE = 0.2  # of the log, so that the trial model learns from most of it
-LIST_SIZE = 500
-LONGEST_HISTORY = 1000
+LARGEST_SHARE = 0.2  # of the log, so that the new model learns from most of it
+FOLLOWS_WITHIN_S = 1800  # an event so soon after a list says what its user wanted then
+PROBES = 200
+
+JudgedOn = Literal["later events", "logged clicks", "held-out cases"]
 
 
 class Exam(NamedTuple):
+    """Cases of one kind. One without `retrieved` is ranked over the whole catalog."""
+
+    kind: Kind
+    judged_on: JudgedOn
+    cases: list[Case]
+
+
+class Trial(NamedTuple):
     cut: float
     sources: Sources  # up to the cut, to learn from
-    cases: list[Case]  # after it
+    exams: list[Exam]  # after it
 
 
-def recent_exam(sources: Sources, options: TrainOptions, after: float) -> Exam | None:
-    """None if too few users did anything later than `after`."""
+def recent_trial(sources: Sources, options: TrainOptions, after: float) -> Trial | None:
+    """Divide what came later than `after`: half to learn from, and half to judge on.
+
+    Returns None if too few users did anything since.
+    """
     log = sources.log
     if log.times is None:
         return None
     after = max(after, float(np.quantile(log.times, 1 - LARGEST_SHARE, method="lower")))
-    if sources.cases:
-        cut, cases = _recent_lists(sources.cases, after)
-    else:
-        cut, cases = _recent_baskets(log, log.times, options, after)
-    if not are_enough(cases):
+    pasts, is_target = Pasts(log), _is_target(log, options)
+    baskets = _baskets(log, log.times, is_target & (log.times > after))
+    lists = [case for case in sources.cases if case.kind and (case.time or after) > after]
+    groups = [baskets, *([c for c in lists if c.kind == kind and c.chosen()] for kind in KINDS)]
+    cuts = [cut for group in groups if (cut := _middle(group, after)) is not None]
+    if not cuts:
         return None
-    earlier = [case for case in sources.cases if case.time is not None and case.time <= cut]
-    kept = Sources(_only(log, log.times <= cut), sources.items, earlier)
-    return Exam(cut, kept, list(_with_histories(cases, log, log.times)))
+    cut = min(cuts)
+    baskets, lists = ([c for c in each if (c.time or cut) > cut] for each in (baskets, lists))
+    exams = [
+        Exam(exam.kind, exam.judged_on, _spread(exam.cases, MOST_CASES))
+        for kind in kinds_asked(sources)
+        for exam in _exams(kind, baskets, [c for c in lists if c.kind == kind], pasts, is_target)
+        if are_enough(exam.cases)
+    ]
+    earlier = [case for case in sources.cases if case.time is None or case.time <= cut]
+    return Trial(cut, replace(sources, log=_only(log, log.times <= cut), cases=earlier), exams)
+
+
+def kinds_asked(sources: Sources) -> list[Kind]:
+    """Return the kinds of request in the log. `recommend` stands for any other, so it is in."""
+    asked = {"recommend", *(case.kind for case in sources.cases)}
+    return [kind for kind in KINDS if kind in asked]
+
+
+def probes(sources: Sources, kind: Kind, time: float | None) -> list[Case]:
+    """Return typical requests. They need no targets, as they only show how much has changed."""
+    log = sources.log
+    if kind == "rerank":
+        lists = [case for case in sources.cases if case.kind == kind]
+        return [replace(case, time=time) for case in lists[-PROBES:]]
+    if kind == "similar":
+        best_sellers = (-np.bincount(log.sequences.items)).argsort(kind="stable")[:PROBES]
+        subjects = (Subject(log.item_ids[item]) for item in best_sellers)
+        return [Case(None, time, [], [], [], subject=s, retriever="nextrank") for s in subjects]
+    last_seen = np.zeros(len(log.user_ids))
+    if log.times is not None:
+        last_seen = log.times[log.sequences.offsets[1:] - 1]
+    users = last_seen.argsort(kind="stable")[-PROBES:]
+    return [Case(log.user_ids[user], time, None, [], [], retriever="nextrank") for user in users]
 
 
 def are_enough(cases: Sequence[Case]) -> bool:
     return len({case.user_id or place for place, case in enumerate(cases)}) >= FEWEST_USERS
 
 
-def with_drawn_lists(cases: Sequence[Case], items: Sequence[str], mask_seen: bool) -> list[Case]:
-    """The targets among items drawn evenly, which stands for ranking the whole catalog."""
-    rng, made = np.random.default_rng(0), []
-    for case in cases:
-        drawn = rng.choice(len(items), min(LIST_SIZE, len(items)), replace=False).tolist()
-        ids = {*case.targets, *map(items.__getitem__, drawn)}
-        if mask_seen:
-            ids -= set(Entries.of(case.history or []).ids)
-        made.append(replace(case, retrieved=rng.permutation(sorted(ids)).tolist()))
-    return made
+def _exams(
+    kind: Kind, baskets: list[Case], lists: list[Case], pasts: Pasts, is_target: Bools
+) -> Iterator[Exam]:
+    """Yield the exam that favours no model, and then the one on what was shown."""
+    if kind == "recommend":
+        later = baskets
+    elif kind == "similar":
+        later = [_about_one_item(basket, pasts) for basket in _spread(baskets, MOST_CASES)]
+    else:
+        later = [_with_what_followed(case, pasts, is_target) for case in lists]
+        later = [case for case in later if case.chosen()]
+    yield Exam(kind, "later events", later)
+    yield Exam(kind, "logged clicks", [c for c in lists if c.shown is not None and c.chosen()])
 
 
-def _recent_lists(cases: Sequence[Case], after: float) -> tuple[float, list[Case]]:
-    recent = [
-        (case.time, case)
-        for case in cases
-        if case.time is not None
-        and case.time > after
-        and set(case.targets).intersection(case.shown or Entries.of(case.retrieved).ids)
-    ]
-    cut = _cut(np.array([time for time, _ in recent]), after)
-    return cut, [case for time, case in recent if time > cut]
+def _about_one_item(basket: Case, pasts: Pasts) -> Case:
+    """Ask for the rest of a basket by one of its items, or for a lone item by the one before."""
+    seed, *others = basket.targets
+    if not others:
+        seed, others = pasts.before(basket.user_id, basket.time).ids[-1], basket.targets
+    return replace(basket, subject=Subject(seed), targets=others, history=[])
 
 
-def _recent_baskets(
-    log: EventLog, times: Times, options: TrainOptions, after: float
-) -> tuple[float, list[Case]]:
-    events = np.flatnonzero((times > after) & _is_target(log, options))
+def _with_what_followed(case: Case, pasts: Pasts, is_target: Bools) -> Case:
+    """Judge a logged list whole: what its user took counts, whether or not it was shown."""
+    if case.shown is None or case.time is None:
+        return case
+    taken = pasts.between(case.user_id, case.time, case.time + FOLLOWS_WITHIN_S, is_target)
+    return replace(case, shown=None, targets=[*case.targets, *taken])
+
+
+def _baskets(log: EventLog, times: Times, chosen: Bools) -> list[Case]:
+    """Return the chosen events as cases, one for each basket that has a history."""
+    events = np.flatnonzero(chosen)
     users = log.sequences.users[events]
     starts = np.flatnonzero(np.diff(users, prepend=-1) | (np.diff(times[events], prepend=0) != 0))
-    basket_times, ends = times[events[starts]], np.append(starts[1:], len(events))
-    cut, cases = _cut(basket_times, after), []
-    for basket in np.flatnonzero(basket_times > cut):
-        targets = _ids(log, events[starts[basket] : ends[basket]])
-        user_id = log.user_ids[users[starts[basket]]]
-        cases.append(Case(user_id, float(basket_times[basket]), None, [], targets))
-    return cut, cases
+    cases = []
+    for user, basket in zip(users[starts], np.split(events, starts[1:]), strict=False):
+        if (time := float(times[basket[0]])) > times[log.sequences.offsets[user]]:
+            targets = [log.item_ids[item] for item in log.sequences.items[basket].tolist()]
+            cases.append(Case(log.user_ids[user], time, None, [], targets, retriever="nextrank"))
+    return cases
 
 
-def _cut(times: Times, after: float) -> float:
-    """As late as leaves MOST_CASES, but never so late that a crowded moment leaves none."""
-    if len(times) <= MOST_CASES:
-        return after
-    return float(times[times < np.sort(times)[-MOST_CASES]].max(initial=after))
+def _middle(cases: Sequence[Case], after: float) -> float | None:
+    """Return the time that the newer half follows, or the newest MOST_CASES if those are enough."""
+    times = np.sort(np.array([case.time for case in cases], np.float64))
+    if len(times) < FEWEST_USERS:
+        return None
+    first_judged = times[-min(len(times) // 2, MOST_CASES)]
+    cut = float(times[times < first_judged].max(initial=after))
+    return cut if are_enough([case for case in cases if (case.time or cut) > cut]) else None
+
+
+def _spread(cases: list[Case], most: int) -> list[Case]:
+    return cases[:: max(-(-len(cases) // most), 1)]
 
 
 def _is_target(log: EventLog, options: TrainOptions) -> Bools:
@@ -101,30 +157,6 @@ def _is_target(log: EventLog, options: TrainOptions) -> Bools:
     chosen = options.target_types or [name for name in log.type_names if not is_return(name)]
     wanted: Bools = np.isin(log.type_names, [*chosen, ""])[log.types]
     return wanted
-
-
-def _with_histories(cases: list[Case], log: EventLog, times: Times) -> Iterator[Case]:
-    users = {user_id: user for user, user_id in enumerate(log.user_ids)}
-    for case in cases[:: max(len(cases) // MOST_CASES, 1)]:
-        if case.history is not None or case.user_id not in users or case.time is None:
-            yield case
-            continue
-        start, end = log.sequences.offsets[users[case.user_id] :][:2]
-        events = np.arange(start, start + times[start:end].searchsorted(case.time))
-        events = events[-LONGEST_HISTORY:]
-        types = [None] * len(events) if log.types is None else _names(log, log.types[events])
-        columns = zip(_ids(log, events), times[events].tolist(), types, strict=True)
-        yield replace(
-            case, history=[Mention(item, time=at, type=kind) for item, at, kind in columns]
-        )
-
-
-def _ids(log: EventLog, events: Ints) -> list[str]:
-    return [log.item_ids[item] for item in log.sequences.items[events].tolist()]
-
-
-def _names(log: EventLog, types: Ints) -> Sequence[str | None]:
-    return [log.type_names[kind] or None for kind in types.tolist()]
 
 
 def _only(log: EventLog, kept: Bools) -> EventLog:

@@ -73,8 +73,10 @@ class Counters:
 class _Feed:
     def __init__(self, resources: Resources) -> None:
         self.activity = resources.activity
-        # Training counted those until then. If it counted none, no model reads this counter.
-        self.shown_until = (self.activity.shown.until or math.inf) + SAME_TIME_S
+        # Training counted those until then. Unless `fusion` reads them, none is worth counting.
+        layout = resources.bundle.manifest.fusion if resources.bundle else None
+        is_read = self.activity.shown.until or (layout and layout.get("reads_shown"))
+        self.shown_until = self.activity.shown.until + SAME_TIME_S if is_read else math.inf
         self._users = resources.bundle.users if resources.bundle else None
         self._types = types_read(resources)
         # These compile on first use, which no request should wait for.

@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 
 from orjson import OPT_SERIALIZE_NUMPY, dumps
 
+from nextrank.arrays import Ints
 from nextrank.live.follower import Follower
 from nextrank.live.records import CLOCK_SKEW_S, owner_of, whole_microseconds
 from nextrank.live.stores.base import Log, Record, Store
 from nextrank.metrics import Metrics
 from nextrank.schema.columns import Entries
+from nextrank.schema.items import Value
+from nextrank.schema.subject import RetrievedBy
 
 MOST_WAITING_BYTES = 32 * 2**20
 ROWS_AT_ONCE = 500
@@ -33,6 +36,13 @@ class Ranked:
     latency_ms: float
     history: Entries | None = None  # None where the stored one was used
     context: Mapping[str, Any] | None = None
+    item_id: str | None = None  # the subject of "more like this"
+    retriever: RetrievedBy = "caller"
+    kept: Ints | None = None  # the places in `retrieved` that were ranked, unless all were
+    # The catalog's values of what the model reads: by attribute, one for each that was ranked.
+    attributes: Mapping[str, Sequence[Value | None]] | None = None
+    catalog: Mapping[str, Any] | None = None  # the service's catalog file, and how it is read
+    pinned: Sequence[str] = ()
     scenario: str | None = None
     arm: str | None = None
     split: Mapping[str, float] | None = None

@@ -1,4 +1,5 @@
-"""What is written to the store's logs. Changing any of it makes a new format version.
+"""What is written to the store's logs. Any change makes a new format version, but for a new key
+in a ranking's row, which readers must not count on.
 
 Log       Owner   Key                      Body
 events    user    [item, time, type]       [user, item, time, type, ranking id]

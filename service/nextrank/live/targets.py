@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import Any
 
 from nextrank.live.records import Event
+from nextrank.schema.event_types import is_return
 
 
 @dataclass(slots=True)
@@ -45,7 +46,9 @@ class Outcomes:
         outcome = self.by_id.get(event.ranking_id) if event.ranking_id else self._latest(event)
         if outcome is not None:
             types = self._target_types
-            is_target = not types or event.type is None or event.type in types
+            is_target = event.type is None or (
+                event.type in types if types else not is_return(event.type)
+            )
             outcome.had[event.item_id] = is_target or outcome.had.get(event.item_id, False)
             outcome.earliest = min(outcome.earliest, event.time)
 

@@ -33,12 +33,11 @@ def recent(moment: Moment) -> Values:
 
 def trending(moment: Moment, activity: Activity, half_life_s: float = HOUR) -> Values:
     """Everyone's events, each halving in worth with every half-life up to the newest."""
-    counter, values = activity.events, np.zeros(len(moment.candidates))
-    if not activity.knows_the_future_of(moment.time):
-        rows = activity.rows(moment.candidates)
-        counted = counter.has(rows)
-        found = counter.table[rows[counted]]
-        idle = np.maximum(min(counter.until, moment.time) - found[:, LAST], 0)
-        column = counter.half_lives.tolist().index(half_life_s)
-        values[counted] = found[:, column] * np.exp2(-idle / half_life_s)
+    counter, values = activity.as_of(moment.time).events, np.zeros(len(moment.candidates))
+    rows = activity.rows(moment.candidates)
+    counted = counter.has(rows)
+    found = counter.table[rows[counted]]
+    idle = np.maximum(min(counter.until, moment.time) - found[:, LAST], 0)
+    column = counter.half_lives.tolist().index(half_life_s)
+    values[counted] = found[:, column] * np.exp2(-idle / half_life_s)
     return values

@@ -19,6 +19,7 @@ from nextrank.rules.rulebook import Rulebook
 from nextrank.rules.ruling import seen
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import NO_ROW
+from nextrank.schema.subject import NO_SUBJECT, Subject
 from nextrank.text.terms import Terms, words
 
 LARGE_CATALOG = 50_000  # a search of more items would hold up the event loop
@@ -37,6 +38,7 @@ class Retriever:
         if bundle and "popularity" in models:
             event_counts = bundle.arrays("popularity")["items"][:, 0]
         self._trends = Trends(resources.activity, event_counts)
+        self._trained_trends = Trends(resources.activity.as_trained(), event_counts)
         self._words = SharedWords(self._words_of(Entries(index.ids)))
         self._sources: list[Source] = [self._words]
         if bundle and "sasrec" in models:
@@ -49,15 +51,21 @@ class Retriever:
         _find(self._search(Entries(index.ids[:1]), NO_RULES, 1), self._sources, 1, for_item=False)
 
     async def retrieve(
-        self, history: Entries, rules: Rules, size: int, item_id: str | None = None
+        self,
+        history: Entries,
+        rules: Rules,
+        size: int,
+        subject: Subject = NO_SUBJECT,
+        time: float | None = None,
     ) -> Entries:
-        """With `item_id`, the items like that one; `history` then serves only `exclude_seen`.
+        """Find candidates for the user, or items like the subject's, as of `time`.
 
         Whatever the rules would remove is left out before the cut, and pinned items are added.
+        With an item as the subject, `history` serves only `exclude_seen`.
         """
         index = self._index
         index.follow(self._resources.catalog)  # once, since live changes come from another thread
-        alike = [] if item_id is None else [item_id]
+        alike = subject.stand_in or []
         search = self._search(Entries(alike) if alike else history, rules, size)
         if unwanted := [*rules.exclude, *seen(rules, history), *alike]:
             search.allowed[self._slots(unwanted)] = False
@@ -65,7 +73,9 @@ class Retriever:
         pins = [slot for slot in dict.fromkeys(pins) if search.allowed[slot]][:size]
         if not self._repeats:
             search.allowed[search.history] = False
-        sources = [*self._sources, *self._trends.sources(index)]
+        is_past = time is not None and self._resources.activity.events.is_ahead_of(time)
+        trends = self._trained_trends if is_past else self._trends
+        sources = [*self._sources, *trends.sources(index)]
         find = partial(_find, search, sources, size, for_item=bool(alike))
         slots = await asyncio.to_thread(find) if len(index.ids) > LARGE_CATALOG else find()
         if pins:

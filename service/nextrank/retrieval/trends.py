@@ -65,12 +65,12 @@ class Trends:
         shares = np.zeros(len(rows))
         shares[: len(self._event_counts)] = _shares(self._event_counts)
         for column, half_life in enumerate(counter.half_lives):
-            decay = np.exp2((table[:, LAST] - counter.until) / half_life)
+            decay = np.exp2(np.minimum(table[:, LAST] - counter.clock, 0) / half_life)
             shares[slots] += _shares(table[:, column] * decay)
 
         ages = np.full(len(rows), math.inf)
         ages[index.first_live_slot :] = -np.arange(len(rows) - index.first_live_slot)
-        ages[slots] = counter.until - table[:, FIRST]
+        ages[slots] = counter.clock - table[:, FIRST]
         if not activity.trained_until:  # their first events were in a log without times
             ages[: len(self._event_counts)] = math.inf
         ages[ages > NEW_FOR_S] = math.inf

@@ -1,5 +1,7 @@
 """What rules need of a catalog, made once at start-up."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from nextrank.backends.resources import Resources
@@ -10,6 +12,7 @@ from nextrank.rules.model import Rules
 from nextrank.rules.parsing import parse_rules
 from nextrank.rules.ruling import Ruling
 from nextrank.schema.columns import Entries, Items
+from nextrank.schema.items import Value
 
 USES_EVERY_KERNEL = {
     "exclude": ["another"],
@@ -38,6 +41,10 @@ class Rulebook:
         """Raises a RequestError for a comparison that cannot work on the catalog."""
         for condition in rules.conditions:
             refuse_mismatch(condition, self.index.types(condition.attribute))
+
+    def values(self, names: Iterable[str], items: Items) -> dict[str, list[Value | None]]:
+        """Return each of these attributes as the items have it now."""
+        return {name: self.index.cells(name, items).by_item() for name in names}
 
     def apply(self, rules: Rules, candidates: Items, history: Entries) -> Ruling:
         return Ruling(rules, candidates, history, self.index, self.terms)

@@ -41,6 +41,11 @@ class Ruling:
         if rules.exclude_seen:
             self._keep(self._not_among(frozenset(seen(rules, history))), rule="exclude_seen")
 
+    @property
+    def pinned(self) -> list[str]:
+        """The ids that `arrange` has put in a fixed place."""
+        return [self._items.ids[place] for place in self._pins]
+
     def arrange(self, order: Ints, explain: bool = False) -> Ints:
         """From the backend's order of the kept candidates to the one to show."""
         if not self._rules.reorder or not len(order):

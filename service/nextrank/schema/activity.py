@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from itertools import repeat
 
@@ -16,7 +17,9 @@ from nextrank.schema.items import NO_ROW
 HOUR, DAY = 3600.0, 86400.0
 HALF_LIVES = (600.0, HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, math.inf)
 CLOCK_SKEW_S = 300
+PAUSE_S, RESUMED_AFTER = DAY, 20  # a silence this long ends only with this many moments
 FIRST, LAST = -2, -1  # the columns that follow the counts
+COUNTERS = ("events", "targets", "shown")
 Table = NDArray[np.float64]
 
 
@@ -26,11 +29,15 @@ class Counter:
     The order in which events are added changes nothing. One thread may add while others read.
     """
 
-    def __init__(self, half_lives: Times, table: Table | None = None) -> None:
+    def __init__(
+        self, half_lives: Times, table: Table | None = None, latest: Times | None = None
+    ) -> None:
         self.half_lives = half_lives
-        self._own = np.zeros((0, len(half_lives) + 2)) if table is None else table
+        self._own = np.zeros((0, len(half_lives) + 2)) if table is None else read_only(table)
         self.table = read_only(self._own)
         self.until = float(self.table[:, LAST].max(initial=0))  # the time of the newest event
+        self.latest = np.array([self.until]) if latest is None else latest  # distinct times
+        self.clock = _clock(self.latest)
 
     def add(self, rows: Ints, times: Times) -> None:
         needed = int(rows.max(initial=NO_ROW)) + 1
@@ -41,11 +48,25 @@ class Counter:
             self.table = read_only(self._own)
         _add(self._own, self.half_lives, rows, times)
         self.until = float(times.max(initial=self.until))
+        self.latest = np.union1d(self.latest, times)[-RESUMED_AFTER:]
+        self.clock = _clock(self.latest)
+
+    def is_ahead_of(self, time: float) -> bool:
+        return time < self.until - CLOCK_SKEW_S
 
     def has(self, rows: Ints) -> Bools:
         found = (rows >= 0) & (rows < len(table := self.table))
         found[found] = table[rows[found], FIRST - 1] > 0
         return found
+
+
+def _clock(latest: Times) -> float:
+    """The time that counts decay up to: the newest, or the start of a pause that has barely ended.
+
+    Otherwise the first click after a pause would leave nothing of any trend.
+    """
+    gaps = np.diff(latest) * (latest[:-1] > 0)
+    return float(latest[gaps.argmax() if gaps.max(initial=0) > PAUSE_S else -1])
 
 
 class Activity:
@@ -55,9 +76,12 @@ class Activity:
         self, arrays: Arrays, item_ids: Sequence[str], target_types: Sequence[str]
     ) -> None:
         half_lives = np.array(arrays.get("half_lives", HALF_LIVES))
-        self.events = Counter(half_lives, arrays.get("events"))
-        self.targets = Counter(half_lives, arrays.get("targets"))  # empty without `target_types`
-        self.shown = Counter(half_lives, arrays.get("shown"))
+        self._empty = Counter(half_lives)
+        self._trained = [
+            Counter(half_lives, arrays.get(name), arrays.get(f"{name}.latest")) for name in COUNTERS
+        ]
+        # `targets` stays empty without `target_types`.
+        self.events, self.targets, self.shown = map(copy, self._trained)
         self.trained_until = self.events.until
         self._target_types = frozenset(target_types)
         self._item_ids = item_ids
@@ -84,13 +108,33 @@ class Activity:
         rows[others] = [self._added.get(items.ids[place], NO_ROW) for place in others]
         return rows
 
-    def knows_the_future_of(self, time: float) -> bool:
-        """Whether the bundle has counted later events, as when old cases are replayed."""
-        return time < self.trained_until - CLOCK_SKEW_S
+    def as_trained(self) -> "Activity":
+        """Return the bundle's counters, without what live state has added."""
+        trained = copy(self)
+        trained.events, trained.targets, trained.shown = self._trained
+        return trained
+
+    def as_of(self, time: float) -> "Activity":
+        """Return counters that know nothing later than `time`, for a request about the past.
+
+        A counter cannot be wound back, so one that is ahead gives way to the bundle's, or to none.
+        """
+        if not (self.events.is_ahead_of(time) or self.shown.is_ahead_of(time)):
+            return self
+        earlier = self.as_trained()
+        if not self.events.is_ahead_of(time):
+            earlier.events, earlier.targets = self.events, self.targets
+        elif earlier.events.is_ahead_of(time):
+            earlier.events = earlier.targets = earlier.shown = self._empty
+        if earlier.shown.is_ahead_of(time):
+            earlier.shown = self._empty
+        return earlier
 
     def arrays(self) -> Arrays:
-        tables = {name: getattr(self, name).table for name in ("events", "targets", "shown")}
-        return {"half_lives": self.events.half_lives, **tables}
+        arrays = {"half_lives": self.events.half_lives}
+        for name, counter in zip(COUNTERS, (self.events, self.targets, self.shown), strict=True):
+            arrays |= {name: counter.table, f"{name}.latest": counter.latest}
+        return arrays
 
     @cached_property
     def _rows(self) -> dict[str, int]:

@@ -9,6 +9,7 @@ NO_ROW = -1
 Value = bool | int | float | str | tuple[str, ...]  # a missing one is left out
 Attributes = Mapping[str, Value]  # of an item or of a request's context
 NO_ATTRIBUTES: Attributes = MappingProxyType({})
+MISSING: Value = ()  # laid over an item's attribute, it hides that from the models
 
 
 class ItemText(NamedTuple):

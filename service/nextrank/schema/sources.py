@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from nextrank.schema.attribute_history import AttributeHistory
 from nextrank.schema.cases import Case
 from nextrank.schema.events import EventLog
 from nextrank.schema.items import ItemData
@@ -13,3 +14,4 @@ class Sources:
     log: EventLog
     items: Mapping[str, ItemData]
     cases: Sequence[Case] = ()
+    attribute_history: AttributeHistory = ()

@@ -1,9 +1,11 @@
-"""Held-out moments as lines of a cases file."""
+"""Writes held-out moments, and the user's own cases, as lines of a cases file."""
 
 import math
 from typing import Any
 
+from nextrank.schema.cases import Case
 from nextrank.schema.columns import Items
+from nextrank.schema.items import ItemText, Mention
 from nextrank.schema.moment import Moment
 from nextrank.training.evaluation import Question
 
@@ -16,8 +18,27 @@ def case_line(question: Question, user_id: str | None, popularity: int) -> dict[
         "context": dict(moment.context) or None,
         "history": _history(moment),
         **({"target": targets[0]} if len(targets) == 1 else {"targets": targets}),
-        "retrieved": [_spelt(moment.candidates, at, {}) for at in range(len(moment.candidates))],
+        "retrieved": [_spelt(moment.candidates, at) for at in range(len(moment.candidates))],
         "target_popularity": popularity,
+    }
+    return {key: value for key, value in line.items() if value is not None}
+
+
+def own_case_line(case: Case) -> dict[str, Any]:
+    """Return a line that is read as the same case."""
+    line = {
+        "user_id": case.user_id,
+        "time": case.time,
+        "scenario": case.scenario,
+        "item_id": case.subject.item_id,
+        "retriever": None if case.retriever == "caller" else case.retriever or "unknown",
+        "context": dict(case.context) or None,
+        "history": None if case.history is None else list(map(_mentioned, case.history)),
+        "retrieved": list(map(_mentioned, case.retrieved)),
+        "attributes": dict(case.attributes) or None,
+        "shown": case.shown,
+        "pinned": case.pinned or None,
+        "targets": case.targets,
     }
     return {key: value for key, value in line.items() if value is not None}
 
@@ -25,16 +46,25 @@ def case_line(question: Question, user_id: str | None, popularity: int) -> dict[
 def _history(moment: Moment) -> list[Any]:
     types = moment.history_types or [None] * len(moment.history)
     return [
-        _spelt(moment.history, at, {"time": None if math.isnan(time) else time, "type": kind})
+        _spelt(moment.history, at, None if math.isnan(time) else time, kind)
         for at, (time, kind) in enumerate(zip(moment.history_times.tolist(), types, strict=True))
     ]
 
 
-def _spelt(items: Items, place: int, more: dict[str, Any]) -> str | dict[str, Any]:
-    text = items.own_texts.get(place)
+def _spelt(
+    items: Items, place: int, time: float | None = None, kind: str | None = None
+) -> str | dict[str, Any]:
+    text, attributes = items.own_texts.get(place, ItemText()), items.own_attributes.get(place, {})
+    return _mentioned(Mention(items.ids[place], text, attributes, time, kind))
+
+
+def _mentioned(item: str | Mention) -> str | dict[str, Any]:
+    if isinstance(item, str):
+        return item
+    event = {"time": item.time, "type": item.type}
     fields = {
-        **items.own_attributes.get(place, {}),
-        **({name: value for name, value in text._asdict().items() if value} if text else {}),
-        **{name: value for name, value in more.items() if value is not None},
+        **item.attributes,
+        **{name: value for name, value in item.text._asdict().items() if value},
+        **{name: value for name, value in event.items() if value is not None},
     }
-    return {**fields, "id": items.ids[place]} if fields else items.ids[place]
+    return {**fields, "id": item.id} if fields else item.id

@@ -3,13 +3,17 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from nextrank.catalog import Catalog, StoredItems
 from nextrank.errors import ConfigError, DataError
+from nextrank.fitting.corpus import Corpus
 from nextrank.fitting.options import Holdout, TrainOptions
 from nextrank.fitting.split import Stage, cut_before_newest, split_at, split_last, without
+from nextrank.fitting.text import CatalogText
+from nextrank.schema.attribute_history import AttributeHistory
 from nextrank.schema.cases import Case
 from nextrank.schema.event_types import is_return
 from nextrank.schema.events import EventLog, Events
@@ -32,19 +36,32 @@ class Dataset:
     target_types: tuple[str, ...]  # empty where every type is one
     holdout: Holdout
     test: Stage
-    cases: Sequence[Case]
+    cases: Sequence[Case]  # oldest first
     held_out_cases: Sequence[Case]
+    attribute_history: AttributeHistory
     fingerprint: str
 
+    @cached_property
+    def cases_with_targets(self) -> list[Case]:
+        """The cases to learn from, which leaves out those that do not say what was asked."""
+        return [case for case in self.cases if case.targets and case.kind]
 
-def build_dataset(sources: Sources, options: TrainOptions) -> Dataset:
-    log, holdout = sources.log, options.holdout or ("none" if sources.cases else "last")
+    def corpus(self, text: CatalogText) -> Corpus:
+        users, types = self.log.user_ids, self.log.type_names
+        return Corpus(self.catalog, text, self.item_ids, users, types, self.target_types)
+
+
+def build_dataset(sources: Sources, options: TrainOptions, first: Sequence[str] = ()) -> Dataset:
+    """The items `first` keep their rows, for a network that was trained on them."""
+    log, holdout = sources.log, holdout_of(sources, options)
     target_types = _target_types(log, options)
     test = _hold_out(log, holdout, target_types)
     cases, held_out_cases = _divide(_in_order(sources.cases, test.whole), holdout, test)
 
-    trained = [log.item_ids[i] for i in np.unique(test.visible.items)]
-    listed = {name for case in cases for name in case.ids()}
+    with_events = (log.item_ids[item] for item in np.unique(test.visible.items))
+    trained = list(dict.fromkeys([*first, *with_events]))
+    # An id that some caller once sent does not thereby become an item to recommend.
+    listed = {name for case in cases if not case.is_logged for name in case.ids()}
     stored = trained + sorted((sources.items.keys() | listed) - set(trained))
     item_ids = stored + sorted(set(log.item_ids) - set(stored))
     rows = {item_id: row for row, item_id in enumerate(item_ids)}
@@ -65,8 +82,13 @@ def build_dataset(sources: Sources, options: TrainOptions) -> Dataset:
         replace(test, visible=visible, whole=whole),
         cases,
         held_out_cases,
+        sources.attribute_history,
         digest.hexdigest()[:16],
     )
+
+
+def holdout_of(sources: Sources, options: TrainOptions) -> Holdout:
+    return options.holdout or ("none" if sources.cases else "last")
 
 
 def _target_types(log: EventLog, options: TrainOptions) -> tuple[str, ...]:
@@ -91,10 +113,10 @@ def _hold_out(log: EventLog, holdout: Holdout, target_types: tuple[str, ...]) ->
 
 
 def _in_order(cases: Sequence[Case], events: Events) -> Sequence[Case]:
-    """Oldest first. Times count only if the events and all the cases have them."""
-    if events.timed and all(case.time is not None for case in cases):
-        return sorted(cases, key=lambda case: case.time or 0)
-    return cases
+    """Put the oldest first, after any without a time. Times count only if the events have them."""
+    if not events.timed:
+        return cases
+    return sorted(cases, key=lambda case: -np.inf if case.time is None else case.time)
 
 
 def _divide(

@@ -14,6 +14,7 @@ from nextrank.models.fusion.model import FusionModel
 from nextrank.models.id_model import IdModel
 from nextrank.schema.activity import Activity
 from nextrank.schema.moment import Moment
+from nextrank.schema.subject import Kind
 from nextrank.training.figures import LIVE
 
 GAINS = 1 / np.log2(np.arange(10) + 2)
@@ -23,6 +24,7 @@ class Question(NamedTuple):
     moment: Moment
     targets: Collection[str]
     user: int | None = None
+    kind: Kind | None = "rerank"
 
 
 Scorer = Callable[[Question], NDArray[np.floating[Any]]]
@@ -91,7 +93,8 @@ def _trending(feed: Callable[[float], Activity]) -> Scorer:
 def _fused(model: FusionModel, corpus: Corpus, feed: Callable[[float], Activity]) -> Scorer:
     def score(question: Question) -> NDArray[np.float32]:
         moment = question.moment
-        return model.logits(model.lineup(moment, feed(moment.time), corpus.text.rows))
+        lineup = model.lineup(moment, feed(moment.time), corpus.text.rows)
+        return model.for_kind(question.kind).logits(lineup)
 
     return score
 

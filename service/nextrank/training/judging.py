@@ -58,10 +58,10 @@ class Judge:
     ) -> dict[str, Any]:
         """The counters stop before the first of them, but for the rows that say `live`."""
         corpus, events = self._job.corpus, self._dataset.test.whole
-        cases = [case for case in cases if case.targets]
+        cases = [case for case in cases if case.targets and case.kind]
         if not cases:
             return {}
-        questions = [Question(corpus.at_case(case, events), case.targets) for case in cases]
+        questions = [Question(corpus.at_case(c, events), c.targets, kind=c.kind) for c in cases]
         if self._dataset.held_out_cases:
             self._write(OWN_RETRIEVER, questions, [case.user_id for case in cases])
         timed = self._job.validation.cut is not None

@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 
+from nextrank.data.columns import counted
 from nextrank.fitting.job import Job
+from nextrank.models.fusion.model import FusionModel
 from nextrank.models.fusion.new_items import FEWEST_LISTS
 from nextrank.models.fusion.train import Trained
+from nextrank.schema.subject import KINDS
 from nextrank.training.dataset import Dataset
 from nextrank.training.validation import FEWEST_BASKETS
 
@@ -31,8 +34,11 @@ def on_dataset(dataset: Dataset, report: Report) -> None:
             f"Predicting {', '.join(dataset.target_types)}. Read only as history: "
             f"{', '.join(others)}. --target-types changes that."
         )
-    if dataset.cases and (untimed := sum(case.time is None for case in dataset.cases)):
-        report(f"{untimed:,} cases have no `time`, so `fusion` will read no times and no trends.")
+    if unknown := sum(case.kind is None for case in dataset.cases):
+        report(
+            f"An earlier release logged {counted(unknown, 'ranking')} without saying what was "
+            "asked. Those count as shown, and are not learned from."
+        )
 
 
 def on_job(job: Job, report: Report) -> None:
@@ -42,6 +48,11 @@ def on_job(job: Job, report: Report) -> None:
     if stage.cut is not None and stage.whole.by_clock:
         day = datetime.fromtimestamp(stage.cut, UTC)
         report(f"Validating on what happened from {day:%Y-%m-%d %H:%M} UTC on.")
+    if untimed := sum(case.time is None for case in job.cases):
+        how = "will read" if stage.cut is None else "learns from those with"
+        report(f"{untimed:,} cases have no `time`, so `fusion` {how} no times and no trends.")
+    if job.options.reads_order and not any(case.kind == "rerank" for case in job.cases):
+        report("No case is a list from your retriever, so `fusion` cannot learn to read its order.")
     if not job.cases and len(stage) < FEWEST_BASKETS:
         report(
             f"This log is too small to learn much from: it leaves {len(stage)} baskets to "
@@ -50,15 +61,25 @@ def on_job(job: Job, report: Report) -> None:
         )
 
 
-def on_fusion(job: Job, fusion: Trained, report: Report) -> None:
-    model = fusion.final
-    signals = dict.fromkeys(model.signals.signal_of[name] for name in model.layout.features)
-    named = ", ".join(name for name in signals if name in model.signals.meanings)
-    source = f"of your {len(job.cases):,} cases" if job.cases else "lists sampled from the events"
-    if not fusion.learned:
+def on_fusion(fusion: Trained, report: Report) -> None:
+    model, lists = fusion.final, f"{fusion.sampled_lists:,} lists sampled from the events"
+    if fusion.sampled_lists < FEWEST_LISTS:
         report(
-            f"`fusion` has {fusion.lists} {source} to learn from and needs more than "
-            f"{FEWEST_LISTS}, so it is a fixed blend of: {named}."
+            f"`fusion` has {lists} and needs {FEWEST_LISTS} to learn, so it is a fixed blend of: "
+            f"{', '.join(_signals(model))}."
         )
     else:
-        report(f"`fusion` learned from {fusion.lists:,} {source}, with these signals: {named}.")
+        report(f"`fusion` learned from {lists}, with these signals: {', '.join(_signals(model))}.")
+    for kind, count in fusion.cases.items():
+        cases = f"{counted(count, 'case')} of {KINDS[kind]}"
+        if count < FEWEST_LISTS:
+            report(f"It could use {cases}, and needs {FEWEST_LISTS} to learn from them.")
+        else:
+            more = [name for name in _signals(model.for_kind(kind)) if name not in _signals(model)]
+            added = f", which add these signals: {', '.join(more)}" if more else ""
+            report(f"It also learned from {cases}{added}.")
+
+
+def _signals(model: FusionModel) -> list[str]:
+    signals = dict.fromkeys(model.signals.signal_of[name] for name in model.inputs)
+    return [name for name in signals if name in model.signals.meanings]

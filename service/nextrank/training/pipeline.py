@@ -1,18 +1,14 @@
 """From what was read to a bundle: split, fit, evaluate and write."""
 
-import time
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 
-import numpy as np
-
-from nextrank.bundle.manifest import DataRecord, EncoderRecord, Manifest
-from nextrank.bundle.users import write_users
+from nextrank.bundle import Bundle
+from nextrank.bundle.manifest import EncoderRecord, Manifest
 from nextrank.bundle.writing import BundleWriter
-from nextrank.fitting.corpus import Corpus
 from nextrank.fitting.device import prepare_device
 from nextrank.fitting.job import Job
 from nextrank.fitting.options import TrainOptions
-from nextrank.fitting.replay import Feed, Timeline
 from nextrank.fitting.text import CatalogText
 from nextrank.models.dcnv2.model import DCNv2Model
 from nextrank.models.dcnv2.train import train_dcnv2
@@ -20,14 +16,13 @@ from nextrank.models.fusion.train import Trained, train_fusion
 from nextrank.models.id_model import IdModel
 from nextrank.models.lightgcn.model import LightGCNModel
 from nextrank.models.lightgcn.train import train_lightgcn
-from nextrank.models.popularity.model import PopularityModel
 from nextrank.models.sasrec.model import SASRecModel
 from nextrank.models.sasrec.train import train_sasrec
 from nextrank.schema.activity import Activity
-from nextrank.schema.events import EventLog, Sequences
+from nextrank.schema.cases import Case
 from nextrank.schema.sources import Sources
 from nextrank.text.encoder import DEFAULT_ENCODER, Encoder, load_encoder
-from nextrank.training import notes
+from nextrank.training import contents, notes
 from nextrank.training.dataset import Dataset, build_dataset
 from nextrank.training.judging import Judge
 from nextrank.training.validation import validation_stage
@@ -37,34 +32,41 @@ TRIAL_SHARE, MOST_TRIAL_CASES = 0.12, 5000
 
 
 def train(
-    sources: Sources, options: TrainOptions, bundle: BundleWriter, report: notes.Report
+    sources: Sources,
+    options: TrainOptions,
+    bundle: BundleWriter,
+    report: notes.Report,
+    earlier: Bundle | None = None,
 ) -> Manifest:
+    """Train every model afresh. An `earlier` bundle only saves embedding its items again."""
     dataset = build_dataset(sources, options)
     options = replace(options, holdout=dataset.holdout)
     notes.on_dataset(dataset, report)
-    job, encoder = prepare_job(dataset, options)
+    job, encoder = prepare_job(dataset, options, earlier)
     notes.on_job(job, report)
 
-    trial_cases = min(int(len(job.cases) * TRIAL_SHARE), MOST_TRIAL_CASES)
-    models, fusion = _fit(job, 0 if dataset.held_out_cases else trial_cases)
-    timeline = Timeline.of(job.corpus, job.validation.whole, dataset.test.target_types, job.cases)
-    counters = Feed(job.corpus, timeline).before(np.inf).arrays()
+    trial_cases = () if dataset.held_out_cases else _newest_own_lists(job.cases)
+    models, fusion = _fit(job, {"popularity": contents.popularity(dataset)}, trial_cases)
+    counters = contents.counters(dataset, job.corpus)
     if fusion:
-        notes.on_fusion(job, fusion, report)
+        notes.on_fusion(fusion, report)
 
     judge, served = Judge(dataset, job, bundle), fusion.final if fusion else None
     if dataset.held_out_cases:
         metrics = judge.on_cases(dataset.held_out_cases, models, served)
-    elif job.cases:
+    elif trial_cases:
         before = {"sasrec": fusion.trial.sasrec} if fusion else {}
-        newest = job.cases[len(job.cases) - trial_cases :]
-        metrics = judge.on_cases(newest, before, fusion.trial if fusion else None)
+        metrics = judge.on_cases(trial_cases, before, fusion.trial if fusion else None)
     else:
         frozen = Activity(counters, dataset.catalog.stored.ids, dataset.target_types)
         metrics = judge.on_events(models, served, frozen)
 
-    bundle.arrays("activity", counters)
-    _write(dataset, job, models, fusion, bundle)
+    arrays = {"activity": counters} | {name: model.weights for name, model in models.items()}
+    if served:
+        arrays |= {"signals": served.tables, "fusion": served.weights}
+    contents.write_contents(dataset, job.corpus, arrays, bundle)
+    if "lightgcn" in models:
+        bundle.ids("users", dataset.log.user_ids)
     manifest = _manifest(dataset, job, models, fusion, bundle.name)
     if encoder:
         manifest.encoder = EncoderRecord(name=encoder.name, revision=encoder.revision)
@@ -72,25 +74,37 @@ def train(
     return manifest
 
 
-def prepare_job(dataset: Dataset, options: TrainOptions) -> tuple[Job, Encoder | None]:
-    device, encoder, log = prepare_device(options.device), None, dataset.log
+def prepare_job(
+    dataset: Dataset, options: TrainOptions, earlier: Bundle | None = None
+) -> tuple[Job, Encoder | None]:
+    device, encoder = prepare_device(options.device), None
     if dataset.catalog.stored.has_text.any() and options.encoder != "none":
         encoder = load_encoder(options.encoder or DEFAULT_ENCODER, device=str(device))
-    text = CatalogText(dataset.catalog.stored, encoder)
-    corpus = Corpus(
-        dataset.catalog, text, dataset.item_ids, log.user_ids, log.type_names, dataset.target_types
-    )
     rare = dataset.test.visible.repeat_rate < REPEATS_KEPT_FROM
-    mask_seen = options.repeats == "mask" if options.repeats else rare
-    validation = validation_stage(dataset, options)
-    job = Job(options, validation, corpus, dataset.cases, dataset.trained_items, mask_seen, device)
+    job = Job(
+        options,
+        validation_stage(dataset, options),
+        dataset.corpus(CatalogText(dataset.catalog.stored, encoder, earlier)),
+        dataset.cases_with_targets,
+        dataset.cases,
+        dataset.attribute_history,
+        dataset.trained_items,
+        options.repeats == "mask" if options.repeats else rare,
+        device,
+    )
     return job, encoder
 
 
-def _fit(job: Job, trial_cases: int) -> tuple[dict[str, IdModel], Trained | None]:
-    chosen, events, fusion = job.options.chosen_models(), job.validation.whole, None
-    counts = np.bincount(events.items, minlength=job.items).astype(np.float32)
-    models: dict[str, IdModel] = {"popularity": PopularityModel({"items": counts[:, None]})}
+def _newest_own_lists(cases: Sequence[Case]) -> Sequence[Case]:
+    """Return the cases on which the table sets `fusion` beside the user's retriever."""
+    lists = [case for case in cases if case.kind == "rerank"]
+    return lists[len(lists) - min(int(len(lists) * TRIAL_SHARE), MOST_TRIAL_CASES) :]
+
+
+def _fit(
+    job: Job, models: dict[str, IdModel], trial_cases: Sequence[Case]
+) -> tuple[dict[str, IdModel], Trained | None]:
+    chosen, fusion = job.options.chosen_models(), None
     if "sasrec" in chosen:
         validated, final = map(SASRecModel, train_sasrec(job))
         models["sasrec"] = final
@@ -103,44 +117,14 @@ def _fit(job: Job, trial_cases: int) -> tuple[dict[str, IdModel], Trained | None
     return models, fusion
 
 
-def _write(
-    dataset: Dataset,
-    job: Job,
-    models: dict[str, IdModel],
-    fusion: Trained | None,
-    bundle: BundleWriter,
-) -> None:
-    log, text, learned = dataset.log, job.corpus.text, job.validation.whole
-    bundle.items(dataset.catalog.stored)
-    bundle.arrays("text", {"terms": text.terms, "embeddings": text.embeddings})
-    for name, model in models.items():
-        bundle.arrays(name, model.weights)
-    if "lightgcn" in models:
-        bundle.ids("users", log.user_ids)
-    if fusion:
-        bundle.arrays("signals", fusion.final.tables)
-        bundle.arrays("fusion", fusion.final.weights)
-    histories = replace(
-        log,
-        item_ids=dataset.item_ids[: dataset.trained_items],
-        sequences=Sequences(learned.offsets, learned.items),
-        times=None if log.times is None else learned.times,
-        types=None if log.types is None else learned.types,
-    )
-    write_users(bundle.folder / "users", histories)
-
-
 def _manifest(
     dataset: Dataset, job: Job, models: dict[str, IdModel], fusion: Trained | None, name: str
 ) -> Manifest:
-    options, learned = job.options, job.validation.whole
-    times = [learned.times.max(), *(case.time or 0 for case in job.cases)]
+    options = job.options
     return Manifest(
         name=name,
         recipe=options.recipe,
-        holdout=dataset.holdout,
         repeats="mask" if job.mask_seen else "keep",
-        fingerprint=dataset.fingerprint,
         models=[*models, *(["fusion"] if fusion else [])],
         encoder=None,
         settings=asdict(options),
@@ -150,21 +134,8 @@ def _manifest(
         only_these_types=options.only_these_types,
         fusion=fusion.final.layout.model_dump() if fusion else None,
         shapes={name: model.shape() for name, model in models.items()},
-        trained_at=time.time(),
-        learned_until=float(max(times)) if learned.timed else None,
-        data=data_record(dataset.log),
+        case_inputs=fusion.inputs.from_own_cases if fusion else [],
         missing_attributes=fusion.inputs.missing if fusion else {},
         new_item_share=fusion.inputs.new_item_share if fusion else None,
-    )
-
-
-def data_record(log: EventLog) -> DataRecord:
-    counts = np.bincount(log.types) if log.types is not None else np.arange(0)
-    return DataRecord(
-        events=len(log.sequences.items),
-        users=len(log.user_ids),
-        items=len(log.item_ids),
-        first_time=None if log.times is None else log.times.min(),
-        last_time=None if log.times is None else log.times.max(),
-        types={name: int(n) for name, n in zip(log.type_names, counts, strict=False) if name},
+        **contents.describe_data(dataset),
     )

@@ -1,4 +1,4 @@
-"""What `fusion` learns from: the user's own cases, or else lists that are sampled from the log.
+"""What `fusion` learns from: lists that are sampled from the log, and any cases.
 
 A sampled list is a validation basket and a draw from the catalog. Every candidate's chance of being
 drawn is taken off its logit, so the ranker learns the chance of an item given the history, and
@@ -44,6 +44,8 @@ def from_cases(job: Job, cases: Sequence[Case]) -> Iterator[Example]:
             log_positions[:] = np.log1p([position.get(name, 0) for name in ids])
             # That nobody chose an item which nobody saw says nothing about it.
             log_chances[[name not in position for name in ids]] = np.inf
+        # A pinned item was chosen or passed over for its place, and not on its merits.
+        log_chances[[name in case.pinned for name in ids]] = np.inf
         is_target = np.array([name in targets for name in ids], np.bool_)
         yield Example(moment, is_target, log_chances, log_positions)
 

@@ -14,7 +14,7 @@ def signal_lifts(
     model: FusionModel, lineup: Lineup, features: Floats, logits: Floats
 ) -> dict[str, Floats]:
     """How far each signal moves each logit, against that signal at its average."""
-    inputs = model.layout.features
+    inputs = model.inputs
     signal_of = np.array([model.signals.signal_of[name] for name in inputs])
     input_rows = np.array([model.row[name] for name in inputs])
     lifts = {}

@@ -1,18 +1,19 @@
 """Decides what `fusion` reads from a given log, and fits the feature groups to it."""
 
-from collections.abc import Sequence
-from itertools import chain
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from nextrank.features import encoding
 from nextrank.features.group import Past
-from nextrank.features.layout import Columns, Layout
+from nextrank.features.layout import Layout
 from nextrank.features.signals import Signals, fit_groups
 from nextrank.fitting.job import Job
-from nextrank.models.fusion.learning import untrained
 from nextrank.models.fusion.model import FusionModel
+from nextrank.models.fusion.new_items import FEWEST_LISTS
+from nextrank.models.fusion.trainable import untrained
 from nextrank.models.sasrec.model import SASRecModel
 from nextrank.schema.cases import Case
 from nextrank.schema.columns import Entries
@@ -21,6 +22,7 @@ from nextrank.schema.items import Attributes, Mention
 
 T = TypeVar("T")
 MOST_TYPES = 12
+MOST_LOGGED_NAMES = 32
 SAMPLED_CASES, SAMPLED_ITEMS = 1000, 50_000
 # From this share of new items among the targets, the log itself teaches what they are worth.
 NEW_ITEMS_COMMON_FROM = 0.02
@@ -28,61 +30,80 @@ NEW_ITEMS_COMMON_FROM = 0.02
 
 class Inputs:
     def __init__(self, job: Job, text_window: int) -> None:
-        self._job, corpus, stage = job, job.corpus, job.validation
+        self._job, corpus, stage, options = job, job.corpus, job.validation, job.options
         cases = _spread(job.cases, SAMPLED_CASES)
-        inline = {name for case in job.cases for name in _inline_names(case)}
-        names = {*job.options.attributes, *inline}
-        catalog = [self._catalog_attributes(row, names) for row in range(len(corpus.catalog.rows))]
+        own_inline, inline = _names_in(job.cases, _inline_names)
+        own_context, context = _names_in(job.cases, lambda case: case.context)
+        names = {*options.attributes, *inline}
+        catalog = encoding.stored_attributes(corpus.catalog.stored, names)
         listed = [
-            {**catalog[row], **own} if row >= 0 else own
+            _only(names, {**catalog[row], **items.own_attributes.get(at, {})})
             for items in (corpus.catalog.items(Entries.of(case.retrieved)) for case in cases)
             for at, row in enumerate(items.rows.tolist() if names else ())
-            for own in [items.own_attributes.get(at, {})]
         ]
-        examples = _spread(listed or catalog, SAMPLED_ITEMS)
-        contexts = [case.context for case in _spread(job.cases, SAMPLED_ITEMS)]
+        candidates = _spread(listed or catalog[:-1], SAMPLED_ITEMS)
+        examples = [*_spread(catalog[:-1], SAMPLED_ITEMS), *(candidates if inline else ())]
+        contexts = [_only(context, case.context) for case in _spread(job.cases, SAMPLED_ITEMS)]
         by_clock = stage.cut is not None
+        are_timed = all(case.time is not None for case in job.cases)
+        has_own_lists = any(case.kind == "rerank" for case in job.cases)
+        reads_order = has_own_lists and options.reads_order is not False
         self.new_item_share = _new_item_share(job)
-        self.layout = Layout(
+        has_new_items = by_clock and self.new_item_share >= NEW_ITEMS_COMMON_FROM
+        self.layout = layout = Layout(
             text_window=text_window,
             reads_text=bool(corpus.text.terms.any()) or any(map(_has_inline_text, cases)),
-            reads_times=by_clock or (stage.whole.by_clock and not job.cases),
+            reads_times=by_clock or (stage.whole.by_clock and are_timed),
             reads_counters=by_clock,
             reads_shown=by_clock and bool(job.cases),
-            reads_order=bool(job.cases),
-            ordered_ties=job.options.ordered_ties,
-            ranks_unknown_ids=bool(job.cases)
-            or (by_clock and self.new_item_share >= NEW_ITEMS_COMMON_FROM),
+            reads_order=reads_order,
+            ordered_ties=options.ordered_ties,
+            ranks_unknown_ids=reads_order or has_new_items,
             event_types=_commonest_types(job),
             target_types=list(corpus.target_types),
             attributes=encoding.choose_columns(examples),
             context=encoding.choose_columns(contexts),
         )
-        columns = self.layout.attributes
+        self.poses_new_items = layout.reads_text and not has_new_items
+        columns = layout.attributes
+        read = {*columns.names, *layout.context.names}
+        self.from_own_cases = sorted(read & (own_inline | own_context) - set(options.attributes))
         self.missing = {
-            name: sum(name not in each for each in examples) / len(examples)
+            name: sum(name not in each for each in candidates) / len(candidates)
             for name in columns.names
         }
-        self._attributes = _encoded(columns, [*catalog, {}])
-        self._samples = _encoded(columns, examples), _encoded(self.layout.context, contexts)
+        self._attributes = encoding.of_records(columns, catalog)
+        self._samples = (
+            encoding.of_records(columns, examples),
+            encoding.of_records(layout.context, contexts),
+        )
 
     def fitted_to(self, events: Events, sasrec: SASRecModel) -> FusionModel:
-        """With the network that learning starts from."""
+        """Return the feature groups as fitted to these events, with the fixed blend on top."""
         job, text = self._job, self._job.corpus.text
         tables = (text.embeddings, text.terms, self._attributes, *self._samples)
         windows, arrays = fit_groups(Past(self.layout, events, job.items, *tables, sasrec))
         layout = self.layout.model_copy(update={"groups": windows})
-        layout.features, weights = untrained(Signals(layout, arrays, sasrec).names).export()
+        general = layout.model_copy(update={"reads_order": False})
+        layout.features, weights = untrained(Signals(general, arrays, sasrec).names).export()
         return FusionModel(layout, arrays, sasrec, weights)
 
-    def _catalog_attributes(self, row: int, names: set[str]) -> Attributes:
-        if not names:
-            return {}
-        stored = self._job.corpus.catalog.stored
-        found = chain(
-            encoding.text_attributes(stored.text(row)).items(), stored.attributes(row).items()
-        )
-        return {name: value for name, value in found if name in names}
+
+def _names_in(
+    cases: Sequence[Case], names_of: Callable[[Case], Iterable[str]]
+) -> tuple[set[str], set[str]]:
+    """Return the names in the user's own cases, and those plus the usual ones of logged cases.
+
+    Any caller can put a name into the log, so a rare one there is no signal.
+    """
+    own = {name for case in cases if not case.is_logged for name in names_of(case)}
+    logged = Counter(name for case in cases if case.is_logged for name in sorted(names_of(case)))
+    usual = logged.most_common(MOST_LOGGED_NAMES)
+    return own, own | {name for name, count in usual if count >= FEWEST_LISTS}
+
+
+def _only(names: set[str], record: Attributes) -> Attributes:
+    return {name: value for name, value in record.items() if name in names}
 
 
 def _inline_names(case: Case) -> set[str]:
@@ -106,12 +127,6 @@ def _commonest_types(job: Job) -> list[str]:
     counts = np.bincount(types[types >= 0], minlength=len(names))
     kept = {names[at] for at in (-counts).argsort(kind="stable")[:MOST_TYPES] if counts[at]}
     return sorted((kept | set(job.corpus.target_types)) - {""})
-
-
-def _encoded(columns: Columns, records: Sequence[Attributes]) -> encoding.Encoded:
-    return encoding.overwrite(
-        encoding.blank(columns, len(records)), columns, dict(enumerate(records))
-    )
 
 
 def _spread(values: Sequence[T], most: int) -> Sequence[T]:

@@ -1,123 +1,59 @@
-"""Fits the weights of `network` to lists, in torch."""
+"""Fits the network of `fusion` to lists: afresh, or by adapting one that has learned already."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from nextrank.arrays import Arrays, Ints
+from nextrank.arrays import Ints
 from nextrank.fitting.batches import shuffled
-from nextrank.fitting.dropout import PooledDropout
-from nextrank.fitting.export import to_array
 from nextrank.fitting.job import Job
 from nextrank.fitting.loop import Schedule, Trainer
 from nextrank.models.fusion.lists import Lists
+from nextrank.models.fusion.trainable import FusionNetwork
 
-HIDDEN, DEEP = 64, 32
 DROPOUT = 0.15
 # It cannot learn this many examples by heart, so it needs no dropout, and then far fewer epochs.
 PLENTY = 30_000
 LEARNING_RATE = 3e-3
 WEIGHT_DECAY = 0.1
 SAMPLED_ROWS = 100_000
-# Learning starts from this blend, and a log too small to learn from keeps it.
-PRIOR = {
-    "meaning.short": 2,
-    "words.all.short": 3,
-    "together.long": 5,
-    "popularity.all": 0.3,
-    "new.flag": 0,
-    "retriever.log": -0.3,
-}
-
-
-class FusionNetwork(nn.Module):
-    mean: Tensor
-    scale: Tensor
-    prior: Tensor
-
-    def __init__(
-        self, names: Sequence[str], sample: Tensor, reads_list: bool, dropout: float = 0
-    ) -> None:
-        super().__init__()
-        self._names, self._reads_list = list(names), reads_list
-        self._range = to_array(sample.amin(0)), to_array(sample.amax(0))
-        spread = sample.std(0, correction=0)
-        self.register_buffer("mean", sample.mean(0))
-        # A feature that never varies in training must not count when it does in serving.
-        self.register_buffer("scale", (spread > 1e-4) / spread.clamp(min=0.02))
-        self.register_buffer("prior", torch.tensor([float(PRIOR.get(name, 0)) for name in names]))
-        self.hidden = nn.Linear(len(names), HIDDEN)
-        # On each feature's distance from its mean over the list.
-        self.relative = nn.Parameter(torch.zeros(HIDDEN, len(names)))
-        self.deep = nn.Linear(HIDDEN, DEEP)
-        self.direct = nn.Parameter(torch.zeros(len(names)))
-        self.output = nn.Parameter(torch.zeros(HIDDEN))
-        self.deep_output = nn.Parameter(torch.zeros(DEEP))
-        # The log odds that an item loses, times the log of its position on the page.
-        self.position_cost = nn.Parameter(torch.tensor(0.5))
-        self.drop = PooledDropout(dropout)
-
-    def forward(self, features: Tensor, means: Tensor, owners: Tensor) -> Tensor:
-        """`owners` says which row of `means` belongs to each row of `features`."""
-        standard, weight = (features - self.mean).mul_(self.scale), self.hidden.weight
-        if self._reads_list:
-            shifts = self.hidden.bias - ((means - self.mean) * self.scale) @ self.relative.T
-            hidden = torch.addmm(
-                shifts.index_select(0, owners), standard, (weight + self.relative).T
-            )
-        else:
-            hidden = self.hidden(standard)
-        hidden = self.drop(hidden.relu_())
-        learned = hidden @ self.output + self.deep(hidden).relu_() @ self.deep_output
-        logits: Tensor = learned + standard @ self.direct + features @ self.prior
-        return logits
-
-    def export(self) -> tuple[list[str], Arrays]:
-        """The features that it reads, and its weights."""
-        relative = self.relative * self.scale * self._reads_list
-        weight = self.hidden.weight * self.scale
-        has_prior = np.array([name in PRIOR for name in self._names])
-        kept = has_prior | (to_array(self.scale) > 0)
-        by_feature = {
-            "low": np.where(has_prior, -np.inf, self._range[0]),
-            "high": np.where(has_prior, np.inf, self._range[1]),
-            "hidden.weight": to_array(weight + relative),
-            "list.weight": to_array(-relative)[: HIDDEN * self._reads_list],
-            "direct": to_array(self.direct * self.scale + self.prior),
-            "average": to_array(self.mean),
-        }
-        weights = {name: values.compress(kept, axis=-1) for name, values in by_feature.items()}
-        return [name for name, keep in zip(self._names, kept, strict=True) if keep], weights | {
-            "hidden.bias": to_array(self.hidden.bias - weight @ self.mean),
-            "deep.weight": to_array(self.deep.weight),
-            "deep.bias": to_array(self.deep.bias),
-            "output": to_array(self.output),
-            "deep.output": to_array(self.deep_output),
-            "new_item_lift": np.zeros(1, np.float32),
-        }
-
-
-def untrained(names: Sequence[str]) -> FusionNetwork:
-    return FusionNetwork(names, torch.zeros(1, len(names)), reads_list=False)
+# What a network knew before it is adapted weighs as much as this many cases. The weight falls with
+# the square of their number: a few come from a few days and users, and many need no help.
+PRIOR_CASES = 400
+# Clicks say nothing of the items that were not shown, so there it keeps this weight for good.
+UNSHOWN_WEIGHT = 0.25
 
 
 class Learner:
-    def __init__(self, job: Job, names: Sequence[str], lists: Lists) -> None:
+    """Trains networks on one set of lists. With `start`, they begin as that one and stay near."""
+
+    def __init__(
+        self,
+        job: Job,
+        names: Sequence[str],
+        lists: Lists,
+        reads_list: bool = False,
+        start: FusionNetwork | None = None,
+    ) -> None:
         self._job, self._names, self._lists = job, names, lists
+        self._reads_list, self._start = reads_list, start
+        self._label = "fusion on cases" if start else "fusion"
         self._rows = [
             job.tensor(values)
             for values in (lists.features, lists.is_target, lists.log_chances, lists.log_positions)
         ]
-        has_plenty = len(np.unique(lists.examples)) >= PLENTY
+        self._examples = len(np.unique(lists.examples))
+        has_plenty = self._examples >= PLENTY
         self._dropout: float = 0 if has_plenty else DROPOUT
         self._schedule = job.schedule("fusion", Schedule(5 if has_plenty else 12, patience=2))
+        self._first_logits = None if start is None else self._logits_of(start)
 
     def fit(self, taught: Ints, checked: Ints) -> tuple[FusionNetwork, int]:
-        """Stops on the `checked` lists. Returns the best network and its epochs."""
+        """Stop on the `checked` lists, and return the best network and its epochs."""
 
         def validate(network: FusionNetwork) -> float:
             parts = np.array_split(checked, -(-len(checked) // 256))
@@ -125,14 +61,14 @@ class Learner:
                 checked
             )
 
-        return self._learn("fusion", taught, self._schedule, validate)
+        return self._learn(self._label, taught, self._schedule, validate)
 
     def refit(self, epochs: int) -> FusionNetwork:
         schedule, everything = replace(self._schedule, epochs=epochs), len(self._lists.examples)
-        return self._learn("fusion on all lists", np.arange(everything), schedule, None)[0]
+        return self._learn(f"{self._label}, all lists", np.arange(everything), schedule, None)[0]
 
     def loss(self, network: FusionNetwork, chosen: Ints) -> Tensor:
-        """Each target against its list's other candidates, with all lists weighing the same."""
+        """Set each target against its list's other candidates, with all lists weighing the same."""
         job, offsets = self._job, self._lists.offsets
         sizes = offsets[chosen + 1] - offsets[chosen]
         rows = job.tensor(
@@ -142,15 +78,29 @@ class Learner:
         features, is_target, log_chances, log_positions = (
             values.index_select(0, rows) for values in self._rows
         )
-        logits = network(features.float(), job.tensor(self._lists.means[chosen]), owners)
-        logits = logits - log_chances - network.position_cost.abs() * log_positions
-        rivals, nothing = logits.masked_fill(is_target, -torch.inf), logits.new_zeros(len(chosen))
-        peaks = nothing.scatter_reduce(0, owners, rivals.detach(), "amax", include_self=False)
-        levels = peaks + nothing.index_add(0, owners, (rivals - peaks[owners]).exp()).log()
+        merits = network(features.float(), job.tensor(self._lists.means[chosen]), owners)
+        logits = merits - log_chances - network.position_cost.abs() * log_positions
+        levels = _log_sums(logits.masked_fill(is_target, -torch.inf), owners, len(chosen))
         targets = (is_target & log_chances.isfinite()).nonzero()[:, 0]
         lists = owners[targets]
         losses = functional.softplus(levels[lists] - logits[targets]) / lists.bincount()[lists]
-        return losses.sum() / len(chosen)
+        total = losses.sum()
+        if self._first_logits is not None:
+            unshown = owners.bincount(log_chances.isinf().float()) / job.tensor(sizes)
+            weights = (PRIOR_CASES / self._examples) ** 2 + UNSHOWN_WEIGHT * unshown
+            total += weights @ _divergence(self._first_logits[rows], merits, owners, len(chosen))
+        return total / len(chosen)
+
+    @torch.no_grad()
+    def _logits_of(self, start: FusionNetwork) -> Tensor:
+        """Score every row, but for repeats where it never met one and so has no opinion."""
+        columns = self._job.tensor([self._names.index(name) for name in start.names])
+        parts = self._rows[0].split(SAMPLED_ROWS)
+        unused = torch.empty(0)  # the general network does not read a list's means
+        logits = torch.cat([start.eval()(x[:, columns].float(), unused, unused) for x in parts])
+        if not start.scale[start.names.index("repeat.count")]:
+            logits[self._rows[0][:, self._names.index("repeat.count")] > 0] = -torch.inf
+        return logits
 
     def _learn(
         self,
@@ -162,7 +112,10 @@ class Learner:
         job, rng = self._job, self._job.start()
         features = self._rows[0][: self._lists.offsets[taught.max() + 1]]
         sample = features[:: -(-len(features) // SAMPLED_ROWS)].float().cpu()
-        network = FusionNetwork(self._names, sample, bool(job.cases), self._dropout).to(job.device)
+        network = FusionNetwork(self._names, sample, self._reads_list, self._dropout)
+        if self._start:
+            network.start_from(self._start)
+        network.to(job.device)
         others = [each for each in network.parameters() if each is not network.position_cost]
         groups = [
             {"params": others, "weight_decay": WEIGHT_DECAY},
@@ -176,3 +129,18 @@ class Learner:
 
         epochs = Trainer(label, network, optimizer, schedule, averaging=0.995).fit(epoch, validate)
         return network, epochs
+
+
+def _log_sums(logits: Tensor, owners: Tensor, lists: int) -> Tensor:
+    """Return the log of the sum of each list's odds."""
+    nothing = logits.new_zeros(lists)
+    peaks = nothing.scatter_reduce(0, owners, logits.detach(), "amax", include_self=False)
+    return peaks + nothing.index_add(0, owners, (logits - peaks[owners]).exp()).log()
+
+
+def _divergence(first: Tensor, now: Tensor, owners: Tensor, lists: int) -> Tensor:
+    """Return how far each list's softmax has moved, over the rows that had a first logit."""
+    judged = first.isfinite()
+    first, now, owners = first[judged], now[judged], owners[judged]
+    before, after = (each - _log_sums(each, owners, lists)[owners] for each in (first, now))
+    return now.new_zeros(lists).index_add(0, owners, before.exp() * (before - after))

@@ -1,17 +1,21 @@
 """The features of every training list, computed by the code that serves."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nextrank.arrays import Bools, Floats, Ints
-from nextrank.features.assembly import TextRows
+from nextrank.features import encoding
+from nextrank.features.assembly import Assembler
+from nextrank.fitting.job import Job
 from nextrank.fitting.progress import progress
 from nextrank.models.fusion.conditions import Conditions, NewItems
 from nextrank.models.fusion.examples import Example
 from nextrank.models.fusion.model import FusionModel
+from nextrank.schema.attribute_history import values_at
 
 MOST_BYTES = 650 * 2**20
 MOST_VERSIONS, ENOUGH_LISTS = 5, 50_000
@@ -35,11 +39,11 @@ def most_rows(model: FusionModel) -> int:
 
 
 def make_lists(
+    job: Job,
     model: FusionModel,
     examples: Iterable[Example],
     sizes: Ints,
     conditions: Conditions,
-    text_rows: TextRows,
     new_items: NewItems | None,
 ) -> Lists:
     """`sizes` bound the examples' lengths. With room to spare, each meets several conditions."""
@@ -48,6 +52,7 @@ def make_lists(
     features = np.empty((sizes.sum() * versions, len(model.signals.names)), np.float16)
     labels = np.empty((3, len(features)), np.float32)
     offsets, numbers, means = [0], [], []
+    assembler_at = _assemblers(job, model)
     with progress("fusion lists", len(sizes), "list") as bar:
         for number, example in enumerate(examples):
             bar.update()
@@ -55,7 +60,7 @@ def make_lists(
             if counted.all() or not counted.any():
                 continue
             for moment, activity in conditions.draw(example.moment, versions):
-                lineup = model.lineup(moment, activity, text_rows)
+                lineup = assembler_at(moment.time).lineup(moment, activity, job.corpus.text.rows)
                 found, _ = model.rank(new_items.pose(lineup) if new_items else lineup)
                 rows = slice(offsets[-1], offsets[-1] + len(lineup.rows))
                 features[rows] = found.T
@@ -73,3 +78,18 @@ def make_lists(
         log_chances,
         log_positions,
     )
+
+
+def _assemblers(job: Job, model: FusionModel) -> Callable[[float], Assembler]:
+    """Return a function from a time to an assembler that has the attributes of that time."""
+    history, rows = job.attribute_history, job.corpus.catalog.rows
+    ends = np.array([*(former.until for former in history), np.inf])
+
+    @lru_cache(1)
+    def of_period(end: float) -> Assembler:
+        former = {rows[key]: each for key, each in values_at(history, end).items() if key in rows}
+        then = encoding.Encoded(model.tables["numbers"].copy(), model.tables["labels"].copy())
+        encoding.overwrite(then, model.layout.attributes, former)
+        return Assembler(model.layout, model.tables | then._asdict())
+
+    return lambda time: of_period(ends[ends.searchsorted(0 if np.isnan(time) else time)])

@@ -1,9 +1,10 @@
 """`fusion`: the feature groups and the network, as one compiled call."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import literal_unroll
@@ -17,7 +18,15 @@ from nextrank.features.lineup import History, Lineup
 from nextrank.features.signals import Signals, compute
 from nextrank.models.fusion.network import Network, forward, logits_of
 from nextrank.models.sasrec.model import SASRecModel
+from nextrank.schema.subject import Kind
 from nextrank.vectors import Rows
+
+
+class Exported(NamedTuple):
+    """A trained network: the features that it reads, and its weights."""
+
+    inputs: list[str]
+    weights: Arrays
 
 
 def rank_plainly(
@@ -40,6 +49,11 @@ def _compiled_rank(kinds: tuple[type[Group], ...]) -> Any:
 
 
 class FusionModel:
+    """The feature groups with their general network, and any adapted to one kind of request.
+
+    The weights of an adapted network are named KIND/NAME.
+    """
+
     def __init__(
         self,
         layout: Layout,
@@ -48,11 +62,33 @@ class FusionModel:
         weights: Arrays,
         new_item_lift: float | None = None,
     ) -> None:
-        self.layout, self.tables, self.sasrec, self.weights = layout, tables, sasrec, weights
+        self.layout, self.tables, self.sasrec = layout, tables, sasrec
         self.lineup = Assembler(layout, tables).lineup
-        self.signals = signals = Signals(layout, tables, sasrec)
-        self.row = {name: row for row, name in enumerate(signals.names)}
-        inputs = layout.features
+        self.signals = Signals(layout, tables, sasrec)
+        self.row = {name: row for row, name in enumerate(self.signals.names)}
+        self._load(layout.features, weights, new_item_lift)
+        self._adapted: dict[Kind, FusionModel] = {}
+        for kind, inputs in layout.adapted.items():
+            own = {n.removeprefix(f"{kind}/"): weights[n] for n in weights if f"{kind}/" in n}
+            self._adapted[kind] = adapted = copy(self)
+            adapted._load(inputs, own, new_item_lift)
+
+    def for_kind(self, kind: Kind | None) -> "FusionModel":
+        """Return the model with the network that answers this kind of request."""
+        return self._adapted.get(kind, self) if kind else self
+
+    def with_networks(
+        self, general: Exported, adapted: Mapping[Kind, Exported] | None = None
+    ) -> "FusionModel":
+        weights, by_kind = dict(general.weights), adapted or {}
+        for kind, network in by_kind.items():
+            weights |= {f"{kind}/{name}": array for name, array in network.weights.items()}
+        inputs = {kind: network.inputs for kind, network in by_kind.items()}
+        layout = self.layout.model_copy(update={"features": general.inputs, "adapted": inputs})
+        return FusionModel(layout, self.tables, self.sasrec, weights)
+
+    def _load(self, inputs: list[str], weights: Arrays, new_item_lift: float | None) -> None:
+        self.inputs, self.weights, signals = inputs, weights, self.signals
         lift = weights["new_item_lift"][0] if new_item_lift is None else new_item_lift
         direct = weights["direct"] + np.float32(lift) * (np.array(inputs) == "new.flag")
         fields = {name.replace(".", "_"): value for name, value in weights.items()}
@@ -60,10 +96,6 @@ class FusionModel:
         self._network = Network._make(read_only(fields[name]) for name in Network._fields)
         constants = Constant(signals.groups), signals.starts, Constant(self._network)
         self._rank = partial(_compiled_rank(tuple(signals.kinds)), *constants)
-
-    def with_network(self, inputs: list[str], weights: Arrays) -> "FusionModel":
-        layout = self.layout.model_copy(update={"features": inputs})
-        return FusionModel(layout, self.tables, self.sasrec, weights)
 
     def rank(self, lineup: Lineup) -> tuple[Floats, Floats]:
         """The features as [names, candidates], and the logits, both in the lineup's order."""

@@ -1,0 +1,56 @@
+"""Reads an export's events and items exactly as the service has them.
+
+Other files are tidied: ids are trimmed, placeholders dropped and columns guessed. Here that would
+part a bundle's ids from the live state's.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import orjson
+import polars as pl
+
+from nextrank.data.columns import listed, places_of, quoted
+from nextrank.data.filters import Condition
+from nextrank.data.options import Report
+from nextrank.data.table import Table
+from nextrank.errors import DataError
+from nextrank.schema.items import ItemData, ItemText
+from nextrank.schema.values import read_attributes
+
+_SCHEMA = {"user_id": pl.String, "item_id": pl.String, "time": pl.Float64, "type": pl.String}
+
+
+def exported_events(path: Path, conditions: Sequence[Condition], report: Report) -> Table:
+    """Return the rows under their roles, with times in nanoseconds."""
+    with path.open("rb") as file:  # a path would be read as a pattern
+        rows = (
+            pl.read_ndjson(file, schema=_SCHEMA)
+            if path.stat().st_size
+            else pl.DataFrame(schema=_SCHEMA)
+        )
+    micros = (pl.col("time") * 1e6).round().cast(pl.Int64)
+    roles = {"user": pl.col("user_id"), "item": pl.col("item_id"), "time": micros * 1000}
+    chosen = {"user": ["user_id"], "item": ["item_id"], "time": ["time"]}
+    if rows["type"].count():
+        roles["event"], chosen["event"] = pl.col("type"), ["type"]
+    for condition in conditions:
+        if not (places := places_of(condition.column, rows.columns)):
+            name = quoted(condition.column)
+            raise DataError(f"--where names {name}, but the columns are {listed(rows.columns)}.")
+        roles[condition.role] = pl.nth(places[0]).cast(pl.String)
+    numbered = rows.select(**roles).with_row_index("place", 1)
+    return Table(numbered, rows.columns, report, label=str(path), chosen=chosen)
+
+
+def exported_items(path: Path) -> dict[str, ItemData]:
+    items = {}
+    with path.open("rb") as lines:
+        for row in map(orjson.loads, lines):
+            item_id, (title, main, categories, about) = (
+                row.pop("item_id"),
+                map(row.pop, ItemText._fields),
+            )
+            text = ItemText(title, main, tuple(categories), about)
+            items[item_id] = ItemData(text, read_attributes(row))
+    return items

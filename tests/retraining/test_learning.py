@@ -1,0 +1,182 @@
+"""What cases add to the lists from events, and what they must not teach."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import nextrank
+from nextrank.bundle import Bundle
+from nextrank.gate.errors import GateError
+from nextrank.models.fusion import conditions, train
+from tests.retraining.days import CASES, EVENTS, NOW, PAST, post, service
+from tests.support import market
+from tests.support.answers import ids, scores
+
+ITEMS = list(market.ITEMS)
+PRICES = np.array([market.ITEMS[name]["price"] for name in ITEMS])
+OPTIONS = {"attributes": ["price"], "target_types": ["purchase"], "holdout": "none"}
+FIELDS = ["user_id", "item_id", "timestamp", "event_type"]
+
+
+def logged(count, **fields):
+    """Lists in which everybody takes the dearest item, as nobody does in the events."""
+    rng, cases = np.random.default_rng(0), []
+    for case in CASES[-count:]:
+        listed = rng.choice(len(ITEMS), 10, replace=False)
+        names, dearest = [ITEMS[at] for at in listed], ITEMS[listed[PRICES[listed].argmax()]]
+        told = {"retrieved": names, "shown": names, "targets": [dearest], "logged": True}
+        cases.append({"user_id": case["user_id"], "time": case["time"], **told, **fields})
+    return cases
+
+
+def answers(bundle):
+    """The orders of the catalog for some users, and for some items, by kind of request."""
+    asked = {"time": NOW, "top_n": len(ITEMS)}
+    with service(bundle, None) as client:
+        users = [{"user_id": f"u{user}", **asked} for user in range(20)]
+        return {
+            "rerank": [ids(post(client, "/rerank", candidates=ITEMS, **each)) for each in users],
+            "recommend": [ids(post(client, "/recommend", **each)) for each in users],
+            "similar": [
+                ids(post(client, "/recommend", item_id=key, **asked)) for key in ITEMS[:20]
+            ],
+        }
+
+
+def price_of_first(orders):
+    return np.mean([market.ITEMS[name]["price"] for order in orders for name in order[:10]])
+
+
+def shared_of_first(orders, others):
+    pairs = zip(orders, others, strict=True)
+    return np.mean([len(set(one[:10]) & set(other[:10])) for one, other in pairs])
+
+
+@pytest.fixture(scope="module")
+def from_events(tmp_path_factory):
+    return answers(market.train_on(tmp_path_factory.mktemp("events"), EVENTS, **OPTIONS)[0])
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields"),
+    [
+        ("rerank", {}),
+        ("recommend", {"retriever": "nextrank"}),
+        ("similar", {"retriever": "nextrank", "item_id": "i0"}),
+    ],
+)
+def test_cases_change_their_own_kind_of_request_and_no_other(tmp_path, from_events, kind, fields):
+    options = OPTIONS | {"reads_order": False}
+    found = answers(market.train_on(tmp_path, EVENTS, logged(550, **fields), **options)[0])
+    assert price_of_first(found.pop(kind)) > price_of_first(from_events[kind]) + 15
+    for other, orders in found.items():
+        assert shared_of_first(orders, from_events[other]) > 7
+
+
+def test_fifty_cases_change_little(tmp_path, from_events):
+    found = answers(market.train_on(tmp_path, EVENTS, logged(50), **OPTIONS)[0])["rerank"]
+    assert shared_of_first(found, from_events["rerank"]) > 7
+
+
+@pytest.mark.parametrize("why", ["pinned", "unknown request"])
+def test_some_clicks_teach_nothing(tmp_path, from_events, why):
+    cases = logged(300, retriever="nextrank" if why == "pinned" else "unknown")
+    if why == "pinned":
+        cases = [case | {"pinned": case["targets"]} for case in cases]
+    assert answers(market.train_on(tmp_path, EVENTS, cases, **OPTIONS)[0]) == from_events
+
+
+def test_only_your_retrievers_lists_are_read_by_their_order(market_bundle):
+    layout = Bundle(market_bundle).manifest.fusion
+    assert "retriever.log" in layout["adapted"]["rerank"]
+    assert not [name for name in layout["features"] if name.startswith("retriever.")]
+    with service(market_bundle, None) as client:
+        few, many = (
+            scores(post(client, "/recommend", user_id="u1", time=NOW, retrieve=size, top_n=size))
+            for size in (20, 80)
+        )
+    first, second = list(few)[:2]
+    assert few[first] / few[second] == pytest.approx(many[first] / many[second], rel=1e-4)
+
+
+def test_some_sampled_lists_come_before_the_views_that_led_to_their_targets(tmp_path, monkeypatch):
+    purchases = [event for event in PAST if event[3] == "purchase"]
+    views = [(user, item, time - 60, "view") for user, item, time, _ in purchases]
+    last_types, draw = [], conditions.Conditions.draw
+
+    def watched(self, moment, count):
+        versions = draw(self, moment, count)
+        last_types.extend(each.history_types[-1] for each, _ in versions if each.history_types)
+        return versions
+
+    monkeypatch.setattr(conditions.Conditions, "draw", watched)
+    market.train_on(tmp_path, views + purchases, **OPTIONS)
+    share = last_types.count("purchase") / len(last_types)
+    assert share == pytest.approx(conditions.BEFORE_BROWSING, abs=0.08)
+
+
+def gated(bundle, items, events=EVENTS, **flags):
+    frames = {"events": pl.DataFrame(events, FIELDS, orient="row"), "items": pl.DataFrame(items)}
+    return nextrank.train(**frames, out=bundle, holdout="none", gate=True, **flags)["gate"]
+
+
+def catalog(**columns):
+    rows = [{"item_id": name, "title": f"thing {name}", **market.ITEMS[name]} for name in ITEMS]
+    return [row | {key: of(row["item_id"]) for key, of in columns.items()} for row in rows]
+
+
+@pytest.mark.usefixtures("lenient_gate")
+def test_no_list_sees_a_value_that_an_attribute_got_later(bundle, monkeypatch):
+    seen, make_lists = [], train.make_lists
+
+    def watched(job, model, *others):
+        lists = make_lists(job, model, *others)
+        seen.append(lists.features[:, model.row["attribute:price.log"]].max(initial=0))
+        return lists
+
+    monkeypatch.setattr(train, "make_lists", watched)
+    gated(bundle, catalog(price=lambda name: 10**6))
+    assert np.expm1(max(seen)) == pytest.approx(PRICES.max(), rel=0.01)
+
+
+def test_a_logged_list_has_the_attributes_of_its_moment(tmp_path):
+    """Shoppers took what was on offer, and the offers have all ended since."""
+    cases = logged(550)
+    for case in cases:
+        case["targets"] = case["retrieved"][4:5]
+        case["attributes"] = {"price": [1 if at == 4 else 50 for at in range(10)]}
+    bundle, _ = market.train_on(tmp_path, EVENTS, cases, reads_order=False, **OPTIONS)
+    with service(bundle, None) as client:
+        listed = [{"id": name, "price": 1 if name == "i7" else 50} for name in ITEMS[:10]]
+        assert ids(post(client, "/rerank", user_id="u2", candidates=listed, time=NOW))[0] == "i7"
+
+
+def test_an_attribute_from_the_future_is_refused(bundle):
+    """Late in the log a few items become the only ones bought, and a new column names them."""
+    start, hits = len(PAST) * 3 // 4, ITEMS[::10]
+    events = [
+        (user, hits[at % 7] if at >= len(PAST) and kind == "purchase" else item, time, kind)
+        for at, (user, item, time, kind) in enumerate(EVENTS)
+    ]
+    late = [item for _, item, _, kind in events[start:] if kind == "purchase"]
+    with pytest.raises(GateError, match="'sold', which the old catalog lacks"):
+        gated(bundle, catalog(sold=late.count), events, attributes="price,sold")
+
+
+@pytest.mark.usefixtures("lenient_gate")
+def test_a_lost_attribute_is_refused_unless_a_flag_drops_it(bundle):
+    without = [{key: row[key] for key in ("item_id", "title", "price")} for row in catalog()]
+    with pytest.raises(GateError, match="'brand' is lost"):
+        gated(bundle, without)
+    assert gated(bundle, without, attributes="price")["outcome"] != "refused"
+
+
+@pytest.mark.usefixtures("lenient_gate")
+def test_a_gated_run_reads_the_order_only_if_a_flag_asks(bundle, tmp_path):
+    pl.DataFrame(CASES[1000:]).write_ndjson(cases := tmp_path / "cases.jsonl")
+    assert gated(bundle, catalog(), cases=cases)["outcome"] == "passed"
+    assert not Bundle(bundle).manifest.fusion["reads_order"]
+    gated(bundle, catalog(), cases=cases, reads_order=True)
+    assert Bundle(bundle).manifest.settings["reads_order"]
+    with pytest.raises(GateError, match=r"'device'.*Give --cases"):
+        gated(bundle, catalog())
