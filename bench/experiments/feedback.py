@@ -3,12 +3,11 @@
     python bench/experiments/feedback.py
 
 Simulated users have known tastes, and look at place p with probability 1/p. Each round serves a
-day through HTTP, exports it, and retrains with the gate. True quality is NDCG@10 by those tastes.
+day through HTTP, and then runs `nextrank.retrain`. True quality is NDCG@10 by those tastes.
 """
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 import time
@@ -76,21 +75,17 @@ def rank(client, user, candidates, moment, **fields):
 
 
 def retrain(client, folder):
-    bundle, export = folder / "shop", folder / "export"
     time.sleep(1)  # for the ranking log to be written
-    flags = ["--state", folder / "state", "--bundle", bundle, "--out", export]
-    command = [sys.executable, "-m", "nextrank", "export", *flags]
-    subprocess.run(command, check=True, capture_output=True)
-    files = {"events": export / "events.jsonl", "cases": export / "cases.jsonl"}
     before = serving(client)
     try:
-        nextrank.train(**files, out=bundle, gate=True, **TRAINING)
+        run = nextrank.retrain(
+            bundle=folder / "shop", state=folder / "state", report=lambda _: None
+        )
     except GateError as refusal:
-        return f"refused: {str(refusal).splitlines()[1]}"
-    (bundle / "RELOAD").touch()
+        return f"refused: {refusal.verdict.reasons[0]}"
     while serving(client) == before:
         time.sleep(0.2)
-    return "passed"
+    return run["outcome"]
 
 
 def serving(client):

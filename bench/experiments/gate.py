@@ -1,4 +1,4 @@
-"""The gate on a real log: a truncated export, two with shuffled ids, and an ordinary next day.
+"""The gate on a real log: damaged exports, a network of few lists, a leak, and an ordinary day.
 
     python bench/experiments/gate.py --events FILE --items FILE
 
@@ -6,41 +6,55 @@ The events are a CSV in time order, with `user_id`, `item_id` and an ISO 8601 `t
 """
 
 import argparse
+import shutil
 import tempfile
+from datetime import date, timedelta
 from pathlib import Path
+from unittest.mock import patch
 
 import polars as pl
 
 import nextrank
 from nextrank.gate.errors import GateError
+from nextrank.models.fusion import train
+
+FEW_LISTS = "a network that learned from 57 lists"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=Path, required=True)
-    parser.add_argument("--items", type=Path)
+    parser.add_argument("--items", type=Path, required=True)
     parser.add_argument("--day", default="2011-06-23", help="the day that the new export adds")
-    parser.add_argument("--epochs", type=int, default=3)
     options = parser.parse_args()
     events, day = pl.read_csv(options.events, infer_schema=False), pl.col("timestamp").str.head(10)
     today = events.filter(day <= options.day)
     ids = today["item_id"].unique().sort()
-    exports = {
-        "the last third cut off": today.head(len(today) * 2 // 3),
-        "the user column shuffled": today.with_columns(pl.col("user_id").shuffle(seed=0)),
-        "item ids exchanged": today.with_columns(
-            pl.col("item_id").replace_strict(ids, ids.shuffle(seed=0))
-        ),
-        "the next day": today,
+    is_recent = day > str(date.fromisoformat(options.day) - timedelta(days=60))
+    sales = today.filter(is_recent).group_by("item_id").agg(buyers=pl.len())
+    with_sales = pl.read_csv(options.items, infer_schema=False).join(sales, "item_id", "left")
+    exchanged = pl.col("item_id").replace_strict(ids, ids.shuffle(seed=0))
+    runs = {
+        "the last third cut off": {"events": today.head(len(today) * 2 // 3)},
+        "the user column shuffled": {
+            "events": today.with_columns(pl.col("user_id").shuffle(seed=0))
+        },
+        "item ids exchanged": {"events": today.with_columns(exchanged)},
+        "an attribute from the future": {"items": with_sales, "attributes": "buyers"},
+        FEW_LISTS: {},
+        "the next day": {},
     }
     with tempfile.TemporaryDirectory() as folder:
-        usual = {"items": options.items, "out": Path(folder, "shop"), "epochs": options.epochs}
-        usual |= {"holdout": "none", "encoder": "none"}
-        nextrank.train(events=events.filter(day < options.day), **usual)
-        for name, export in exports.items():
+        usual = {"items": options.items, "holdout": "none"}
+        nextrank.train(events=events.filter(day < options.day), out=Path(folder, "old"), **usual)
+        for number, (name, changes) in enumerate(runs.items()):
             print(f"\n== {name}")
+            out = shutil.copytree(Path(folder, "old"), Path(folder, str(number)))
+            given = {"events": today, "out": out, "report": show_the_gates} | usual | changes
+            lists = 57 if name == FEW_LISTS else train.MOST_SAMPLED_LISTS
             try:
-                nextrank.train(events=export, gate=True, report=show_the_gates, **usual)
+                with patch.object(train, "MOST_SAMPLED_LISTS", lists):
+                    nextrank.train(gate=True, **given)
             except GateError as refusal:
                 print(refusal)
 

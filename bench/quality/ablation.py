@@ -62,9 +62,12 @@ def main():
     options = TrainOptions(holdout="none")
     job, _ = pipeline.prepare_job(build_dataset(sources, options), options)
     judged = job.cases[-int(len(job.cases) * JUDGED_SHARE) :]
-    with patch.object(train, "learn", side_effect=lambda job, model, *_: (model, model)) as learn:
-        train.train_fusion(job, *map(SASRecModel, train_sasrec(job)), len(judged))
-    _, model, lists, open_examples = learn.call_args.args
+    with patch.object(train, "learn", wraps=train.learn) as learn:
+        train.train_fusion(job, *map(SASRecModel, train_sasrec(job)), judged)
+    # The lists from the events, and then the cases.
+    (_, general, sampled, open_baskets), (_, model, lists, open_cases, _) = (
+        call.args for call in learn.call_args_list
+    )
 
     signals, named = model.signals, {group for groups in KINDS.values() for group in groups}
     sizes = zip(signals.kinds, np.diff(signals.starts), strict=True)
@@ -72,9 +75,11 @@ def main():
     rows = {"nothing": (), **KINDS, **{name: others[name] for name in others.keys() - named}}
     results, users = {}, [case.user_id for case in judged]
     for name, groups in rows.items():
+        fewer = without(sampled, general.signals, groups)
+        start = train.learn(job, general, fewer, open_baskets, refits=False)
         fewer = without(lists, signals, groups)
-        trial, _ = train.learn(job, model, fewer, open_examples, refits=False)
-        results[name] = ndcg(job, trial, judged)
+        adapted = train.learn(job, model, fewer, open_cases, start, refits=False)
+        results[name] = ndcg(job, model.with_networks(adapted.trial.export()), judged)
     print(f"| {len(judged)} cases, without | frozen | live |")
     print("| nothing | {:.3f} | {:.3f} |".format(*(whole := results.pop("nothing")).mean(1)))
     for name, values in results.items():

@@ -1,6 +1,7 @@
 """`fusion` beside LightGBM and the simple rules on real logs, through HTTP, frozen and live.
 
     python bench/quality/real_logs.py FOLDER... --out DIR [--seeds 3] [--events-alone NAME]
+        [--case-counts 0 50 500]
 
 A folder has events.csv.gz (user_id, item_id, timestamp, event_type), cases-train.jsonl.gz,
 cases-test.jsonl.gz and perhaps items.csv.gz. Training sees only what came before the first test
@@ -22,6 +23,7 @@ import polars as pl
 sys.path.append(str(Path(__file__).parents[1] / "speed"))
 import harness
 
+TRAINING_CASES = "cases-train.jsonl.gz"
 RULES = {"frozen": "buy-again", "live": "trending"}
 
 
@@ -34,11 +36,12 @@ def run(module, *arguments):
     subprocess.run([sys.executable, "-m", module, *map(str, arguments)], check=True)
 
 
-def train(folder, bundle, seed, with_cases):
+def train(folder, bundle, seed, cases):
+    """`cases` is a file of them, or None to train from the events alone."""
     cut = read_cases(folder / "cases-test.jsonl.gz")[0]["time"]
     files = ["--events", folder / "events.csv.gz", "--where", f"timestamp<{cut}"]
     files += [part for path in folder.glob("items.*") for part in ("--items", path)]
-    files += ["--cases", folder / "cases-train.jsonl.gz"] if with_cases else ["--holdout", "none"]
+    files += ["--cases", cases] if cases else ["--holdout", "none"]
     if not bundle.exists():
         run("nextrank", "train", *files, "--seed", seed, "--out", bundle)
 
@@ -81,7 +84,7 @@ def rows(folder, out, seeds, with_cases):
     modes = RULES if with_cases else {"frozen": RULES["frozen"]}
     runs = {mode: [] for mode in modes}
     for seed in range(seeds):
-        train(folder, out / f"{name}-{seed}", seed, with_cases)
+        train(folder, out / f"{name}-{seed}", seed, folder / TRAINING_CASES if with_cases else None)
         for mode, rule in modes.items():
             backends = "fusion" if seed else f"fusion,{rule}"
             runs[mode].append(bench(folder, out / f"{name}-{seed}", mode, backends))
@@ -99,12 +102,28 @@ def rows(folder, out, seeds, with_cases):
         ]
 
 
+def by_case_count(folder, out, counts):
+    """Yield a row for the newest so many cases and then for all, with the change from the last."""
+    users = [case["user_id"] for case in read_cases(folder / "cases-test.jsonl.gz")]
+    cases, before = read_cases(folder / TRAINING_CASES), {}
+    for count in [*counts, len(cases)]:
+        bundle = out / f"{folder.name}-{'cases' if count == len(cases) else f'{count}-cases'}-0"
+        (file := out / "newest.jsonl").write_text("\n".join(map(json.dumps, cases[-count:])))
+        train(folder, bundle, 0, file if count else None)
+        now = {mode: bench(folder, bundle, mode, "fusion")["fusion"].to_numpy() for mode in RULES}
+        changes = {mode: paired(now[mode] - before[mode], users) for mode in before}
+        cells = (f"{mode} {now[mode].mean():.3f} {changes.get(mode, '')}" for mode in RULES)
+        yield [f"{folder.name}, {count} cases", *cells]
+        before = now
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--events-alone", nargs="*", default=[], help="also train these so")
+    parser.add_argument("--case-counts", type=int, nargs="*", help="also train on so many cases")
     options = parser.parse_args()
 
     options.out.mkdir(parents=True, exist_ok=True)
@@ -112,6 +131,8 @@ def main():
     for folder in options.folders:
         for with_cases in (True, False) if folder.name in options.events_alone else (True,):
             table += rows(folder, options.out, options.seeds, with_cases)
+        if options.case_counts:
+            table += by_case_count(folder, options.out, options.case_counts)
     print("\n".join(f"| {' | '.join(row)} |" for row in table))
 
 
