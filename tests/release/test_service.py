@@ -1,0 +1,54 @@
+"""What release 945aca1 answered from a format 2 bundle over a format 1 state.
+
+The bundle learned from cases, times and attributes. The archive is never regenerated.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.answers import ids
+from tests.support.server import serve
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    shutil.unpack_archive(Path(__file__).with_name("service_945aca1.tar.xz"), folder, filter="data")
+    stored = json.loads((folder / "answers.json").read_text())
+    with serve(bundle=folder / "market", state=folder / "state", **stored["settings"]) as client:
+        yield client, stored
+
+
+def test_rankings_rules_and_recommendations_keep_their_order(released):
+    client, stored = released
+    for each in stored["answers"]:
+        answer = client.post(each["path"], json=each["request"]).json()
+        assert ids(answer) == each["ids"], each["request"]
+        scores = [result["score"] for result in answer["results"]]
+        assert scores == pytest.approx(each["scores"], rel=1e-3, abs=1e-6)
+        assert (answer["backend"], answer.get("removed")) == (each["backend"], each["removed"])
+        assert [warning["code"] for warning in answer["warnings"]] == each["warnings"]
+
+
+def test_users_keep_their_events_and_rankings(released):
+    client, stored = released
+    for user_id, held in stored["users"].items():
+        assert held.items() <= client.get(f"/users/{user_id}").json().items()
+
+
+def missing(old, new, place=""):
+    """Yield the places where `new` lacks or changes something of `old`, descriptions aside."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old:
+            if key != "description" or not isinstance(old[key], str):
+                yield from missing(old[key], new.get(key, "absent"), f"{place}/{key}")
+    elif old != new:
+        yield place
+
+
+def test_the_openapi_document_only_grows(released):
+    client, stored = released
+    assert not list(missing(stored["openapi"], client.get("/openapi.json").json()))
