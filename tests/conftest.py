@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from nextrank.fitting.options import MODELS
+from nextrank.training.options import MODELS
 from tests.support import market, shop
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"

@@ -17,7 +17,7 @@ import numpy as np
 from scipy.special import expit
 
 import nextrank
-from nextrank.gate.errors import GateError
+from nextrank.errors import GateError
 
 sys.path.append(str(Path(__file__).parents[1] / "speed"))
 import harness

@@ -15,8 +15,8 @@ from unittest.mock import patch
 import polars as pl
 
 import nextrank
-from nextrank.gate.errors import GateError
-from nextrank.models.fusion import train
+from nextrank.errors import GateError
+from nextrank.training.fit.fusion import train
 
 FEW_LISTS = "a network that learned from 57 lists"
 

@@ -16,8 +16,8 @@ import numpy as np
 import nextrank
 from nextrank.data.cases import read_cases
 from nextrank.data.events import read_events
-from nextrank.gate.comparison import ndcg
-from nextrank.gate.pasts import Pasts
+from nextrank.training.gate.comparison import ndcg
+from nextrank.training.gate.pasts import Pasts
 
 sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("speed", "quality")]
 import harness

@@ -8,8 +8,9 @@ from urllib.parse import urlencode
 import orjson
 from pydantic import ValidationError
 
+from nextrank.data.case_lines import id_in
 from nextrank_bench.answers import NO_HISTORY, read_answer
-from nextrank_bench.case_line import Case, item_id
+from nextrank_bench.case_line import Case
 from nextrank_bench.connection import API_KEYS, WRITE_KEYS, Connection, NoReplyError, Reply
 from nextrank_bench.errors import BenchError
 from nextrank_bench.plan import Job
@@ -47,7 +48,7 @@ class Client:
 
     def record_shown(self, case: Case) -> None:
         """Has the service log what the user was really shown, whichever backends ranked it."""
-        shown = [item_id(item) for item in case.retrieved] if case.shown is None else case.shown
+        shown = [id_in(item) for item in case.retrieved] if case.shown is None else case.shown
         if shown:
             body = _who(case) | {"candidates": shown, "backend": "passthrough", "record": True}
             self._insist("rerank", body if case.user_id else body | {"history": []})

@@ -6,7 +6,7 @@ from itertools import combinations
 from math import log2
 from statistics import fmean
 
-from nextrank_bench.case_line import item_id
+from nextrank.data.case_lines import id_in
 from nextrank_bench.client import Client
 from nextrank_bench.past import Past
 from nextrank_bench.plan import Job
@@ -38,7 +38,7 @@ class ListJudge:
         if unknown := [name for name in top if name not in self._catalog]:
             found = {item["id"]: traits_of(item) for item in self._client.items(unknown)}
             self._catalog |= {name: found.get(name, {}) for name in unknown}
-        inline = {item_id(item): item for item in job.sent.candidates if isinstance(item, dict)}
+        inline = {id_in(item): item for item in job.sent.candidates if isinstance(item, dict)}
         return [self._catalog[name] | traits_of(inline.get(name, {})) for name in top]
 
 

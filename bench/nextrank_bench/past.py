@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 import orjson
 
-from nextrank_bench.case_line import Case, Item, item_id
+from nextrank.data.case_lines import SentItem, id_in
+from nextrank_bench.case_line import Case
 from nextrank_bench.cases import CaseFile
 from nextrank_bench.errors import BenchError
 from nextrank_bench.results import PopularitySource, Target
@@ -29,18 +30,18 @@ def just_before(time: float) -> float:
 class History:
     """The start of a user's events. Their cases share the rest, which is encoded only once."""
 
-    items: Sequence[Item | orjson.Fragment]  # oldest first
+    items: Sequence[SentItem | orjson.Fragment]  # oldest first
     first_places: Mapping[str, int]  # by id
     length: int
 
     def __contains__(self, name: str) -> bool:
         return self.first_places.get(name, self.length) < self.length
 
-    def newest(self, limit: int | None) -> Sequence[Item | orjson.Fragment]:
+    def newest(self, limit: int | None) -> Sequence[SentItem | orjson.Fragment]:
         return self.items[max(self.length - (limit or self.length), 0) : self.length]
 
 
-def _history(items: Sequence[Item | orjson.Fragment], ids: Sequence[str]) -> History:
+def _history(items: Sequence[SentItem | orjson.Fragment], ids: Sequence[str]) -> History:
     backwards = zip(reversed(ids), reversed(range(len(ids))), strict=True)
     return History(items, dict(backwards), len(ids))
 
@@ -62,7 +63,7 @@ class Past:
     def history(self, case: Case) -> History | None:
         """None where only the service can know it."""
         if case.history is not None:
-            return _history(case.history, [item_id(item) for item in case.history])
+            return _history(case.history, [id_in(item) for item in case.history])
         if self._events is None or case.time is None:
             return None
         times, whole = self._by_user.get(case.user_id) or ([], _history([], []))
@@ -91,4 +92,4 @@ class Past:
         """Each item's events before the first case, or else its count over the file's histories."""
         if self._events and self._file.start is not None:
             return self._events.item_counts(just_before(self._file.start))
-        return Counter(item_id(item) for case in self._file.cases for item in case.history or ())
+        return Counter(id_in(item) for case in self._file.cases for item in case.history or ())

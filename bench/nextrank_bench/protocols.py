@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from nextrank.data.case_lines import SentItem
 from nextrank_bench.analysis.grouping import grouped
-from nextrank_bench.case_line import Case, Item
+from nextrank_bench.case_line import Case
 from nextrank_bench.cases import CaseFile
 from nextrank_bench.settings import Protocol, RunSettings
 
@@ -15,7 +16,7 @@ PAPER_DEPTH = 200
 
 
 class Presentation(NamedTuple):
-    candidates: list[Item]
+    candidates: list[SentItem]
     target_indices: list[int]
 
 

@@ -15,13 +15,14 @@ from real_logs import paired
 
 from nextrank.data.options import ReadOptions
 from nextrank.data.sources import read_sources
-from nextrank.fitting.options import TrainOptions
-from nextrank.fitting.replay import Feed, Timeline
-from nextrank.models.fusion import train
-from nextrank.models.sasrec.model import SASRecModel
-from nextrank.models.sasrec.train import train_sasrec
-from nextrank.training import evaluation, pipeline
-from nextrank.training.dataset import build_dataset
+from nextrank.models.sasrec import SASRecModel
+from nextrank.training import pipeline
+from nextrank.training.evaluate import evaluation
+from nextrank.training.fit.fusion import train
+from nextrank.training.fit.sasrec import train_sasrec
+from nextrank.training.options import TrainOptions
+from nextrank.training.prepare.dataset import build_dataset
+from nextrank.training.prepare.replay import Feed, Timeline
 
 KINDS = {
     "the user's own past": ("Repeats", "Rhythm", "EventTypes", "Again"),

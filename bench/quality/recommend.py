@@ -20,7 +20,7 @@ from nextrank.bundle import Bundle
 from nextrank.data.cases import read_cases
 from nextrank.data.options import ReadOptions
 from nextrank.data.sources import read_sources
-from nextrank.models.sasrec.model import SASRecModel
+from nextrank.models.sasrec import SASRecModel
 from nextrank.schema.cases import Case, id_of
 from nextrank.schema.event_types import is_return
 from nextrank.schema.items import Mention

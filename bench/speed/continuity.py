@@ -27,6 +27,9 @@ from pathlib import Path
 import harness
 import psutil
 
+from nextrank.bundle import Bundle
+from nextrank.bundle.writing import BundleWriter
+
 NGINX_SITE = Path(__file__).parents[2] / "deploy" / "nginx.conf"
 NGINX_MAIN = """daemon off; master_process off; pid nginx.pid; events {}
 http { access_log off; client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path fastcgi;
@@ -79,8 +82,9 @@ def under_load(name, server, bodies, event):
 
 
 def renamed_copy(bundle, destination):
-    manifest = shutil.copytree(bundle, destination) / "manifest.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"name": destination.name}))
+    manifest = Bundle(shutil.copytree(bundle, destination)).manifest
+    manifest.name = destination.name
+    BundleWriter(destination, destination).finish(manifest)
     return destination
 
 

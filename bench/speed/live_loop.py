@@ -27,9 +27,9 @@ from live_support import empty_state, post, service
 from nextrank.backends.resources import Resources
 from nextrank.bundle import Bundle
 from nextrank.data.sources import ReadOptions, read_sources
-from nextrank.live.settings import LiveSettings
 from nextrank.live.state import Live
-from nextrank.metrics import Metrics
+from nextrank.settings.live import LiveSettings
+from nextrank.telemetry.metrics import Metrics
 
 FIELDS = ("user_id", "item_id", "time", "type")
 SETUPS = {"sqlite": (1, 2), "redis": (2, 1)}  # replicas, and workers in each

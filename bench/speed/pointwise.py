@@ -34,9 +34,9 @@ from nextrank.backends.llm.model import LabelModel
 from nextrank.backends.llm.pointwise import Pointwise, PointwiseSettings
 from nextrank.backends.llm.worker import Worker, leave_a_core_free
 from nextrank.backends.resources import Resources
-from nextrank.catalog import Catalog
 from nextrank.data.items import read_items
-from nextrank.devices import choose_device
+from nextrank.numeric.devices import choose_device
+from nextrank.schema.catalog import Catalog
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import ItemText, Mention
 from nextrank.selftest.models import CHAT_TEMPLATE
@@ -62,7 +62,7 @@ def real_queries(items: Path, cases: Path) -> Iterator[Query]:
     with (gzip.open if cases.suffix == ".gz" else open)(cases, "rt", encoding="utf-8") as lines:
         for case in map(json.loads, lines):
             if len(history := full(case["history"])) >= HISTORY:
-                yield Query(history[-HISTORY:], full(case["retrieved"]), cache=False)
+                yield query(history[-HISTORY:], full(case["retrieved"]))
 
 
 def made_up_queries() -> Iterator[Query]:
@@ -77,7 +77,7 @@ def made_up_queries() -> Iterator[Query]:
         return Catalog().items(Entries.of([*map(item, range(count))]))
 
     while True:
-        yield Query(items(HISTORY), items(200), cache=False)
+        yield query(items(HISTORY), items(200))
 
 
 def random_network(folder: str, queries: list[Query], layers: int, device, dtype):
@@ -171,6 +171,10 @@ def parse_arguments() -> argparse.Namespace:
     if bool(arguments.items) != bool(arguments.cases):
         parser.error("--items and --cases go together")
     return arguments
+
+
+def query(history, candidates):
+    return Query(history, candidates, np.full(len(history), np.nan), cache=False)
 
 
 def main(args: argparse.Namespace, folder: str) -> None:

@@ -18,7 +18,8 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from nextrank.bundle import Bundle
-from nextrank.catalog import StoredItems
+from nextrank.bundle.writing import BundleWriter
+from nextrank.schema.catalog import StoredItems
 from nextrank.schema.items import ItemData
 
 FILTER = {"filter": {"in_stock": True}}
@@ -60,11 +61,7 @@ def copy_with_attributes(source, folder, size):
     (folder / "catalog.jsonl").write_bytes(packed.lines)
     index = {"offsets": packed.offsets, "has_text": packed.has_text}
     save_file(index, folder / "catalog.safetensors")
-    manifest = json.loads((folder / "manifest.json").read_text())
-    for name, record in manifest["files"].items():
-        content = (folder / name).read_bytes()
-        record |= {"size": len(content), "crc32": zlib.crc32(content)}
-    (folder / "manifest.json").write_text(json.dumps(manifest | {"cases": []}))
+    BundleWriter(folder, folder).finish(bundle.manifest)
 
 
 def repeat_items(bundle, folder, size):

@@ -8,18 +8,12 @@ from typing import TYPE_CHECKING
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = ["Client", "Reranker", "retrain", "train"]
-_MODULES = {
-    "Client": "client",
-    "Reranker": "reranker",
-    "retrain": "retraining.options",
-    "train": "trainer",
-}
+_MODULES = {"Client": "client", "Reranker": "reranker", "retrain": "trainer", "train": "trainer"}
 
 if TYPE_CHECKING:
     from nextrank.client import Client
     from nextrank.reranker import Reranker
-    from nextrank.retraining.options import retrain
-    from nextrank.trainer import train
+    from nextrank.trainer import retrain, train
 else:
 
     def __getattr__(name: str) -> object:

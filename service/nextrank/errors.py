@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
-from nextrank.usage import Usage
+from nextrank.telemetry.usage import Usage
 
 
 class NextrankError(Exception):
@@ -78,6 +80,20 @@ class UnusableAnswerError(BackendError):
     """The backend is up, but refused this input or gave no signal. It trips no breaker."""
 
     code = "unusable_answer"
+
+
+class GateError(NextrankError):
+    """The gate refused a model. `verdict` holds its reasons and its figures."""
+
+    code = "gate_refused"
+
+    def __init__(self, destination: Path, verdict: Any) -> None:
+        listed = "".join(f"\n- {reason}" for reason in verdict.reasons)
+        super().__init__(
+            f"The gate refused the new model, and {destination} is as it was.{listed}\n"
+            "If the change is intended, train once without --gate, or retrain with --no-gate."
+        )
+        self.verdict = verdict
 
 
 @contextmanager

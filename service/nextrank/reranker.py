@@ -12,10 +12,10 @@ import orjson
 
 from nextrank import calls
 from nextrank.calls import Call, awaitable, blocking
+from nextrank.engine.answer import Spent
 from nextrank.engine.engine import Engine
 from nextrank.engine.loading import load_engine
 from nextrank.engine.parsing import RequestParser
-from nextrank.engine.request import Spent
 from nextrank.errors import UnavailableError
 from nextrank.settings import load_settings
 

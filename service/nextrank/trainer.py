@@ -1,79 +1,20 @@
-"""`nextrank.train`. Importing this stays light, for the command line's sake."""
+"""The public functions `train` and `retrain`."""
 
 import inspect
 from collections.abc import Callable
 from contextvars import copy_context
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import wraps
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-from nextrank.data.options import (
-    ReadOptions,
-    check_values,
-    names_in,
-    to_stderr,
-)
-from nextrank.fitting.options import TrainOptions
-from nextrank.training.flags import LOG, Training, given_options, reading_as_before, settings_of
-
-if TYPE_CHECKING:
-    from nextrank.bundle import Bundle, Manifest
-    from nextrank.bundle.writing import BundleWriter
+from nextrank.training.flags import LOG, Training, log_or_print
+from nextrank.training.progress import shows_progress
+from nextrank.training.retraining.options import Retraining, run_retraining
+from nextrank.training.run import run
 
 Keywords = ParamSpec("Keywords")
 Options = TypeVar("Options")
 Returned = TypeVar("Returned")
-
-
-def run(training: Training) -> "Manifest":
-    check_values(training)
-    given_options(training)
-
-    from nextrank.bundle import Bundle
-    from nextrank.bundle.manifest import MANIFEST
-    from nextrank.bundle.writing import new_bundle
-
-    with new_bundle(Path(training.out)) as bundle:
-        follows = training.gate and (bundle.destination / MANIFEST).is_file()
-        return fill(bundle, training, Bundle(bundle.destination) if follows else None)
-
-
-def fill(
-    bundle: "BundleWriter", training: Training, old: "Bundle | None", is_own_export: bool = False
-) -> "Manifest":
-    """Read the files and train. The settings of `old` stand wherever none is given."""
-    from nextrank.data.sources import attributes_named, read_sources, target_types_named
-
-    options, report = TrainOptions() if old is None else settings_of(old.manifest), training.report
-    if old:
-        training = reading_as_before(training, options, old.manifest)
-    files = training.events, training.items, training.cases
-    sources = read_sources(*files, training, report, also_keep=options.attributes)
-    options = replace(options, **given_options(training))
-    if names_in(training.attributes):
-        options = replace(options, attributes=attributes_named(training.attributes, sources.items))
-    if names_in(training.target_types):
-        options = replace(
-            options, target_types=target_types_named(training.target_types, sources.log)
-        )
-
-    # Imported late, so that a fault in a file is reported without waiting for torch.
-    from nextrank.gate.training import GatedTraining
-    from nextrank.training.changes import with_attribute_history
-    from nextrank.training.pipeline import train
-
-    if old:
-        learned = {*options.attributes, *old.manifest.missing_attributes}
-        sources = with_attribute_history(sources, old, learned)
-    if training.gate:
-        manifest = GatedTraining(sources, options, bundle, old, report, is_own_export).run()
-    else:
-        manifest = train(sources, options, bundle, report, old)
-    reading = {field.name: getattr(training, field.name) for field in fields(ReadOptions)}
-    manifest.settings |= {"reading": reading}
-    bundle.finish(manifest)
-    return manifest
 
 
 def with_keywords_of(
@@ -84,8 +25,6 @@ def with_keywords_of(
     def decorate(function: Callable[[Options], Returned]) -> Callable[Keywords, Returned]:
         @wraps(function)
         def call(*arguments: Keywords.args, **keywords: Keywords.kwargs) -> Returned:
-            from nextrank.fitting.progress import shows_progress
-
             quiet = copy_context()
             quiet.run(shows_progress.set, False)
             return quiet.run(function, options(*arguments, **keywords))
@@ -95,11 +34,6 @@ def with_keywords_of(
         return call
 
     return decorate
-
-
-def log_or_print(message: str) -> None:
-    """Report to the logger `nextrank.train`, or to standard error if logging is not set up."""
-    (LOG.info if LOG.hasHandlers() else to_stderr)(message)
 
 
 @with_keywords_of(Training)
@@ -119,3 +53,15 @@ def train(training: Training) -> dict[str, Any]:
         return manifest.metrics
     # Callers may loop over the figures, so this entry has the keys that the others have.
     return manifest.metrics | {"gate": {"users": 0, "models": {}, **manifest.gate.model_dump()}}
+
+
+@with_keywords_of(Retraining)
+def retrain(retraining: Retraining) -> dict[str, Any]:
+    """Retrain `bundle` with what `state` has logged, and swap it in if the gate allows.
+
+    The keywords are the flags of `nextrank retrain`; the bundle's own settings stand for the rest.
+    It returns the run's record, whose "gate" holds the gate's figures. Progress goes to the logger
+    `nextrank.train`, to standard error if logging is not set up, or to `report`.
+    A refusal raises `nextrank.errors.GateError`, and leaves the bundle as it was.
+    """
+    return run_retraining(retraining, {}).model_dump()

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
-from nextrank_bench.case_line import item_id
+from nextrank.data.case_lines import id_in
 from nextrank_bench.runner import execute
 from nextrank_bench.settings import CasesSource, RunSettings
 
@@ -91,7 +91,7 @@ class Service:
     def rerank(self, request):
         self.requests.append(request)
         name = request["backend"]
-        ids = [item_id(item) for item in request["candidates"]]
+        ids = [id_in(item) for item in request["candidates"]]
         scores = self.scorers[name](ids)
         order = sorted(range(len(ids)), key=lambda i: (scores[i] is None, -(scores[i] or 0)))
         answer = {

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from nextrank.data import cases as training_cases
+from nextrank.data.case_lines import id_in
 from nextrank.schema.times import read_time
 from nextrank_bench.cases import read_cases
 from nextrank_bench.errors import BenchError
@@ -43,6 +45,24 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, name, conte
     assert saved.cases[0].retriever_ranks == [2]
 
 
+@pytest.mark.parametrize(
+    ("change", "retrieved", "targets"),
+    [
+        ({"targets": ["8"]}, ["8", "9", "7"], ["8", "9"]),
+        ({"retrieved": [9.0, {"id": 1.0}]}, ["9", "1"], ["9"]),
+        ({"retrieved": ..., "candidates": ["9", "3"]}, ["9", "3"], ["9"]),
+        ({"target": ...}, ["8", "9", "7"], []),
+        ({"target": None, "time": "", "context": []}, ["8", "9", "7"], []),
+    ],
+)
+def test_the_bench_and_train_read_a_case_alike(tmp_path, change, retrieved, targets):
+    line = {key: value for key, value in (ONE | change).items() if value is not ...}
+    path = write_cases(tmp_path / "c.jsonl", [line, TWO])
+    replayed, learned = read(path).cases[0], training_cases.read_cases(path)[0]
+    assert list(map(id_in, replayed.retrieved)) == learned.ids() == retrieved
+    assert replayed.targets == sorted(learned.targets) == targets
+
+
 def test_items_may_be_objects_and_long_numbers(tmp_path):
     case = {
         "user_id": 2**70 + 1,
@@ -62,20 +82,20 @@ def test_items_may_be_objects_and_long_numbers(tmp_path):
         ('{"user_id": "3", "history": [', "not JSON"),
         ("[1, 2]", "one object"),
         ("[" * 100_000, "recursion"),
-        (json.dumps({"user": "3", "history": []}), "no user_id and no targets and no retrieved"),
+        (json.dumps({"user": "3", "history": []}), "no retrieved among"),
+        (json.dumps({"user": "3", "retrieved": []}), "no user_id among"),
         (json.dumps(TWO | {"history": "a b"}), "history must be a list"),
-        (json.dumps(TWO | {"retrieved": [17.5]}), "retrieved holds 17.5"),
-        (json.dumps(TWO | {"retrieved": [True]}), "retrieved holds true"),
-        (json.dumps(TWO | {"target": None}), "target holds null"),
+        (json.dumps(TWO | {"retrieved": [17.5]}), r"retrieved\[0\] is 17.5"),
+        (json.dumps(TWO | {"retrieved": [True]}), r"retrieved\[0\] is true"),
         (json.dumps(TWO | {"history": [{"name": "x"}]}), "needs an id or a title"),
         (json.dumps(TWO | {"history": ["\ud800"]}), "UTF-8"),
         (json.dumps(TWO | {"target_popularity": -1}), "must be a count"),
         (json.dumps(TWO | {"history": None}), "no history, and no time"),
-        (json.dumps(TWO | {"time": "01/02/2024"}), 'time holds "01/02/2024"'),
-        (json.dumps(TWO | {"time": float("inf")}), "time holds Infinity"),
-        (json.dumps(TWO | {"time": True}), "time holds true"),
+        (json.dumps(TWO | {"time": "01/02/2024"}), 'time is "01/02/2024"'),
+        (json.dumps(TWO | {"time": float("inf")}), "time is Infinity"),
+        (json.dumps(TWO | {"time": True}), "time is true"),
         (json.dumps(TWO | {"targets": "7"}), "targets must be a list"),
-        (json.dumps(TWO | {"shown": [None]}), "shown holds null"),
+        (json.dumps(TWO | {"shown": [None]}), r"shown\[0\] is null"),
         (json.dumps(TWO | {"context": "phone"}), "context must be an object"),
     ],
     ids=lambda value: value[:30],
@@ -90,7 +110,7 @@ def test_a_bad_line_is_named_with_its_cause(tmp_path, line, cause):
     ("name", "content", "cause"),
     [
         ("empty.jsonl", b"\n", "holds no cases"),
-        ("wide.jsonl", CLEAN.encode("utf-16"), "not UTF-8"),
+        ("chosen.jsonl", CLEAN.replace("target", "chosen").encode(), "has no targets"),
         ("cut.jsonl.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot read"),
         ("absent.jsonl", None, "No such file"),
     ],

@@ -1,7 +1,5 @@
 """What the bench sends, and how it counts the answers."""
 
-import json
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -20,7 +18,7 @@ def sent(service, backend):
 @given(st.sets(st.integers(0, 39), min_size=1, max_size=6), st.integers(1, 50), st.integers(0, 2))
 def test_a_paper_set_is_the_targets_and_the_best_others(targets, k, shuffle):
     line = {"history": [], "targets": list(targets), "retrieved": list(range(40))}
-    case = parse_case(json.dumps(line), 1, needs_list=True)
+    case = parse_case(line, 1, needs_list=True)
     candidates, indices = present(case, "paper", k, 0, shuffle)
     expected = sorted([*sorted(targets), *(n for n in range(40) if n not in targets)][:k])
     assert sorted(map(int, candidates)) == expected

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from nextrank.data.columns import Column
 from nextrank.data.formats.delimited import read_delimited
 from nextrank.data.options import ItemOptions
-from nextrank.data.table import Layout
+from nextrank.data.table import TableSpec
 from nextrank.errors import DataError
 from nextrank.schema.items import ItemText
 from nextrank.text.cleaning import clean_categories, clean_paragraphs, clean_text
@@ -98,7 +98,7 @@ def test_fields_and_line_numbers_agree_with_pythons_csv_reader(fields):
     reader = csv.reader(io.StringIO(text))
     expected = [(*row, reader.line_num - row[1].count("\n")) for row in reader][1:]
     columns = [Column("id", ("id",)), Column("title", ("title",))]
-    rows = read_delimited(io.BytesIO(text.encode()), Layout(columns), print).rows
+    rows = read_delimited(io.BytesIO(text.encode()), TableSpec(columns), print).rows
     assert rows.rows() == expected
 
 

@@ -17,11 +17,11 @@ from nextrank.cli.data import app
 from nextrank.data.events import read_events
 from nextrank.data.public import amazon_files, download, movielens
 from nextrank.errors import DataError
-from nextrank.fitting.options import TrainOptions
-from nextrank.fitting.split import split_last
 from nextrank.schema.items import ItemText
 from nextrank.schema.sources import Sources
-from nextrank.training.dataset import build_dataset
+from nextrank.training.options import TrainOptions
+from nextrank.training.prepare.dataset import build_dataset
+from nextrank.training.prepare.split import split_last
 from tests.support.logs import read_texts, sequences
 
 HEADER = "user_id,parent_asin,rating,timestamp,history\n"

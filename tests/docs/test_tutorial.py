@@ -65,7 +65,10 @@ def test_a_user_is_ranked_by_id_and_their_event_is_stored(followed):
 
 def test_the_retrained_bundle_is_judged_and_swapped_in(followed):
     [run] = followed.client.get("/retrains").json()["retrains"]
-    assert {exam["kind"] for exam in run["gate"]["exams"]} == {"rerank", "recommend"}
+    assert {evaluation["kind"] for evaluation in run["gate"]["evaluations"]} == {
+        "rerank",
+        "recommend",
+    }
     old, new = (Bundle(followed.folder / name).manifest for name in ("model.previous", "model"))
     assert new.learned_until > old.learned_until
 

@@ -13,13 +13,13 @@ from nextrank.bundle import Bundle
 from nextrank.bundle.writing import new_bundle
 from nextrank.data.options import ReadOptions
 from nextrank.data.sources import read_sources
-from nextrank.fitting.options import TrainOptions
-from nextrank.gate.comparison import CONFIDENCE, difference, ndcg
-from nextrank.gate.errors import GateError
-from nextrank.gate.exam import recent_trial
-from nextrank.gate.pasts import Pasts
+from nextrank.errors import GateError
 from nextrank.schema.cases import Case
-from nextrank.training.refresh import refresh
+from nextrank.training.gate.comparison import CONFIDENCE, difference, ndcg
+from nextrank.training.gate.evaluations import recent_trial
+from nextrank.training.gate.pasts import Pasts
+from nextrank.training.options import TrainOptions
+from nextrank.training.write.refresh import refresh
 from tests.support import shop
 from tests.support.answers import scores
 from tests.support.server import serve
@@ -129,8 +129,8 @@ def test_python_hears_of_the_progress_and_gets_the_figures(bundle, capsys, monke
     monkeypatch.setattr(logging.getLogger("nextrank.train"), "propagate", False)
     figures = nextrank.train(events=TODAY, items=ITEMS, out=bundle, holdout="none", gate=True)
     assert "Gate: training up to" in capsys.readouterr().err
-    [exam] = figures["gate"]["exams"]
-    assert exam["ndcg_at_10"]["the new model"] > exam["ndcg_at_10"]["popularity"]
+    [evaluation] = figures["gate"]["evaluations"]
+    assert evaluation["ndcg_at_10"]["the new model"] > evaluation["ndcg_at_10"]["popularity"]
 
 
 def test_the_networks_of_a_format_1_bundle_are_carried_over(tmp_path):
@@ -157,16 +157,18 @@ def test_a_released_bundle_guards_against_a_truncated_export(tmp_path):
 
 
 @pytest.mark.parametrize("with_lists", [False, True])
-def test_no_contender_has_learned_from_the_exam(with_lists):
+def test_no_contender_has_learned_from_the_evaluation(with_lists):
     lists = TODAY.select(
         "user_id", time="timestamp", targets=pl.concat_list("item_id"), retrieved=list(shop.TITLES)
     )
     sources = read_sources(TODAY, None, lists if with_lists else (), ReadOptions(), print)
     trial = recent_trial(sources, TrainOptions(), MIDNIGHT)
     learned = [*trial.sources.log.times, *(case.time for case in trial.sources.cases)]
-    judged = [case for exam in trial.exams for case in exam.cases]
+    judged = [case for evaluation in trial.evaluations for case in evaluation.cases]
     assert MIDNIGHT < max(learned) <= trial.cut < min(case.time for case in judged)
-    assert [exam.kind for exam in trial.exams] == ["rerank"] * with_lists + ["recommend"]
+    assert [evaluation.kind for evaluation in trial.evaluations] == ["rerank"] * with_lists + [
+        "recommend"
+    ]
     pasts = Pasts(sources.log)
     for case in judged:
         before = TODAY.filter(pl.col("timestamp") < case.time, user_id=case.user_id)

@@ -1,6 +1,6 @@
 import pytest
 
-from nextrank.models.fusion.model import FusionModel
+from nextrank.fusion.model import FusionModel
 
 
 @pytest.fixture

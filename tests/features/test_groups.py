@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from nextrank.features.groups import neighbours
-from nextrank.models.fusion.model import rank_plainly
+from nextrank.fusion.model import rank_plainly
+from nextrank.numeric.vectors import Rows, gathered, products
 from nextrank.schema.activity import HALF_LIVES, Activity
 from nextrank.schema.events import Events
 from nextrank.text import terms
-from nextrank.vectors import Rows, gathered, products
 from tests.support import market
 from tests.support.server import serve
 from tests.support.shop import TITLES, rerank

@@ -8,11 +8,11 @@ from nextrank.bundle import Bundle
 from nextrank.bundle.writing import new_bundle
 from nextrank.data.events import read_events
 from nextrank.features.layout import LONGEST_HISTORY
-from nextrank.models.fusion import conditions
 from nextrank.schema.activity import DAY, HALF_LIVES, RESUMED_AFTER, Counter
 from nextrank.schema.items import ItemData
 from nextrank.schema.sources import Sources
-from nextrank.training.refresh import refresh
+from nextrank.training.fit.fusion import conditions
+from nextrank.training.write.refresh import refresh
 from tests.support import market
 from tests.support.answers import ids, scores
 from tests.support.server import serve

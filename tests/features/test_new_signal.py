@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextrank.arrays import Floats
 from nextrank.features import signals
 from nextrank.features.group import Signal
 from nextrank.features.groups import neighbours, popularity, repeats
-from nextrank.models.fusion import train
+from nextrank.numeric.arrays import Floats
+from nextrank.training.fit.fusion import train
 from tests.support import market
 from tests.support.answers import ids
 from tests.support.server import serve

@@ -2,10 +2,12 @@
 
 import asyncio
 
+import numpy as np
+
 from nextrank.backends.base import Query
 from nextrank.backends.registry import PRESETS, backend_class
 from nextrank.backends.resources import Resources
-from nextrank.catalog import Catalog
+from nextrank.schema.catalog import Catalog
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import ItemText
 
@@ -30,7 +32,9 @@ def query(candidates=CANDIDATES, history=HISTORY):
         ids = [f"sku-{n}" for n in range(len(texts))]
         return catalog.items(Entries(ids, dict(enumerate(texts))))
 
-    return Query(items(history), items(candidates), user_id="user-4711")
+    return Query(
+        items(history), items(candidates), np.full(len(history), np.nan), user_id="user-4711"
+    )
 
 
 def score(name, candidates=CANDIDATES, history=HISTORY, **settings):

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from nextrank.backends.hosted import backend as hosted_backend
 from nextrank.errors import BackendError, ConfigError, RequestError
 from nextrank.schema.items import ItemText
-from nextrank.usage import Usage
+from nextrank.telemetry.usage import Usage
 from tests.hosted.calling import ALL, CHOICE, OPENAI, build, query, score, titles
 from tests.support.vendors import KEY, by_overlap, error, favour_first
 

@@ -11,14 +11,14 @@ from nextrank.bundle import Bundle
 from nextrank.bundle.reading import read_manifest
 from nextrank.bundle.users import write_users
 from nextrank.bundle.writing import BundleWriter
-from nextrank.catalog import Catalog
 from nextrank.live.rankings import Ranked
 from nextrank.live.records import event_record, item_record
-from nextrank.live.settings import LiveSettings
 from nextrank.live.state import Live
-from nextrank.metrics import Metrics
 from nextrank.schema.activity import Activity
+from nextrank.schema.catalog import Catalog
 from nextrank.schema.columns import Entries
+from nextrank.settings.live import LiveSettings
+from nextrank.telemetry.metrics import Metrics
 from tests.live.logs import as_log
 from tests.service.bundles import write_bundle
 

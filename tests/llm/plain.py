@@ -9,7 +9,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from nextrank.backends.base import Query
-from nextrank.catalog import Catalog
+from nextrank.schema.catalog import Catalog
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import ItemText
 
@@ -53,7 +53,12 @@ def query(history, candidates, **options):
         texts = [ItemText(text) if isinstance(text, str) else text for text in texts]
         return Catalog().items(Entries([*map(str, range(len(texts)))], dict(enumerate(texts))))
 
-    return Query(items(history), items(candidates), **{"explain": True, **options})
+    return Query(
+        items(history),
+        items(candidates),
+        np.full(len(history), np.nan),
+        **{"explain": True, **options},
+    )
 
 
 def titles(count, seed=0, most_words=12):

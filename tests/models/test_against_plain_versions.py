@@ -4,21 +4,21 @@ import numpy as np
 import pytest
 import torch
 
-from nextrank.fitting.batches import Windows, next_items
-from nextrank.fitting.dropout import PooledDropout
-from nextrank.fitting.retrieval import Retriever
-from nextrank.fitting.sampling import log_sum_exp
-from nextrank.fitting.split import split_last
-from nextrank.models.dcnv2.model import DCNv2Model
-from nextrank.models.dcnv2.train import DCNv2Network
-from nextrank.models.fusion.learning import FusionNetwork
-from nextrank.models.fusion.network import Network, logits_of
-from nextrank.models.lightgcn.model import LightGCNModel
-from nextrank.models.lightgcn.train import Graph, LightGCNNetwork
-from nextrank.models.sasrec.model import SASRecModel
-from nextrank.models.sasrec.network import SASRecNetwork, Shape
+from nextrank.fusion.network import Network, logits_of
+from nextrank.models.dcnv2 import DCNv2Model
+from nextrank.models.lightgcn import LightGCNModel
+from nextrank.models.sasrec import SASRecModel
 from nextrank.models.taste import taste_vectors
 from nextrank.schema.events import Events
+from nextrank.training.fit.batches import Windows, next_items
+from nextrank.training.fit.dcnv2 import DCNv2Network
+from nextrank.training.fit.dropout import PooledDropout
+from nextrank.training.fit.fusion.learning import FusionNetwork
+from nextrank.training.fit.lightgcn import Graph, LightGCNNetwork
+from nextrank.training.fit.retrieval import CatalogScorer
+from nextrank.training.fit.sampling import log_sum_exp
+from nextrank.training.fit.sasrec_network import SASRecNetwork, Shape
+from nextrank.training.prepare.split import split_last
 
 ITEMS = 30
 EVERY_ITEM = np.arange(ITEMS)
@@ -127,7 +127,7 @@ def test_what_is_predicted_comes_from_the_users_next_basket(rng):
 def test_retrieval_equals_sorting_without_seen_items(events):
     stage = split_last(events, np.ones(1, bool))
     users, items = torch.randn(len(stage), 4), torch.randn(ITEMS, 4)
-    retriever = Retriever(stage, users, items, mask_seen=True)
+    retriever = CatalogScorer(stage, users, items, mask_seen=True)
     found = zip(retriever.top(), retriever.target_ranks(), strict=True)
     cases = zip(users, stage.histories(), stage.targets, found, strict=True)
     for user, history, target, (top, rank) in cases:

@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.backends import python_native
 
-from nextrank.devices import choose_device
 from nextrank.errors import ConfigError
+from nextrank.numeric.devices import choose_device
 
 
 def test_a_gpu_with_an_old_driver_is_never_passed_over_in_silence(monkeypatch, caplog):

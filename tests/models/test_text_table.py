@@ -3,8 +3,8 @@ from threading import Event
 import numpy as np
 import pytest
 
-from nextrank.catalog import Catalog, StoredItems
 from nextrank.errors import DeadlineError
+from nextrank.schema.catalog import Catalog, StoredItems
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import ItemData, ItemText, Mention
 from nextrank.text.table import TextTable

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from nextrank.gate import verdict
-from nextrank.gate.comparison import Difference
+from nextrank.training.gate import verdict
+from nextrank.training.gate.comparison import Difference
 from tests.retraining.days import PAST
 from tests.support import market
 

@@ -6,8 +6,8 @@ import pytest
 
 import nextrank
 from nextrank.bundle import Bundle
-from nextrank.gate.errors import GateError
-from nextrank.models.fusion import conditions, train
+from nextrank.errors import GateError
+from nextrank.training.fit.fusion import conditions, train
 from tests.retraining.days import CASES, EVENTS, NOW, PAST, post, service
 from tests.support import market
 from tests.support.answers import ids, scores

@@ -13,10 +13,9 @@ from typer.testing import CliRunner
 import nextrank
 from nextrank.bundle import Bundle
 from nextrank.cli import app
-from nextrank.errors import ConfigError, DataError
-from nextrank.gate import verdict
-from nextrank.gate.errors import GateError
-from nextrank.retraining.records import read_runs
+from nextrank.errors import ConfigError, DataError, GateError
+from nextrank.training.gate import verdict
+from nextrank.training.retraining.records import read_runs
 from tests.retraining.days import (
     CASES,
     EVENTS,
@@ -56,7 +55,9 @@ def test_a_night_keeps_the_settings_and_judges_each_kind_of_request(bundle, stat
     after = Bundle(bundle).manifest
 
     assert run["outcome"] == "passed", said
-    judged = {(exam["kind"], exam["judged_on"]) for exam in run["gate"]["exams"]}
+    judged = {
+        (evaluation["kind"], evaluation["judged_on"]) for evaluation in run["gate"]["evaluations"]
+    }
     assert {(kind, "later events") for kind in ("recommend", "similar")} <= judged
     assert ("recommend", "logged clicks") in judged
     for name in ("attributes", "target_types", "seed", "epochs", "encoder"):
@@ -224,5 +225,7 @@ def test_a_log_without_times_is_judged_on_its_live_events(tmp_path, state):
     with service(bundle, state) as client:
         send(client, LATER)
     run, _ = retrain(bundle, state)
-    assert [exam["judged_on"] for exam in run["gate"]["exams"]] == ["later events"]
+    assert [evaluation["judged_on"] for evaluation in run["gate"]["evaluations"]] == [
+        "later events"
+    ]
     assert Bundle(bundle).manifest.learned_until == EVENTS[-1][2]

@@ -8,10 +8,10 @@ import pytest
 
 from nextrank.bundle import Bundle
 from nextrank.errors import ConfigError
-from nextrank.retraining import records
-from nextrank.retraining.records import read_runs, recording, records_of
-from nextrank.retraining.schedule import NICENESS, check_schedule
 from nextrank.settings import load_settings
+from nextrank.training.retraining import records
+from nextrank.training.retraining.records import read_runs, recording, records_of
+from nextrank.training.retraining.schedule import NICENESS, check_schedule
 from tests.retraining.days import LATER, contents, send
 from tests.support.server import serve_process, wait_until
 

@@ -6,11 +6,11 @@ import pytest
 from numba.core import event
 
 from nextrank.backends.resources import Resources
-from nextrank.catalog import Catalog
 from nextrank.retrieval.retriever import Retriever
 from nextrank.rules.parsing import parse_rules
 from nextrank.rules.rulebook import Rulebook
 from nextrank.schema.activity import DAY
+from nextrank.schema.catalog import Catalog
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import ItemData, ItemText
 from tests.service.stubs import refusal, warnings

@@ -39,7 +39,7 @@ def test_the_best_are_those_of_a_full_sort(rng, share):
     allowed = rng.random(len(scores) + 5) < share
     expected = plain_best(scores, allowed, 50)
     assert best(scores, allowed, 50).tolist() == expected
-    assert trends.Ranked(scores, 1).find(Search(None, None, allowed, 50)).tolist() == expected
+    assert trends.TopItems(scores, 1).find(Search(None, None, allowed, 50)).tolist() == expected
 
 
 def test_votes_add_up(rng):

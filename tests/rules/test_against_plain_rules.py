@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from nextrank.backends.resources import Resources
-from nextrank.catalog import Catalog, StoredItems
-from nextrank.rules.column import Column
+from nextrank.rules.column import AttributeColumn
 from nextrank.rules.diversity import diversified
 from nextrank.rules.parsing import parse_rules
 from nextrank.rules.pins import pinned
 from nextrank.rules.rulebook import Rulebook
+from nextrank.schema.catalog import Catalog, StoredItems
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import Mention
 from tests.rules import plain
@@ -42,7 +42,7 @@ class Shop:
 
 @pytest.fixture
 def shop(monkeypatch):
-    monkeypatch.setattr("nextrank.catalog.RECENT_CHANGES", 7)
+    monkeypatch.setattr("nextrank.schema.catalog.RECENT_CHANGES", 7)
     return Shop(random.Random(0))
 
 
@@ -114,7 +114,7 @@ def test_a_pin_gets_its_position_or_the_nearest_free_one(positions, expected):
 
 
 def test_a_column_forgets_the_values_that_live_changes_replaced():
-    column = Column(2)
+    column = AttributeColumn(2)
     column.put(0, True)
     for stock in range(5000):
         column.put(1, stock)

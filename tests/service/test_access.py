@@ -7,11 +7,11 @@ import logging
 import pytest
 
 from nextrank.api.access import Access
-from nextrank.api.call import Call
-from nextrank.api.server import check_exposure
 from nextrank.errors import ConfigError
-from nextrank.logs import JsonFormatter
+from nextrank.http.exchange import Exchange
+from nextrank.http.supervisor import check_exposure
 from nextrank.settings import Settings
+from nextrank.telemetry.logs import JsonFormatter
 from tests.service.stubs import BODY, Stub, failing, metric, post, refusal, rerank, samples
 from tests.support.server import client_for, serve, wait_until
 
@@ -177,7 +177,9 @@ def test_cache_hits_are_counted(client):
 def test_a_ranking_key_opens_no_users_data(keys, write_keys, sent, to_rank, to_write):
     def statuses(*requests):
         headers = {b"authorization": f"Bearer {sent}".encode()}
-        calls = [Call(0, method=method, path=path, headers=headers) for method, path in requests]
+        calls = [
+            Exchange(0, method=method, path=path, headers=headers) for method, path in requests
+        ]
         return {getattr(Access(keys, write_keys).check(call), "status", None) for call in calls}
 
     assert statuses(("POST", "/rerank"), ("POST", "/recommend"), ("GET", "/items")) == {to_rank}

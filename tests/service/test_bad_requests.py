@@ -1,5 +1,6 @@
 """Whatever is sent, the answer is a ranking or a problem document that names the cause."""
 
+import gzip
 import json
 
 import pytest
@@ -64,6 +65,7 @@ def test_a_bad_field_is_named(client, fields, named):
         (json.dumps(BODY).encode("utf-16"), "Invalid JSON"),
         (b'{"history": [], "candidates": [%s]}' % (b"9" * 5000), "Invalid JSON"),
         (b'{"history": ' + b"[" * 40_000 + b"]" * 40_000 + b"}", "Invalid JSON"),
+        (gzip.compress(json.dumps(BODY).encode(), mtime=0), "Send uncompressed UTF-8."),
         (b"[]", "must be a JSON object"),
         (b"{}", "`history` is required. `candidates` is required."),
     ],
@@ -117,6 +119,13 @@ def test_the_body_limit_is_exact(client, chunked):
     assert refusal(send(MAX_BODY + 1)) == (413, "body_too_large")
     assert refusal(send(MAX_BODY * 20)) == (413, "body_too_large")
     assert send(MAX_BODY).status_code == 200
+
+
+def test_a_final_slash_needs_no_redirect_that_a_proxy_would_break(client):
+    assert ids(client.post("/rerank/", json=BODY).json()) == ["c", "a", "b"]
+    assert client.get("/backends/").json() == client.get("/backends").json()
+    assert client.get("/docs/").headers["location"] == "../docs"
+    assert client.get("/openapi.json").json()["servers"] == [{"url": "."}]
 
 
 def test_other_paths_and_methods_get_problem_documents(client):

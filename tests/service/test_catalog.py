@@ -4,8 +4,8 @@ import random
 
 import orjson
 
-from nextrank import catalog as catalog_module
-from nextrank.catalog import Catalog, StoredItems
+from nextrank.schema import catalog as catalog_module
+from nextrank.schema.catalog import Catalog, StoredItems
 from nextrank.schema.columns import Entries
 from nextrank.schema.id_index import IdIndex
 from nextrank.schema.items import NO_ROW, ItemData, ItemText, Mention

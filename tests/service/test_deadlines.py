@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import pytest
 
-from nextrank.engine.fallback import lane_with_room
+from nextrank.engine.answer import Spent
 from nextrank.engine.loading import load_engine
-from nextrank.engine.request import Request, Spent
+from nextrank.engine.request import Request
 from nextrank.errors import BackendError, DeadlineError, OverloadedError
 from nextrank.schema.columns import Entries
 from nextrank.settings import Settings
@@ -78,7 +78,7 @@ def test_only_the_configured_deadline_can_open_the_breaker(run):
     for deadline_ms, opens in (100, False), (None, True):
         with pytest.raises(DeadlineError):
             run(rerank(engine, deadline_ms=deadline_ms))
-        assert engine.lanes["hung"].breaker.is_open == opens
+        assert engine.backends["hung"].breaker.is_open == opens
 
 
 def test_a_queued_request_that_cannot_finish_in_time_is_never_started(run):
@@ -90,6 +90,17 @@ def test_a_queued_request_that_cannot_finish_in_time_is_never_started(run):
 
     assert [answer.fallback for answer in run(both())] == [None, ("stub", "deadline")]
     assert len(stub.queries) == 1
+
+
+def test_200_callers_of_a_hanging_vendor_all_get_the_fallback(run):
+    quick = Stub()
+    quick.quick_candidates = 10
+    engine = engine_of(hung=Stub(hang, fallback="quick", concurrency=200), quick=quick)
+
+    async def callers():
+        return await asyncio.gather(*(rerank(engine, deadline_ms=50) for _ in range(200)))
+
+    assert {answer.fallback for answer in run(callers())} == {("hung", "deadline")}
 
 
 @pytest.mark.parametrize("fallback", [False, "cheap"])
@@ -108,9 +119,8 @@ def test_a_flood_of_work_on_the_loop_is_refused_early_and_never_answered_late(ru
     async def call(arrived):
         request = Request(Entries(BODY["history"]), Entries(BODY["candidates"]), deadline_ms=30)
         with suppress(OverloadedError):
-            if lane_with_room(engine.lanes, engine.lanes["main"], 30, may_fall_back=True):
-                answer = await engine.rerank(request, Spent(arrived))
-                return answer.backend, asyncio.get_running_loop().time() - arrived
+            answer = await engine.rerank(request, Spent(arrived))
+            return answer.backend, asyncio.get_running_loop().time() - arrived
 
     async def flood():
         loop, calls = asyncio.get_running_loop(), []

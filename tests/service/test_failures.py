@@ -8,7 +8,7 @@ import pytest
 from nextrank.backends.base import Scores
 from nextrank.engine import fallback
 from nextrank.errors import BackendError, RequestError, UnusableAnswerError
-from nextrank.usage import Usage
+from nextrank.telemetry.usage import Usage
 from tests.service.stubs import Gated, Stub, failing, hang, metric, post, refusal, rerank
 from tests.service.stubs import warnings as warnings_of
 from tests.support.answers import ids

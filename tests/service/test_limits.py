@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from nextrank.api import large
+from nextrank.http.bodies import LARGE_BODY, count_values
 from tests.service.stubs import BODY, Gated, Stub, metric, pending, post, refusal
 from tests.support.server import PATIENCE_S, serve, wait_until
 
@@ -150,7 +150,7 @@ def test_a_body_of_countless_values_is_refused_undecoded(client):
     assert post(client, candidates=[wordy]).status_code == 200
 
 
-def test_a_dense_body_is_read_in_another_process_to_the_same_effect(tmp_path, monkeypatch):
+def test_a_large_body_is_read_in_a_thread_to_the_same_effect(tmp_path):
     history = [{"id": n, "time": f"2024-05-01T09:{n:02}:00Z", "title": "tent"} for n in range(9)]
     rules = {"filter": {"price": {"lt": 5}}, "pin": [{"id": "c1", "position": 1}]}
     priced = [{"id": f"c{n}", "price": n, "colour": "red"} for n in range(9)]
@@ -163,20 +163,16 @@ def test_a_dense_body_is_read_in_another_process_to_the_same_effect(tmp_path, mo
         ("/items", {"items": priced}),
     ]
 
-    def answers(state, broken=()):
+    def answers(state, size):
         with serve({"stub": Stub()}, max_candidates=10, state=str(tmp_path / state)) as client:
-            for reader in broken:
-                monkeypatch.setattr(f"nextrank.engine.{reader}", None)  # in this process alone
             for path, body in requests:
-                answer = client.post(path, content=json.dumps(body).ljust(300 * KIB)).json()
+                answer = client.post(path, content=json.dumps(body).ljust(size)).json()
                 yield {key: answer[key] for key in answer.keys() - {"timing_ms", "ranking_id"}}
 
-    in_a_thread = list(answers("thread"))
+    in_a_thread = list(answers("thread", LARGE_BODY))
     codes = [answer.get("code") for answer in in_a_thread]
     assert codes == [None, "too_many_candidates", "bad_request", None, "bad_request", None]
-    monkeypatch.setattr(large, "DENSE_BODY", 0)
-    readers = "parsing.RequestParser._read", "entries.EntryReader.read"
-    assert list(answers("process", broken=readers)) == in_a_thread
+    assert list(answers("loop", 0)) == in_a_thread
 
 
 def test_counting_values_agrees_with_decoding():
@@ -198,7 +194,7 @@ def test_counting_values_agrees_with_decoding():
 
     for _ in range(300):
         body = json.dumps(document := made(3)).encode()
-        assert large.count_values(body) == plain(document)
+        assert count_values(body) == plain(document)
 
 
 def test_pipelined_requests_are_answered_in_order(client):

@@ -4,7 +4,21 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from tests.service.stubs import Gated, Stub, as_scores, hang, metric, pending, post, refusal, rerank
+import pytest
+
+from nextrank.errors import BackendError
+from tests.service.stubs import (
+    Gated,
+    Stub,
+    as_scores,
+    failing,
+    hang,
+    metric,
+    pending,
+    post,
+    refusal,
+    rerank,
+)
 from tests.support.answers import ids
 from tests.support.server import serve, wait_until
 
@@ -30,17 +44,37 @@ def test_a_full_backend_refuses_at_once_and_starves_no_other():
         assert rerank(client)["backend"] == "slow"
 
 
-def test_a_refusal_comes_before_parsing_and_follows_the_scenario():
+def test_room_is_decided_from_the_decoded_backend_and_scenario():
     stubs = {"fast": Stub(), "slow": Gated(concurrency=1, queue_size=0)}
     scenarios = {"home": {"backend": "slow"}}
     with serve(stubs, scenarios=scenarios) as client, pending(client, backend="slow"):
         wait_until(lambda: stubs["slow"].queries)
         for fields in ({"backend": "slow"}, {"scenario": "home", "user_id": 7}):
-            assert refusal(post(client, candidates="not a list", **fields)) == (429, "overloaded")
-        assert refusal(post(client, candidates="not a list")) == (422, "bad_request")
+            assert refusal(post(client, **fields)) == (429, "overloaded")
         assert refusal(post(client, backend="unknown")) == (422, "unknown_backend")
-        assert rerank(client, candidates=['"backend": "slow"', "backend"])["backend"] == "fast"
+        for lookalike in ({"backend": "slow"}, {"scenario": "home"}):
+            assert rerank(client, backend="fast", context=lookalike)["backend"] == "fast"
         stubs["slow"].gate.set()
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"candidates": []},
+        {"history": []},
+        {"history": None, "user_id": "nobody"},
+        {"rules": {"exclude": ["a", "b", "c"]}},
+        {"backend": "broken"},
+        {"backend": "broken", "fallback": False},
+        {"backend": "lexical", "candidates": [{"title": "unseen"}], "history": [{"title": "x"}]},
+        {"deadline_ms": 0.001},
+    ],
+)
+def test_however_a_request_ends_it_gives_its_place_back(fields):
+    broken = Stub(failing(BackendError("No.")), fallback="stub")
+    with serve({"stub": Stub(), "broken": broken}) as client:
+        post(client, **fields)
+        assert metric(client, "in_flight") == 0
 
 
 def test_slow_queries_leave_the_loop_and_hold_up_no_quick_one():

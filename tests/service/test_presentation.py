@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from nextrank.backends.base import Notice, Scores
-from nextrank.usage import Usage
+from nextrank.telemetry.usage import Usage
 from tests.service.stubs import Stub, by_id, failing, rerank, warnings
 from tests.support.answers import ids, scores
 from tests.support.server import serve

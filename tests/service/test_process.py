@@ -14,7 +14,7 @@ import httpx
 import psutil
 import pytest
 
-from nextrank.metrics import Metrics
+from nextrank.telemetry.metrics import Metrics
 from tests.service.bundles import write_bundle
 from tests.service.stubs import BODY, metric, refusal, rerank
 from tests.support.answers import ids
@@ -128,12 +128,12 @@ def test_a_backend_stuck_in_another_worker_counts_until_that_worker_leaves(tmp_p
     stuck.stalled("x").set(900)
     for each in (stuck, asked):
         each.retries("x").inc()
-        each.board.join(tmp_path)
+        each.shared.join(tmp_path)
     assert asked.longest_stall_s() == 900
-    stuck.board.leave()
+    stuck.shared.leave()
     assert asked.longest_stall_s() < 900
     assert b'nextrank_retries_total{backend="x"} 2.0' in asked.render()
-    asked.board.leave()
+    asked.shared.leave()
 
 
 def test_sigterm_drains_and_does_not_wait_for_a_stalled_upload():

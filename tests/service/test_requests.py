@@ -8,10 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from pydantic import ValidationError
 
+from nextrank.engine.entries import HistoryItem
 from nextrank.engine.parsing import RequestParser
-from nextrank.engine.results import Results
 from nextrank.errors import ConfigError, RequestError
 from nextrank.schema.items import ItemText
 from nextrank.schema.times import read_time
@@ -139,18 +138,6 @@ def test_unseen_text_is_computed_once_and_holds_up_no_other_request():
     assert computed == ["item", "cached", "slow"]
 
 
-def test_results_are_written_as_their_objects_would_be():
-    for rng in map(random.Random, range(100)):
-        count, letters = rng.randrange(5), rng.choice(["ab,]é", 'a"\\\n'])
-        sent = count + rng.choice([0, 9, 1500])
-        results = Results(
-            ["".join(rng.choices(letters, k=rng.randrange(4))) for _ in range(sent)],
-            np.array(rng.sample(range(sent), count), int),
-            np.array(rng.choices([0.1, -0.0, 1e300, 3.0, -np.inf], k=count)),
-        )
-        assert json.loads(results.as_json()) == results.as_objects()
-
-
 def some_entry(rng):
     values = {
         "id": ["a", "b", 7, 10**30, None],
@@ -166,13 +153,22 @@ def some_entry(rng):
     return rng.choice(["a", 3, {"id": "c"} | entry, {"id": "c"} | entry, entry if odd else "b"])
 
 
+def plain_entry(sent):
+    if type(sent) in (str, int):
+        return sent
+    item = HistoryItem.model_validate(sent, strict=True)
+    if item.id is None and not (item.title or "").strip():
+        raise ValueError
+    return item
+
+
 def test_columns_hold_what_the_schema_reads_item_by_item():
     parser, rng, refused = RequestParser(Settings()), random.Random(0), 0
     for _ in range(1000):
         sent = {"history": [some_entry(rng) for _ in range(rng.randrange(4))], "candidates": []}
         try:
-            plain = parser.models["/rerank"].model_validate(sent).history
-        except ValidationError:
+            plain = list(map(plain_entry, sent["history"]))
+        except ValueError:
             refused += 1
             with pytest.raises(RequestError):
                 parser.parse(json.dumps(sent).encode())

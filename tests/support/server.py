@@ -15,8 +15,8 @@ from pathlib import Path
 import httpx
 import uvicorn
 
-from nextrank.api.server import uvicorn_config
 from nextrank.cli.startup import build_app
+from nextrank.http.supervisor import uvicorn_config
 from nextrank.settings import Settings, validated
 
 PATIENCE_S = 180

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from nextrank.bundle import Bundle
 from nextrank.cli import app
 from nextrank.errors import NextrankError
-from nextrank.fitting.options import MODELS
+from nextrank.training.options import MODELS
 from tests.support import shop
 from tests.support.answers import ids, scores
 from tests.support.server import serve

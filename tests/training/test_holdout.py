@@ -5,10 +5,10 @@ import pytest
 
 from nextrank.bundle import Bundle
 from nextrank.errors import DataError
-from nextrank.fitting.loop import Trainer
-from nextrank.fitting.options import MODELS
-from nextrank.fitting.split import cut_before_newest, split_at, split_last
 from nextrank.schema.events import Events
+from nextrank.training.fit.loop import Trainer
+from nextrank.training.options import MODELS
+from nextrank.training.prepare.split import cut_before_newest, split_at, split_last
 from tests.support import shop
 
 EVENTS = shop.make_events(users=120)

@@ -8,6 +8,7 @@ import pytest
 from huggingface_hub import snapshot_download
 
 from nextrank.bundle import Bundle
+from nextrank.bundle.writing import BundleWriter
 from tests.support import shop
 from tests.support.answers import ids, scores
 from tests.support.server import serve
@@ -135,8 +136,9 @@ def test_a_copy_of_the_encoder_stands_in_for_the_recorded_one(shop_bundle, clien
     recorded = Bundle(shop_bundle).manifest.encoder
     source = snapshot_download(recorded.name, revision=recorded.revision, allow_patterns="*.json")
     (tmp_path / "encoder").symlink_to(source)
-    manifest = shutil.copytree(shop_bundle, tmp_path / "shop") / "manifest.json"
-    manifest.write_text(manifest.read_text().replace(recorded.name, "/a/folder/left/behind"))
+    manifest = Bundle(copied := shutil.copytree(shop_bundle, tmp_path / "shop")).manifest
+    manifest.encoder.name = "/a/folder/left/behind"
+    BundleWriter(copied, copied).finish(manifest)
     request = HISTORY, [*OTHERS, {"title": "large camping mug"}]
     with serve(bundle=tmp_path / "shop", encoder=str(tmp_path / "encoder")) as moved:
         assert scores(rerank(moved, *request)) == scores(rerank(client, *request))

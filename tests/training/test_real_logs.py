@@ -5,7 +5,7 @@ import pytest
 
 from nextrank.bundle import Bundle
 from nextrank.errors import NextrankError
-from nextrank.training.figures import describe
+from nextrank.training.evaluate.figures import describe
 from tests.support import market, shop
 from tests.support.answers import ids, scores, warnings
 from tests.support.server import serve

@@ -1,24 +1,22 @@
 """The bodies of POST /events and POST /items: from bytes to records, or a 422 that names why."""
 
-from codecs import BOM_UTF8
 from time import time as now
 from typing import Annotated, Any, Generic, NotRequired, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, with_config
-from pydantic_core import ErrorDetails, from_json
+from pydantic_core import ErrorDetails
 from typing_extensions import TypedDict
 
-from nextrank.engine.entries import EntryReader
-from nextrank.engine.fields import TIME_FORMATS
-from nextrank.engine.request import NAME_CHARS
+from nextrank.engine.entries import CATEGORIES, EntryReader
+from nextrank.engine.parsing import decode
 from nextrank.errors import RequestError
 from nextrank.live.records import event_record, item_record, whole_microseconds
 from nextrank.live.stores.base import Record
 from nextrank.schema.items import ItemData, ItemText
-from nextrank.schema.times import read_times
+from nextrank.schema.times import TIME_FORMATS, read_times
 from nextrank.schema.values import read_value
-from nextrank.settings import suggestion
+from nextrank.text.messages import NAME_CHARS, suggestion
 
 LONGEST_ID = 512
 Name = Annotated[str, Field(max_length=LONGEST_ID)]
@@ -28,7 +26,7 @@ EXPECTED = dict.fromkeys(("id", "user_id", "item_id"), AN_ID) | {
     "time": f"from 1970 on: {TIME_FORMATS.rstrip('.')}",
     "type": f"a string of up to {LONGEST_ID} characters",
     "ranking_id": f"a string of up to {LONGEST_ID} characters",
-    "categories": "a list of strings, or one string",
+    "categories": CATEGORIES,
 }
 
 
@@ -61,15 +59,11 @@ Posted = TypeVar("Posted", PostedEvent, PostedItem)
 class Batch(Generic[Posted]):
     def __init__(self, name: str, model: type[Posted], limit: int) -> None:
         self._name, self._limit = name, limit
-        self._model: type[Posted] = model
         self._schema = TypeAdapter(model).json_schema()
         listed: Any = list[model]  # type: ignore[valid-type]
         self._adapter: TypeAdapter[list[Posted]] = TypeAdapter(
             Annotated[listed, Field(fail_fast=True)]
         )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Batch, (self._name, self._model, self._limit)
 
     def openapi(self) -> dict[str, Any]:
         entries = {"type": "array", "maxItems": self._limit, "items": self._schema}
@@ -83,10 +77,7 @@ class Batch(Generic[Posted]):
         return {"requestBody": {"required": True, "content": content}}
 
     def read(self, body: bytes) -> list[Posted]:
-        try:
-            document = from_json(body.removeprefix(BOM_UTF8), cache_strings="keys")
-        except ValueError as error:
-            raise RequestError(f"Invalid JSON: {error}.") from None
+        document = decode(body)
         sent = document.get(self._name) if isinstance(document, dict) else None
         if not isinstance(sent, list) or len(document) > 1:
             raise RequestError(f'The body must be {{"{self._name}": [...]}}, with no other field.')
@@ -140,7 +131,7 @@ def item_records(batch: Batch[PostedItem], body: bytes) -> list[Record]:
                 expected = "must be a number, a boolean, a string or a list of strings."
                 raise _refusal(f"items[{index}].{key[:NAME_CHARS]}", expected)
     # The reader of requests, so that the same text gives the same item.
-    read = EntryReader(all_finite=False).read(list(map(dict, items)), len(items), is_history=False)
+    read = EntryReader().read("items", list(map(dict, items)))
     return [
         item_record(item_id, ItemData(read.texts.get(at, ItemText()), read.attributes.get(at, {})))
         for at, item_id in enumerate(read.ids)

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import orjson
@@ -16,9 +17,13 @@ ATTEMPTS = 20
 def case_routes(bundle: Bundle | None, is_erased: Callable[[str], bool]) -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
+    @cache
+    def case_files() -> list[Path]:
+        return sorted({*bundle.case_files(), *bundle.path.glob("cases/*.jsonl")}) if bundle else []
+
     @router.get("/cases/random")
     def random_case() -> Response:  # not async, so it runs off the event loop
-        files = list(bundle.path.glob("cases/*.jsonl")) if bundle else []
+        files = case_files()
         for file in random.choices(files, k=ATTEMPTS) if files else ():
             line = _random_line(file)
             if line and not is_erased(orjson.loads(line).get("user_id") or ""):

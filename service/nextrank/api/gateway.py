@@ -1,47 +1,46 @@
 """What every request passes through: the key check, its route, the log line and the count."""
 
 import asyncio
-import random
-import re
 import time
 from collections.abc import Mapping
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nextrank.api import asgi, large
 from nextrank.api.access import PUBLIC_PATHS, Access
-from nextrank.api.call import Call, FastRoute
-from nextrank.api.pool import PROBES, Pool
-from nextrank.api.replies import Reply, problem
-from nextrank.limits import Limits
-from nextrank.logs import log_crash, log_request, request_id
-from nextrank.metrics import Metrics, k_bucket
+from nextrank.api.rerank import RankRoute
+from nextrank.http import asgi
+from nextrank.http.bodies import LARGE_BODY, count_values, read_body
+from nextrank.http.exchange import Exchange
+from nextrank.http.pool import PROBES, Pool
+from nextrank.http.replies import Reply, problem
+from nextrank.http.settings import HttpSettings
+from nextrank.telemetry.logs import log_crash, log_request, request_id
+from nextrank.telemetry.metrics import Metrics, k_bucket
 
 POLLED_PATHS = PROBES | {"/metrics"}
-LOGGED_PATHS = PUBLIC_PATHS | {"/backends", "/items", "/events", "/metrics"}
-CALLERS_ID = re.compile(rb"[\w.:/+=@-]{1,128}")
+KNOWN_PATHS = PUBLIC_PATHS | {"/rerank", "/recommend", "/backends", "/items", "/events", "/users"}
+KNOWN_PATHS |= {"/metrics", "/retrains", "/cases/random"}
 CRASHED = problem(500, "internal_error", "The service failed. Its log has this request's id.")
 CLIENT_LEFT = 499  # nginx's status for it; nobody is there to receive it
 SWEEP_EVERY_S = 0.25
 
 
 class Gateway:
-    """`Connection` calls its methods. uvicorn calls it as an app for the lifespan alone."""
+    """This is each connection's `Handler`. uvicorn calls it as an app for the lifespan alone."""
 
     def __init__(
         self,
-        fast: Mapping[str, FastRoute],
+        rankings: Mapping[str, RankRoute],
         rest: ASGIApp,
         access: Access,
-        limits: Limits,
+        limits: HttpSettings,
         metrics: Metrics,
     ) -> None:
         self.pool = Pool(limits, metrics)
         self.metrics = metrics
-        self.screen = access.check
-        self._fast = fast
+        self._access = access
+        self._rankings = rankings
         self._rest = rest
-        large.count_values(b"")  # compiled now, so that no request waits for it
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan":
@@ -51,37 +50,31 @@ class Gateway:
             await self._rest(scope, receive, send)
         finally:
             sweeping.cancel()
-            self.metrics.board.leave()
+            self.metrics.shared.leave()
 
-    def refusal(self, call: Call) -> Reply | None:
-        """Gives the call its id, and answers at once if it is not to be worked on."""
-        sent = call.headers.get(b"x-request-id")
-        call.id = (
-            sent if sent and CALLERS_ID.fullmatch(sent) else b"%032x" % random.getrandbits(128)
-        )
-        if call.refusal:
-            return call.refusal
-        route = self.fast_route(call)
-        return route.shed(call) if route else None
+    def screen(self, exchange: Exchange) -> Reply | None:
+        # A redirect for a final slash could not know the scheme and prefix of a proxy in front.
+        if (bare := exchange.path.rstrip("/")) in KNOWN_PATHS and bare != "/docs":
+            exchange.path = bare
+        exchange.is_cancellable = exchange.method == "POST" and exchange.path in self._rankings
+        return self._access.check(exchange)
 
-    def fast_route(self, call: Call) -> FastRoute | None:
-        return self._fast.get(call.path) if call.method == "POST" else None
-
-    async def answer(self, call: Call) -> Reply:
-        request_id.set(call.id.decode())
+    async def answer(self, exchange: Exchange) -> Reply:
+        request_id.set(exchange.id.decode())
         try:
-            is_large = len(call.body) >= large.LARGE_BODY
-            if is_large and await large.values_in(call.body) > self.pool.limits.max_body_values:
+            body, most_values = exchange.body, self.pool.limits.max_body_values
+            if len(body) >= LARGE_BODY and await read_body(count_values, body) > most_values:
                 return self.pool.refuse("body_values")
-            route = self.fast_route(call)
-            return await (route.answer(call) if route else asgi.through(self._rest, call))
+            if exchange.is_cancellable:
+                return await self._rankings[exchange.path].answer(exchange)
+            return await asgi.through(self._rest, exchange)
         except Exception as error:
             log_crash("A request crashed.", error)
             return CRASHED
 
-    def record(self, call: Call, reply: Reply | None) -> None:
-        log, path, status = call.log, call.path, reply.status if reply else CLIENT_LEFT
-        if path in self._fast:
+    def record(self, exchange: Exchange, reply: Reply | None) -> None:
+        log, path, status = exchange.log, exchange.path, reply.status if reply else CLIENT_LEFT
+        if path in self._rankings:
             k = k_bucket(log["k"]) if "k" in log else "none"
             self.metrics.requests(log.get("backend", "none"), k, status).inc()
         # Writing a line for each refusal would take time from the requests that were admitted.
@@ -89,19 +82,19 @@ class Gateway:
             return
         if reply and reply.code:
             log["code"] = reply.code
-        log["status"], log["method"] = status, call.method
-        log["path"] = path if path in self._fast else _without_callers_text(path)
-        log["duration_ms"] = round((time.perf_counter() - call.arrived) * 1000, 3)
-        log_request(call.id.decode(), log)
+        log["status"], log["method"] = status, exchange.method
+        log["path"] = path if path in self._rankings else _without_callers_text(path)
+        log["duration_ms"] = round((time.perf_counter() - exchange.arrived) * 1000, 3)
+        log_request(exchange.id.decode(), log)
 
     async def _keep_sweeping(self) -> None:
         while True:
             self.pool.sweep()
-            self.metrics.board.loop_seen = time.monotonic()
+            self.metrics.shared.loop_seen = time.monotonic()
             await asyncio.sleep(SWEEP_EVERY_S)
 
 
 def _without_callers_text(path: str) -> str:
     if path.startswith(("/users/", "/items/")):
         return f"/{path.split('/')[1]}/{{id}}"
-    return path if path in LOGGED_PATHS else "other"
+    return path if path in KNOWN_PATHS else "other"

@@ -11,10 +11,10 @@ from pydantic import BaseModel, Field
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from nextrank.api.batches import Batch, PostedEvent, PostedItem, event_records, item_records
-from nextrank.api.large import process
-from nextrank.api.replies import PROBLEM_TYPE, problem
-from nextrank.live.settings import LiveSettings
+from nextrank.http.bodies import read_body
+from nextrank.http.replies import PROBLEM_TYPE, problem
 from nextrank.live.state import NO_STATE, Live
+from nextrank.settings.live import LiveSettings
 
 PROBLEMS = {
     403: "The key may rank, but is no write key.",
@@ -94,14 +94,14 @@ def live_routes(live: Live, settings: LiveSettings) -> APIRouter:
     @router.post("/events", openapi_extra=events.openapi())
     async def post_events(request: Request) -> EventsStored:
         """Stores all of the events or none. The same user, item, type and time counts once."""
-        records = await process(partial(event_records, events), await request.body())
+        records = await read_body(partial(event_records, events), await request.body())
         accepted = await live.add_events(records)
         return EventsStored(accepted=accepted, duplicates=len(records) - accepted)
 
     @router.post("/items", openapi_extra=items.openapi())
     async def post_items(request: Request) -> ItemsStored:
         """Adds items, or changes the fields given."""
-        records = await process(partial(item_records, items), await request.body())
+        records = await read_body(partial(item_records, items), await request.body())
         await live.add_items(records)
         return ItemsStored(accepted=len(records))
 

@@ -9,8 +9,8 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from nextrank.api.access import PUBLIC_PATHS
-from nextrank.api.replies import PROBLEM_TYPE
 from nextrank.api.schemas import Problem
+from nextrank.http.replies import PROBLEM_TYPE
 from nextrank.schema.answers import RerankResponse
 
 REFERENCE = "#/components/schemas/{model}"
@@ -73,6 +73,7 @@ def describe(app: FastAPI, bodies: Mapping[str, type[BaseModel]], has_keys: bool
     document = get_openapi(
         title=app.title, version=app.version, summary=app.summary, routes=app.routes
     )
+    document["servers"] = [{"url": "."}]  # relative, so that a proxy's prefix is kept
     models: list[type[BaseModel]] = [*bodies.values(), RerankResponse, Problem]
     _, found = models_json_schema([(m, "validation") for m in models], ref_template=REFERENCE)
     components = document["components"]

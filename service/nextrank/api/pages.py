@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
 
 PLAYGROUND = Path(__file__).parent / "playground"
@@ -13,6 +13,7 @@ PLAYGROUND = Path(__file__).parent / "playground"
 def add_pages(app: FastAPI) -> None:
     app.add_route("/", _playground, include_in_schema=False)
     app.add_route("/docs", _docs, include_in_schema=False)
+    app.add_route("/docs/", lambda request: RedirectResponse("../docs"), include_in_schema=False)
     app.mount("/static/swagger", StaticFiles(packages=[("fastapi_swagger", "resources")]))
     app.mount("/static", StaticFiles(directory=PLAYGROUND))
 

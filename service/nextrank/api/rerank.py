@@ -1,52 +1,45 @@
 """The routes that rank. They are outside the framework, whose routing costs more than a refusal."""
 
-from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 
 import orjson
 
-from nextrank.api import large
-from nextrank.api.call import Call
-from nextrank.api.replies import Reply, problem, status_of
-from nextrank.api.shedding import Shedder
+from nextrank.api.errors import problem_of
+from nextrank.engine.answer import Spent
 from nextrank.engine.engine import Engine
-from nextrank.engine.request import Request, Spent
+from nextrank.engine.parsing import RequestParser
 from nextrank.errors import BackendError, NextrankError
-from nextrank.metrics import Metrics, k_bucket
+from nextrank.http.bodies import read_body
+from nextrank.http.exchange import Exchange
+from nextrank.http.replies import Reply
+from nextrank.telemetry.metrics import Metrics, k_bucket
 
 
 class RankRoute:
-    def __init__(self, engine: Engine, parse: Callable[[bytes], Request], metrics: Metrics) -> None:
-        self._engine = engine
-        self._parse = parse
-        self._shedder = Shedder(engine)
-        self._metrics = metrics
+    def __init__(self, engine: Engine, parser: RequestParser, path: str, metrics: Metrics) -> None:
+        self._engine, self._metrics = engine, metrics
+        self._parse = partial(parser.parse, path=path)
 
-    def shed(self, call: Call) -> Reply | None:
-        return self._shedder.let_in(call)
-
-    async def answer(self, call: Call) -> Reply:
-        """Fills in `call.log`, from which the gateway writes the log line and counts it."""
-        spent = Spent(call.arrived, queue_s=perf_counter() - call.received)
+    async def answer(self, exchange: Exchange) -> Reply:
+        """Rank, and fill in `exchange.log`, from which the gateway logs and counts the request."""
+        spent = Spent(exchange.arrived, queue_s=perf_counter() - exchange.received)
+        log = exchange.log
         try:
-            return await self._rank(call, spent)
+            request = await read_body(self._parse, exchange.body)
+            k = request.retrieve or len(request.candidates.ids)
+            answer = await self._engine.rerank(request, spent)
         except NextrankError as error:
             if isinstance(error, BackendError):
-                call.log["detail"] = str(error)
-            billed = {"usage": spent.usage} if spent.usage else {}
-            return problem(status_of(error), error.code, str(error), **billed)
+                log["detail"] = str(error)
+            return problem_of(error, usage=spent.usage) if spent.usage else problem_of(error)
         finally:
-            self._shedder.let_out(call)
-
-    async def _rank(self, call: Call, spent: Spent) -> Reply:
-        request, log = await large.process(self._parse, call.body), call.log
-        name = self._engine.route(request)[1].name
-        log["backend"], log["k"] = name, request.retrieve or len(request.candidates)
-        answer = await self._engine.rerank(request, spent)
+            if spent.asked:
+                log["backend"], log["k"] = spent.asked, k
         if answer.fallback:
             log["answered_by"], log["fallback"] = answer.backend, answer.fallback.reason
-        total_s, k = perf_counter() - spent.started, k_bucket(log["k"])
-        self._metrics.duration(name, k).observe(total_s)
-        self._metrics.queue(name, k).observe(spent.queue_s)
+        total_s, labels = perf_counter() - spent.started, (spent.asked, k_bucket(k))
+        self._metrics.duration(*labels).observe(total_s)
+        self._metrics.queue(*labels).observe(spent.queue_s)
         document = answer.document(spent, total_s)
         return Reply(200, orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY))

@@ -11,12 +11,12 @@ from nextrank.api import schemas
 from nextrank.backends.resources import Resources
 from nextrank.bundle import Bundle
 from nextrank.engine.engine import Engine
-from nextrank.engine.lane import Lane
+from nextrank.engine.served import ServedBackend
 from nextrank.errors import UnavailableError
-from nextrank.metrics import Metrics
-from nextrank.retraining.records import read_runs
 from nextrank.schema.columns import Entries
 from nextrank.settings import Settings
+from nextrank.telemetry.metrics import Metrics
+from nextrank.training.retraining.records import read_runs
 
 
 def routes(engine: Engine, settings: Settings, metrics: Metrics) -> APIRouter:
@@ -29,7 +29,7 @@ def routes(engine: Engine, settings: Settings, metrics: Metrics) -> APIRouter:
         """The backends that are on, the bundle behind them, and the request limits."""
         return schemas.BackendList(
             default=engine.default,
-            backends=[_backend_info(lane) for lane in engine.lanes.values()],
+            backends=[_backend_info(served) for served in engine.backends.values()],
             bundle=_bundle_info(bundle, engine.resources) if bundle else None,
             scenarios=list(map(schemas.ScenarioInfo.model_validate, engine.scenarios.describe())),
             state=schemas.StateInfo(last_event_time=live.last_event_time) if live.is_on else None,
@@ -85,13 +85,13 @@ def routes(engine: Engine, settings: Settings, metrics: Metrics) -> APIRouter:
     return router
 
 
-def _backend_info(lane: Lane) -> schemas.BackendInfo:
-    traits = lane.backend.traits
+def _backend_info(served: ServedBackend) -> schemas.BackendInfo:
+    traits = served.backend.traits
     return schemas.BackendInfo(
-        name=lane.name,
-        type=lane.type_name,
-        model=lane.backend.model,
-        bundle=lane.resources.bundle.version if lane.resources.bundle else None,
+        name=served.name,
+        type=served.type_name,
+        model=served.backend.model,
+        bundle=served.resources.bundle.version if served.resources.bundle else None,
         score_type=traits.score_type,
         needs=traits.needs,
         needs_history=traits.needs_history,
@@ -101,11 +101,11 @@ def _backend_info(lane: Lane) -> schemas.BackendInfo:
         event_types=list(traits.event_types),
         order_sensitive=traits.order_sensitive,
         max_candidates=traits.max_candidates,
-        fallback=lane.fallback,
-        shortlist=lane.settings.shortlist,
-        tie_break=lane.settings.tie_break,
-        permutations=lane.settings.permutations,
-        deadline_ms=lane.deadline_ms,
+        fallback=served.fallback,
+        shortlist=served.settings.shortlist,
+        tie_break=served.settings.tie_break,
+        permutations=served.settings.permutations,
+        deadline_ms=served.deadline_ms,
     )
 
 

@@ -6,8 +6,8 @@ from pydantic import BaseModel, Field
 
 from nextrank.backends.base import Needs
 from nextrank.backends.settings import Shortlist
-from nextrank.retraining.records import Run
 from nextrank.schema.answers import ScoreType, TokenUsage
+from nextrank.training.retraining.records import Run
 
 
 class Problem(BaseModel):

@@ -10,15 +10,15 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from nextrank.arrays import Bools, Times
 from nextrank.backends.resources import Resources
 from nextrank.backends.settings import BackendSettings
+from nextrank.numeric.arrays import Bools, Times
 from nextrank.schema.answers import ScoreType
 from nextrank.schema.columns import Items
 from nextrank.schema.items import Attributes
 from nextrank.schema.subject import Kind
+from nextrank.telemetry.usage import Usage
 from nextrank.text.table import TextTable
-from nextrank.usage import Usage
 
 Needs = Literal["nothing", "text", "id", "id_or_text"]
 
@@ -29,7 +29,7 @@ class Query:
 
     history: Items  # oldest first
     candidates: Items  # in the order sent, unless the backend is `order_sensitive`
-    history_times: Times = field(default_factory=lambda: np.empty(0))  # NaN where absent
+    history_times: Times  # NaN where absent
     history_types: Sequence[str | None] | None = None  # only those in `Traits.event_types`
     time: float = field(default_factory=now)  # the moment to rank for
     context: Attributes = field(default_factory=dict)
@@ -39,10 +39,6 @@ class Query:
     kind: Kind = "rerank"
     # Set when the caller has left or the deadline has passed; long work checks it between chunks.
     abandoned: Event = field(default_factory=Event)
-
-    def __post_init__(self) -> None:
-        if not len(self.history_times):
-            self.history_times = np.full(len(self.history), np.nan)
 
 
 @dataclass(frozen=True, slots=True)

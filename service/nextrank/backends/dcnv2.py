@@ -1,7 +1,7 @@
 """A deep and cross network over the pooled history and each candidate."""
 
 from nextrank.backends.trained import TrainedBackend
-from nextrank.models.dcnv2.model import DCNv2Model
+from nextrank.models.dcnv2 import DCNv2Model
 
 
 class DCNv2(TrainedBackend):

@@ -1,14 +1,9 @@
 """A learned ranker over sequence, co-occurrence, text, time and attribute signals."""
 
-import math
 from functools import partial
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import FiniteFloat
 
-from nextrank.arrays import Bools, Floats, Ints
 from nextrank.backends.base import Needs, Query, Scores, Traits
 from nextrank.backends.reasons import reasons
 from nextrank.backends.resources import Resources
@@ -17,18 +12,16 @@ from nextrank.backends.simple import moment_of
 from nextrank.backends.text_tables import term_table, trained_embedding_table
 from nextrank.backends.threaded import ThreadedBackend
 from nextrank.backends.trained import bundle_with
-from nextrank.compiled import compiled_brief, read_only
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
-from nextrank.models.fusion.explaining import history_lifts, signal_lifts
-from nextrank.models.fusion.model import FusionModel
-from nextrank.models.sasrec.model import SASRecModel
-from nextrank.schema.columns import Entries, Items
+from nextrank.fusion.explaining import history_lifts, signal_lifts
+from nextrank.fusion.model import FusionModel, shares_as_sent
+from nextrank.models.sasrec import SASRecModel
+from nextrank.numeric.arrays import Bools, Ints
+from nextrank.numeric.vectors import Rows
+from nextrank.schema.columns import Items
 from nextrank.schema.items import ItemText
-from nextrank.text.terms import blank_terms
-from nextrank.vectors import Rows
-
-NO_EMBEDDING, NO_TERMS = read_only(np.empty((1, 0), np.float32)), read_only(blank_terms(1))
+from nextrank.text.table import NO_EMBEDDINGS, NO_TERMS, blank_rows
 
 
 class FusionSettings(BackendSettings):
@@ -41,10 +34,11 @@ class Fusion(ThreadedBackend):
     def __init__(self, settings: FusionSettings, resources: Resources) -> None:
         super().__init__(settings, resources)
         bundle = bundle_with("fusion", resources)
-        layout = Layout.model_validate(bundle.manifest.fusion)
-        sasrec = SASRecModel(bundle.arrays("sasrec"))
-        arrays = bundle.arrays("signals"), sasrec, bundle.arrays("fusion")
-        self.fusion = FusionModel(layout, *arrays, settings.new_item_lift)
+        with bundle.blamed():
+            layout = Layout.model_validate(bundle.manifest.fusion)
+            sasrec = SASRecModel(bundle.arrays("sasrec"))
+            arrays = bundle.arrays("signals"), sasrec, bundle.arrays("fusion")
+            self.fusion = FusionModel(layout, *arrays, settings.new_item_lift)
         self.model, self.trained_items = bundle.version, len(sasrec.items)
         self.traits = _traits(layout, tuple(bundle.manifest.event_types))
         self._activity = resources.activity
@@ -52,9 +46,6 @@ class Fusion(ThreadedBackend):
         self._terms = term_table(resources) if layout.reads_text else None
         self.slow_tables = [table for table in (self._embeddings, self._terms) if table]
         self.text_history = layout.text_window
-        # Compiles now, or loads what was compiled, so that no request has to.
-        some = resources.catalog.items(Entries(list(bundle.items.ids[:2])))
-        self.compute(Query(some, some, explain=True))
 
     def usable(self, items: Items) -> Bools:
         usable = super().usable(items)
@@ -68,7 +59,7 @@ class Fusion(ThreadedBackend):
     def compute(self, query: Query) -> Scores:
         lineup, fusion = self.lineup(query), self.fusion.for_kind(query.kind)
         features, logits = fusion.rank(lineup)
-        values = _shares(logits, lineup.places)
+        values = shares_as_sent(logits, lineup.places)
         if not query.explain:
             return Scores(values)
         back = lineup.places.argsort()
@@ -83,25 +74,9 @@ class Fusion(ThreadedBackend):
         asked = rows, texts, query.candidates.computed, query.cache, query.abandoned
         embeddings, terms = self._embeddings, self._terms
         return (
-            embeddings.locate(*asked) if embeddings else _blanks(NO_EMBEDDING, len(rows)),
-            terms.locate(*asked) if terms else _blanks(NO_TERMS, len(rows)),
+            embeddings.locate(*asked) if embeddings else blank_rows(NO_EMBEDDINGS, len(rows)),
+            terms.locate(*asked) if terms else blank_rows(NO_TERMS, len(rows)),
         )
-
-
-def _blanks(blank: NDArray[Any], count: int) -> Rows:
-    return Rows(blank, blank, np.zeros(count, np.int64))
-
-
-@compiled_brief
-def _shares(logits: Floats, places: Ints) -> NDArray[np.float64]:
-    """Their softmax, back in the order sent."""
-    shares, peak, total = np.empty(len(logits)), np.float64(logits.max()), 0.0
-    for at in range(len(logits)):
-        shares[places[at]] = share = math.exp(logits[at] - peak)
-        total += share
-    for at in range(len(shares)):
-        shares[at] /= total
-    return shares
 
 
 def _traits(layout: Layout, event_types: tuple[str, ...]) -> Traits:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from nextrank.arrays import Floats
 from nextrank.backends.base import Query, Scores, Traits
 from nextrank.backends.reasons import reasons
 from nextrank.backends.resources import Resources
 from nextrank.backends.settings import BackendSettings
 from nextrank.backends.text_tables import term_table
 from nextrank.backends.threaded import ThreadedBackend
+from nextrank.numeric.arrays import Floats
 from nextrank.schema.columns import Items
 from nextrank.text import terms
 from nextrank.text.recency import RECENT_ITEMS, recency_weights

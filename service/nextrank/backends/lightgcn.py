@@ -3,7 +3,7 @@
 from nextrank.backends.resources import Resources
 from nextrank.backends.settings import BackendSettings
 from nextrank.backends.trained import TrainedBackend
-from nextrank.models.lightgcn.model import LightGCNModel
+from nextrank.models.lightgcn import LightGCNModel
 
 
 class LightGCN(TrainedBackend):

@@ -2,10 +2,10 @@
 
 from nextrank.backends.base import Traits
 from nextrank.backends.trained import TrainedBackend
-from nextrank.models.popularity.model import PopularityModel
+from nextrank.models.popularity import PopularityModel
 
 
-class Popularity(TrainedBackend):
+class PopularityBackend(TrainedBackend):
     stored_as = "popularity"
     Model = PopularityModel
     traits = Traits("score", needs="id", needs_history=False)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from nextrank.arrays import Floats
+from nextrank.numeric.arrays import Floats
 
 NAMED_HISTORY_ITEMS = 3
 

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from nextrank.bundle import Bundle
-from nextrank.catalog import Catalog
 from nextrank.schema.activity import Activity
+from nextrank.schema.catalog import Catalog
 
 T = TypeVar("T")
 

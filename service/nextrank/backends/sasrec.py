@@ -1,7 +1,7 @@
 """A self-attention model of the order of a user's items."""
 
 from nextrank.backends.trained import TrainedBackend
-from nextrank.models.sasrec.model import SASRecModel
+from nextrank.models.sasrec import SASRecModel
 
 
 class SASRec(TrainedBackend):

@@ -1,11 +1,11 @@
 """Sentence embeddings plus word overlap. It needs no training."""
 
-from nextrank.arrays import Floats, dot_products
 from nextrank.backends.base import Query
 from nextrank.backends.lexical import Lexical
 from nextrank.backends.resources import Resources
 from nextrank.backends.settings import BackendSettings
 from nextrank.backends.text_tables import embedding_table
+from nextrank.numeric.arrays import Floats, dot_products
 from nextrank.schema.columns import Items
 
 MEANING_WEIGHT = 0.5

@@ -6,16 +6,16 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt
 
 
-class Strict(BaseModel):
+class SettingsModel(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-class Shortlist(Strict):
+class Shortlist(SettingsModel):
     backend: str
     size: PositiveInt
 
 
-class BackendSettings(Strict):
+class BackendSettings(SettingsModel):
     bundle: Path | None = None  # in place of the service's
     fallback: str | Literal[False] | None = None
     shortlist: Shortlist | None = None

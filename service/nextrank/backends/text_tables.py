@@ -5,8 +5,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from nextrank.backends.resources import Resources
-from nextrank.logs import logger
 from nextrank.schema.items import ItemText
+from nextrank.telemetry.logs import logger
 from nextrank.text.table import Array, TextTable
 from nextrank.text.terms import terms_of
 

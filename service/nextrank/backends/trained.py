@@ -33,7 +33,6 @@ class TrainedBackend(ThreadedBackend):
         self.model = self.bundle.version
         self.network = self.Model(self.bundle.arrays(self.stored_as))
         self.trained_items = len(self.network.items)
-        self.network.score(np.zeros(1, np.int64), np.zeros(1, np.int64))  # so no request compiles
 
     def user_row(self, user_id: str | None) -> int | None:
         return None

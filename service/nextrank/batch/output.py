@@ -11,7 +11,7 @@ import orjson
 import polars as pl
 from filelock import FileLock, Timeout
 
-from nextrank.engine.request import Answer, Spent
+from nextrank.engine.answer import Answer, Spent
 from nextrank.errors import ConfigError
 
 FORMATS = {".parquet": "parquet", ".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
@@ -52,12 +52,12 @@ def render(answers: Sequence[Answered], file_format: str) -> Rendered:
         return b"".join(orjson.dumps(_line(each), option=options) for each in answers)
     columns: dict[str, list[Any]] = {name: [] for name in COLUMNS}
     for number, user_id, answer, _ in answers:
-        size = len(answer.shown.ids)
+        size = len(answer.ids)
         columns["case"] += [number] * size
         columns["user_id"] += [user_id] * size
         columns["rank"] += range(1, size + 1)
-        columns["item_id"] += answer.shown.ids
-        columns["score"] += answer.shown.scores.tolist()
+        columns["item_id"] += answer.ids
+        columns["score"] += answer.scores
         columns["backend"] += [answer.backend] * size
     score = pl.col("score")
     frame = pl.DataFrame(columns, COLUMNS).with_columns(pl.when(score.is_finite()).then(score))

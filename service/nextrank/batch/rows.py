@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nextrank.batch.worker import Row
-from nextrank.data.cases import case_records
+from nextrank.data.case_lines import case_records
 from nextrank.data.formats.unpacking import errors_naming, unpacked
 from nextrank.engine.loading import Loader
 from nextrank.errors import ConfigError
 from nextrank.live.state import Live
-from nextrank.metrics import Metrics
 from nextrank.settings import Settings
+from nextrank.telemetry.metrics import Metrics
 
 JSON_LINES = (".jsonl", ".jsonl.gz", ".ndjson", ".ndjson.gz")
 
@@ -32,20 +32,20 @@ class Shard(NamedTuple):
         return cls(int(found[1]), int(found[2]))
 
 
-class Rows(NamedTuple):
+class BatchInput(NamedTuple):
     each: Iterator[Row]
     expected: int | None  # for the progress bar
 
 
-def of_cases(paths: Sequence[Path], shard: Shard) -> Rows:
+def of_cases(paths: Sequence[Path], shard: Shard) -> BatchInput:
     records = enumerate(case_records(paths))
     each = (Row(at + 1, *placed) for at, placed in records if at % shard.of == shard.number)
     if all(path.is_file() and path.name.endswith(JSON_LINES) for path in paths):
-        return Rows(each, len(range(shard.number, sum(map(_count_lines, paths)), shard.of)))
-    return Rows(each, None)
+        return BatchInput(each, len(range(shard.number, sum(map(_count_lines, paths)), shard.of)))
+    return BatchInput(each, None)
 
 
-def of_users(settings: Settings, shard: Shard) -> Rows:
+def of_users(settings: Settings, shard: Shard) -> BatchInput:
     metrics = Metrics()
     live = Live(settings, [Loader(settings, metrics).resources()], metrics, follow=False)
     if not live.has_histories:
@@ -61,7 +61,7 @@ def of_users(settings: Settings, shard: Shard) -> Rows:
                 if zlib.crc32(user_id.encode()) % shard.of == shard.number:
                     yield Row(number, f"user {user_id!r}", {"user_id": user_id})
 
-    return Rows(each(), None if live.users is None else len(live.users) // shard.of)
+    return BatchInput(each(), None if live.users is None else len(live.users) // shard.of)
 
 
 def _count_lines(path: Path) -> int:

@@ -15,17 +15,17 @@ from pathlib import Path
 from tqdm import tqdm
 
 from nextrank.batch import output
-from nextrank.batch.rows import Rows
-from nextrank.batch.worker import Done, Job, Row, Tally, Worker
+from nextrank.batch.rows import BatchInput
+from nextrank.batch.worker import BatchJob, BatchWorker, Done, Row, Tally
 from nextrank.errors import DataError, UnavailableError
 
 CHUNK = 100  # rows
 CHUNKS_AHEAD = 3  # for each worker; this is what keeps memory flat
 
-_worker: Worker | None = None
+_worker: BatchWorker | None = None
 
 
-def run(job: Job, rows: Rows, out: Path, workers: int) -> Tally:
+def run(job: BatchJob, rows: BatchInput, out: Path, workers: int) -> Tally:
     chunks = iter(lambda: list(islice(rows.each, CHUNK)), [])
     if rows.expected is not None:
         workers = min(workers, rows.expected // CHUNK + 1)
@@ -49,13 +49,13 @@ def run(job: Job, rows: Rows, out: Path, workers: int) -> Tally:
     return tally
 
 
-def _here(job: Job, chunks: Iterator[list[Row]]) -> Generator[Done, None, None]:
-    with closing(Worker(job)) as worker:
+def _here(job: BatchJob, chunks: Iterator[list[Row]]) -> Generator[Done, None, None]:
+    with closing(BatchWorker(job)) as worker:
         yield from map(worker.answer, chunks)
 
 
 def _in_processes(
-    job: Job, chunks: Iterator[list[Row]], workers: int
+    job: BatchJob, chunks: Iterator[list[Row]], workers: int
 ) -> Generator[Done, None, None]:
     spawning, others = multiprocessing.get_context("spawn"), multiprocessing.active_children()
     pending: deque[Future[Done]] = deque()
@@ -86,9 +86,9 @@ def _follow_the_parent() -> None:
     threading.Thread(target=exit_with_it, daemon=True).start()
 
 
-def _answer(job: Job, rows: list[Row]) -> Done:
+def _answer(job: BatchJob, rows: list[Row]) -> Done:
     """Loads here and not as the pool starts, so that a bad setting's message reaches the user."""
     global _worker
     if _worker is None:
-        _worker = Worker(job)
+        _worker = BatchWorker(job)
     return _worker.answer(rows)

@@ -11,10 +11,11 @@ from threadpoolctl import threadpool_limits
 
 from nextrank.batch.output import Answered, Rendered, render
 from nextrank.data.cases import CaseParser
+from nextrank.engine.answer import Spent
 from nextrank.engine.engine import rulebook
 from nextrank.engine.loading import load_engine
 from nextrank.engine.parsing import RequestParser
-from nextrank.engine.request import Request, Spent
+from nextrank.engine.request import Request
 from nextrank.errors import DataError, NextrankError, RequestError
 from nextrank.schema.columns import Entries
 from nextrank.settings import Settings
@@ -27,7 +28,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Job:
+class BatchJob:
     settings: Settings
     fields: dict[str, Any]  # those of a request, for every case
     recommend: bool
@@ -71,11 +72,13 @@ def tune_process() -> None:
     gc.set_threshold(10_000)
 
 
-class Worker:
-    def __init__(self, job: Job) -> None:
+class BatchWorker:
+    def __init__(self, job: BatchJob) -> None:
         self._job, self._template = job, job.template()
         self._engine = load_engine(job.settings, follow=False)
-        self._engine.route(self._template)  # an unknown scenario or backend is no row's fault
+        # An unknown scenario or backend is no row's fault, so it is refused here.
+        scenario, backend = self._template.scenario, self._template.backend
+        self._engine.served(self._engine.scenarios.route(scenario, backend, None).backend)
         self._parser = CaseParser()
         self._loop = asyncio.new_event_loop()
         rulebook(self._engine.resources).check(self._template.rules)
@@ -100,7 +103,7 @@ class Worker:
                 continue
             for warning in answered.answer.warnings:
                 tally.note(warning.code, f"{row.place}: {warning.message}")
-            if not answered.answer.shown.ids:
+            if not answered.answer.ids:
                 tally.note("no results", row.place)
         tally.answered, tally.skipped = len(answers), len(problems)
         return Done(render(answers, self._job.file_format), tally, problems)

@@ -1,7 +1,10 @@
 """What a bundle says about itself."""
 
-from typing import Any, Literal
+import zlib
+from mmap import mmap
+from typing import Any, Literal, Self
 
+import orjson
 from pydantic import BaseModel
 
 FORMAT_VERSION = 2
@@ -18,6 +21,15 @@ class FileRecord(BaseModel):
     size: int
     crc32: int
 
+    @classmethod
+    def of(cls, content: bytes | mmap) -> Self:
+        return cls(size=len(content), crc32=zlib.crc32(content))
+
+
+def checksum_of(manifest: dict[str, Any]) -> int:
+    """Return the checksum of a decoded manifest, whatever its spacing and order of keys."""
+    return zlib.crc32(orjson.dumps(manifest | {"checksum": None}, option=orjson.OPT_SORT_KEYS))
+
 
 class DataRecord(BaseModel):
     """Of all the events that were read, held out or not."""
@@ -30,7 +42,7 @@ class DataRecord(BaseModel):
     types: dict[str, int]
 
 
-class ExamRecord(BaseModel):
+class EvaluationRecord(BaseModel):
     """The gate's figures on one set of cases."""
 
     kind: str  # of request
@@ -45,7 +57,7 @@ class Verdict(BaseModel):
 
     outcome: Literal["passed", "kept", "refused"] = "passed"
     reasons: list[str] = []
-    exams: list[ExamRecord] = []
+    evaluations: list[EvaluationRecord] = []
     overlap: dict[str, float] = {}  # by kind: the share of the old model's first items that stay
 
 
@@ -76,7 +88,10 @@ class Manifest(BaseModel):
     missing_attributes: dict[str, float] = {}  # the share of training candidates without each
     new_item_share: float | None = None  # of the validation targets
     files: dict[str, FileRecord] = {}
-    cases: list[str] = []  # not checked on opening, since serving does not need them
+    cases: list[str] = []
+    # Those of `users/` and `cases/`, which may be left out. Each is checked when it is read.
+    optional_files: dict[str, FileRecord] = {}
+    checksum: int | None = None  # of all the other fields; the first releases wrote none
 
     def inputs_from_cases(self) -> list[str]:
         """Return `case_inputs`, or work them out for a bundle that did not record them."""

@@ -7,13 +7,13 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from posixpath import dirname
 from typing import Any
 
 import numpy as np
 import orjson
 from pydantic import ValidationError
 
-from nextrank.arrays import Arrays
 from nextrank.bundle import upgrade
 from nextrank.bundle.manifest import (
     ATTRIBUTE_HISTORY,
@@ -21,13 +21,16 @@ from nextrank.bundle.manifest import (
     MANIFEST,
     FileRecord,
     Manifest,
+    checksum_of,
 )
-from nextrank.bundle.users import OWN_CASES, USERS, read_users
-from nextrank.catalog import StoredItems
+from nextrank.bundle.users import NAMES, OWN_CASES, USERS, Users
 from nextrank.errors import DataError
+from nextrank.numeric.arrays import Arrays
 from nextrank.schema.attribute_history import FormerValues
+from nextrank.schema.catalog import StoredItems
 from nextrank.schema.items import Attributes
 
+CHANGED = "its size or checksum is not the manifest's"
 _DTYPES = {
     "F64": "<f8",
     "F32": "<f4",
@@ -45,8 +48,10 @@ class Bundle:
         self.manifest = read_manifest(path)
         # All files are mapped now, so that replacing the folder later cannot mix two bundles.
         self._files = {name: self._map(name, file) for name, file in self.manifest.files.items()}
-        self.users = read_users(path)
-        with self._damage():
+        self.users = self.read_users()
+        with self.blamed():
+            if self.manifest.checksum is None and self.manifest.format_version == 2:
+                upgrade.check_constants(self.manifest)
             index = self.arrays("catalog")
             lines = np.frombuffer(self._files["catalog.jsonl"], np.uint8)
             self.items = StoredItems(self.ids("items"), lines, index["offsets"], index["has_text"])
@@ -56,12 +61,39 @@ class Bundle:
         self.version = f"{self.manifest.name}@{hashlib.sha256(checksums.encode()).hexdigest()[:7]}"
 
     def ids(self, name: str) -> list[str]:
-        with self._damage():
+        with self.blamed():
             ids: list[str] = orjson.loads(memoryview(self._files[f"{name}.ids.json"]))
         return ids
 
+    def checked(self, name: str) -> Path:
+        """Return the path of an optional file, once it has matched its checksum, if it has one."""
+        if expected := self.manifest.optional_files.get(name):
+            with self.blamed(name):
+                if FileRecord.of((self.path / name).read_bytes()) != expected:
+                    raise ValueError(CHANGED)
+        return self.path / name
+
+    def read_users(self, folder: str = USERS) -> Users | None:
+        """Open a folder of histories, or return None if the bundle comes without it."""
+        listed = [name for name in self.manifest.optional_files if dirname(name) == folder]
+        if not (self.path / folder / NAMES).is_file() and not any(
+            (self.path / name).exists() for name in listed
+        ):
+            return None
+        for name in listed:
+            self.checked(name)
+        with self.blamed(f"{folder}/"):
+            users = Users(self.path / folder)
+            if not listed:
+                users.check()
+        return users
+
+    def case_files(self) -> list[Path]:
+        """Return the files of held-out cases that are still there, each checked."""
+        return [self.checked(name) for name in self.manifest.cases if (self.path / name).is_file()]
+
     def attribute_history(self) -> list[FormerValues]:
-        with self._damage(ATTRIBUTE_HISTORY):
+        with self.blamed(ATTRIBUTE_HISTORY):
             stored = self._files.get(ATTRIBUTE_HISTORY)
             periods = [] if stored is None else orjson.loads(memoryview(stored))
         return [
@@ -71,8 +103,8 @@ class Bundle:
 
     def own_cases(self) -> Iterator[dict[str, Any]]:
         """Yield the cases that the user gave to its training, as lines of a cases file."""
-        if (path := self.path / USERS / OWN_CASES).is_file():
-            with self._damage(f"{USERS}/{OWN_CASES}"), gzip.open(path) as lines:
+        if f"{USERS}/{OWN_CASES}" in self.manifest.optional_files and self.users:
+            with gzip.open(self.checked(f"{USERS}/{OWN_CASES}")) as lines:
                 yield from map(orjson.loads, lines)
 
     def arrays(self, name: str) -> Arrays:
@@ -83,7 +115,7 @@ class Bundle:
 
     def _stored_arrays(self, name: str) -> Arrays:
         """Read-only views of a safetensors file; that library's numpy loader would copy them."""
-        with self._damage():
+        with self.blamed():
             buffer = self._files[f"{name}.safetensors"]
             start = 8 + int.from_bytes(buffer[:8], "little")
             return {
@@ -97,18 +129,20 @@ class Bundle:
             }
 
     def _map(self, name: str, expected: FileRecord) -> mmap.mmap:
-        with self._damage(name), (self.path / name).open("rb") as file:
+        with self.blamed(name), (self.path / name).open("rb") as file:
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            if FileRecord(size=len(mapped), crc32=zlib.crc32(mapped)) != expected:
-                raise ValueError("its size or checksum is not the manifest's")
+            if FileRecord.of(mapped) != expected:
+                raise ValueError(CHANGED)
         return mapped
 
     @contextmanager
-    def _damage(self, name: str = MANIFEST) -> Iterator[None]:
+    def blamed(self, name: str = MANIFEST) -> Iterator[None]:
+        """Report any failure to read or use the bundle as damage to this file."""
         try:
             yield
-        except (OSError, ValueError, KeyError, EOFError, zlib.error) as error:
-            raise DataError(f"The bundle {self.path} is damaged: {name}: {error}") from error
+        except (OSError, ValueError, LookupError, TypeError, EOFError, zlib.error) as error:
+            hint = " It also serves without that folder." if "/" in name else ""
+            raise DataError(f"The bundle {self.path} is damaged: {name}: {error}.{hint}") from error
 
 
 def _with_tuples(values: dict[str, Any]) -> Attributes:
@@ -129,6 +163,8 @@ def read_manifest(path: Path) -> Manifest:
                 f"The bundle {path} has format {content['format_version']}, and this release "
                 f"reads up to {FORMAT_VERSION}. Upgrade nextrank."
             )
+        if content.get("checksum", checksum := checksum_of(content)) not in (checksum, None):
+            raise ValueError("it was changed. If that was on purpose, delete its `checksum`.")
         return Manifest.model_validate(content)
     except ValidationError as error:
         first = error.errors()[0]

@@ -1,9 +1,9 @@
-"""Reads a format 1 bundle as format 2: here stand the constants that it left unsaid."""
+"""The constants of older bundles: those that format 1 left unsaid, and those to check for."""
 
 import numpy as np
 
-from nextrank.arrays import Arrays
 from nextrank.bundle.manifest import Manifest
+from nextrank.numeric.arrays import Arrays
 
 _SIMILARITIES = (
     *("follows", "precedes", "together", "taste", "meaning"),
@@ -16,6 +16,31 @@ _FEATURES = [
     *("sequence.odds", "sequence.standardised", "sequence.text", "meaning.typical"),
     *("repeat.count", "repeat.recency", "user.events", "user.last_popularity", "user.confidence"),
 ]
+# What format 2 held as long as its manifest had no checksum.
+_WINDOWS = {
+    "Repeats": {"remembered_items": 1_000_000, "decay": 0.98},
+    "Rhythm": {
+        "half_lives": [3600, 86_400, 604_800, 2_592_000, 15_552_000],
+        "visit_decays": [0.5, 0.8, 0.95],
+    },
+    "EventTypes": {"decay": 0.9},
+    "Trend": {"smallest_count": 0.1},
+    "Shown": {"longest_silence_s": 86_400, "longest_lag_s": 3600, "smallest_count": 0.1}
+    | {"prior_events": 0.3, "prior_shown": 3},
+    "Labels": {"decay": 0.8},
+    "Order": {"first_places": 3},
+}
+
+
+def check_constants(manifest: Manifest) -> None:
+    """Raise ValueError if a format 2 manifest without a checksum has a constant changed."""
+    if (layout := manifest.fusion) is not None:
+        history = manifest.shapes["sasrec"]["history"]
+        expected = {"text_window": history, "compared_items": 20, "summary_decays": [0.5, 0.85, 1]}
+        found = layout | layout["groups"]
+        for name, value in (expected | _WINDOWS).items():
+            if found[name] != value:
+                raise ValueError(f"`{name}` is not what any release wrote")
 
 
 def describe(manifest: Manifest, reads_text: bool) -> None:

@@ -14,9 +14,8 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from nextrank.arrays import Arrays, Bools, Ints, Times
-from nextrank.compiled import compiled
-from nextrank.errors import DataError
+from nextrank.numeric.arrays import Arrays, Bools, Ints, Times
+from nextrank.numeric.compiled import compiled
 from nextrank.schema.columns import Entries
 from nextrank.schema.events import EventLog
 
@@ -49,17 +48,6 @@ def write_users(folder: Path, log: EventLog) -> None:
     (folder / NAMES).write_bytes(orjson.dumps({"items": log.item_ids, "types": log.type_names}))
 
 
-def read_users(bundle: Path, part: str = "") -> "Users | None":
-    folder = bundle / USERS / part
-    if not (folder / NAMES).is_file():
-        return None
-    try:
-        return Users(folder)
-    except (OSError, ValueError, KeyError, EOFError) as error:
-        problem = f"The bundle {bundle} is damaged: {USERS}/: {error}."
-        raise DataError(f"{problem} It also serves without that folder.") from error
-
-
 class Users:
     def __init__(self, folder: Path) -> None:
         def mapped(name: str) -> NDArray[Any]:
@@ -74,6 +62,27 @@ class Users:
         self._item_ids = np.array(names["items"], object)
         self._type_names = np.array([*(name or None for name in names["types"]), None], object)
         self._kinds = {None: ABSENT} | {name or None: at for at, name in enumerate(names["types"])}
+
+    def check(self) -> None:
+        """Raise ValueError unless the arrays agree. It stands in for checksums in old bundles."""
+        users, events, offsets = len(self), len(self._items), self._offsets
+        for starts, end in ((offsets, events), (self._id_offsets, len(self._ids))):
+            if (
+                len(starts) != users + 1
+                or starts[0]
+                or starts[-1] != end
+                or np.any(np.diff(starts) < 0)
+            ):
+                raise ValueError("its offsets do not fit its other arrays")
+        for values, names in ((self._items, self._item_ids), (self._types, self._type_names)):
+            if len(values) not in (0, events) or np.any((values < ABSENT) | (values >= len(names))):
+                raise ValueError("its events name items or types that it lacks")
+        goes_back = np.flatnonzero(~(np.diff(self._times) >= 0)) + 1
+        if len(self._times) not in (0, events) or not np.isin(goes_back, offsets).all():
+            raise ValueError("a user's events are out of order")
+        hashes = _hashes(list(self.ids()))
+        if not np.array_equal([np.sort(hashes), hashes[self._by_hash]], [self._hashes] * 2):
+            raise ValueError("its index does not fit its ids")
 
     def __len__(self) -> int:
         return len(self._hashes)

@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,13 +12,13 @@ import orjson
 from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
-from nextrank.arrays import Arrays
-from nextrank.bundle.manifest import ATTRIBUTE_HISTORY, MANIFEST, FileRecord, Manifest
+from nextrank.bundle.manifest import ATTRIBUTE_HISTORY, MANIFEST, FileRecord, Manifest, checksum_of
 from nextrank.bundle.swapping import claim, swap_in
 from nextrank.bundle.users import OWN_CASES, USERS
-from nextrank.catalog import StoredItems
 from nextrank.errors import DataError
+from nextrank.numeric.arrays import Arrays
 from nextrank.schema.attribute_history import AttributeHistory
+from nextrank.schema.catalog import StoredItems
 
 
 class BundleWriter:
@@ -59,9 +58,14 @@ class BundleWriter:
         return BundleWriter(folder, self.destination)
 
     def finish(self, manifest: Manifest) -> None:
+        """Write the manifest, with a checksum of every file and of itself."""
         (self.folder / MANIFEST).unlink(missing_ok=True)
-        manifest.files = {p.name: _record(p) for p in sorted(self.folder.iterdir()) if p.is_file()}
-        manifest.cases = sorted(f"cases/{path.name}" for path in self.folder.glob("cases/*"))
+        manifest.files, manifest.optional_files = {}, {}
+        for path in filter(Path.is_file, sorted(self.folder.rglob("*"))):
+            records = manifest.files if path.parent == self.folder else manifest.optional_files
+            records[path.relative_to(self.folder).as_posix()] = FileRecord.of(path.read_bytes())
+        manifest.cases = [name for name in manifest.optional_files if name.startswith("cases/")]
+        manifest.checksum = checksum_of(orjson.loads(manifest.model_dump_json()))
         (self.folder / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
 
 
@@ -91,8 +95,3 @@ def _flush(folder: Path) -> None:
         if path.is_file():
             with path.open("rb") as file:
                 os.fsync(file.fileno())
-
-
-def _record(path: Path) -> FileRecord:
-    content = path.read_bytes()
-    return FileRecord(size=len(content), crc32=zlib.crc32(content))

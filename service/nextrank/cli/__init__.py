@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from nextrank.cli import batch, check, data, export, inspect, retrain, rollback, serve, train
+from nextrank.cli.compile import compile_code
 from nextrank.cli.flags import SeveralFiles
 from nextrank.errors import NextrankError, naming_missing_packages
 
@@ -26,6 +27,7 @@ app.command(cls=SeveralFiles)(batch.batch)
 app.command()(export.export)
 app.command()(rollback.rollback)
 app.command()(check.check)
+app.command("compile")(compile_code)
 app.add_typer(data.app, name="data")
 
 

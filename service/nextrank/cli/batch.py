@@ -73,7 +73,9 @@ def batch(
         "time": time,
     }
     given = {name: value for name, value in fields.items() if value is not None}
-    job = worker.Job(settings, given, recommend or not cases, output.format_of(out), skip_bad_rows)
+    job = worker.BatchJob(
+        settings, given, recommend or not cases, output.format_of(out), skip_bad_rows
+    )
     job.template()
     if any(
         out.resolve() == path.resolve() for path in filter(None, [*(cases or ()), settings.catalog])

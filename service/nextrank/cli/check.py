@@ -10,7 +10,7 @@ from nextrank.data.options import ItemOptions, changed
 from nextrank.errors import ConfigError, naming_missing_packages
 
 if TYPE_CHECKING:
-    from nextrank.engine.trial import Trial
+    from nextrank.engine.trial import BackendCheck
     from nextrank.settings import Settings
 
 
@@ -59,7 +59,7 @@ async def _check_backends(settings: "Settings") -> list[bool]:
 
 def _check_device(name: str) -> list[bool]:
     with naming_missing_packages("--device"):
-        from nextrank.devices import choose_device, describe
+        from nextrank.numeric.devices import choose_device, describe
 
         device = choose_device(name)
         echo(describe(device))
@@ -68,6 +68,6 @@ def _check_device(name: str) -> list[bool]:
     return [_report(trial) for trial in try_device(device)]
 
 
-def _report(trial: "Trial") -> bool:
+def _report(trial: "BackendCheck") -> bool:
     echo(f"{'ok' if trial.works else 'FAILED':<7} {trial.name:<12} {trial.detail}")
     return trial.works

@@ -11,6 +11,7 @@ from typer import Exit, Option
 from nextrank.cli.flags import with_flags
 from nextrank.cli.options import BackendsFlag, BundleFlag, CatalogFlag, ConfigFlag, LlmFlag
 from nextrank.data.options import ItemOptions, changed
+from nextrank.errors import ConfigError
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -41,11 +42,11 @@ def serve(
     columns: ItemOptions,
 ) -> None:
     """Serve POST /rerank. SIGHUP loads a new bundle, catalog or settings file."""
-    from nextrank.api import server
     from nextrank.experiments.reloading import watch_for_reload
-    from nextrank.logs import configure_logging
-    from nextrank.retraining.schedule import check_schedule, keep_retraining
-    from nextrank.settings import api_keys, load_settings
+    from nextrank.http import supervisor
+    from nextrank.settings import API_KEYS, api_keys, load_settings
+    from nextrank.telemetry.logs import configure_logging
+    from nextrank.training.retraining.schedule import check_schedule, keep_retraining
 
     flags = {
         "bundle": bundle,
@@ -62,14 +63,20 @@ def serve(
         "allow_no_auth": allow_no_auth or None,
     }
     settings = load_settings(flags)
-    server.check_exposure(settings, api_keys())
+    if not (api_keys() or settings.allow_no_auth or supervisor.is_loopback(settings.host)):
+        raise ConfigError(
+            f"Anyone who can reach {settings.host or 'this machine'} could use this service. Set "
+            f"{API_KEYS}, or pass --allow-no-auth if something else controls access."
+        )
     check_schedule(settings)
     configure_logging(settings.log_level)
     if not sys.stderr.isatty():  # the hub's and transformers' bars would break the JSON Lines
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     watch_for_reload(partial(load_settings, flags))
-    retrain = partial(keep_retraining, partial(load_settings, flags), server.stop_with_supervisor)
-    if not server.run(partial(_worker_app, flags), settings, when_ready=retrain):
+    retrain = partial(
+        keep_retraining, partial(load_settings, flags), supervisor.stop_with_supervisor
+    )
+    if not supervisor.run(partial(_worker_app, flags), settings, when_ready=retrain):
         raise Exit(1)
 
 

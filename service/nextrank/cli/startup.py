@@ -11,13 +11,13 @@ from threadpoolctl import threadpool_limits
 from uvicorn.config import STARTUP_FAILURE
 
 from nextrank.api.app import create_app
-from nextrank.api.server import interruptible, stop_with_supervisor
 from nextrank.backends.base import Backend
 from nextrank.engine.loading import load_engine
 from nextrank.errors import NextrankError
-from nextrank.logs import configure_logging, logger
-from nextrank.metrics import Metrics
+from nextrank.http.supervisor import interruptible, stop_with_supervisor
 from nextrank.settings import Settings, api_keys, load_settings
+from nextrank.telemetry.logs import configure_logging, logger
+from nextrank.telemetry.metrics import Metrics
 
 
 def build_app(settings: Settings, keys: Sequence[str], ready: Mapping[str, Backend]) -> ASGIApp:
@@ -26,7 +26,7 @@ def build_app(settings: Settings, keys: Sequence[str], ready: Mapping[str, Backe
     resources = engine.resources
     loaded = {
         "default": engine.default,
-        "backends": list(engine.lanes),
+        "backends": list(engine.backends),
         "bundle": resources.bundle.version if resources.bundle else None,
         "items": len(resources.catalog),
     }

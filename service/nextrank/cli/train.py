@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from nextrank.cli.flags import with_flags
 from nextrank.data.options import to_stderr
-from nextrank.trainer import run
 from nextrank.training.flags import Training
+from nextrank.training.run import run
 
 
 @with_flags
 def train(training: Training) -> None:
     """Learn from events and write a bundle for `nextrank serve`."""
-    from nextrank.training.figures import describe
+    from nextrank.training.evaluate.figures import describe
 
     manifest = run(replace(training, report=to_stderr))
     if manifest.metrics or manifest.gate is None:

@@ -9,14 +9,14 @@ from nextrank.data import names
 from nextrank.data.cautions import cautions
 from nextrank.data.columns import NONE, Column, counted, listed, places_of, plain_name, quoted
 from nextrank.data.exported import exported_events
-from nextrank.data.filters import Condition, keep_ratings, keep_types, keep_where
+from nextrank.data.filters import RowFilter, keep_ratings, keep_types, keep_where
 from nextrank.data.formats import as_sources, label_of, prefixed, read_tables
 from nextrank.data.formats.unpacking import errors_naming
 from nextrank.data.ids import check_ids
 from nextrank.data.numbers import read_numbers
 from nextrank.data.options import EventOptions, Report, Source, names_in, to_stderr
 from nextrank.data.ordering import to_log
-from nextrank.data.table import Layout, Table, join
+from nextrank.data.table import Table, TableSpec, join
 from nextrank.data.time_columns import choose_time, may_hold_times
 from nextrank.data.times import read_times
 from nextrank.errors import DataError
@@ -35,7 +35,7 @@ def read_events(
     report: Report = to_stderr,
 ) -> EventLog:
     where = [options.where] if isinstance(options.where, str) else options.where
-    conditions = [Condition.parse(text) for text in where]
+    conditions = [RowFilter.parse(text) for text in where]
     if not (given := as_sources(sources)):
         raise DataError("No events were given.")
     exports = [Path(each).expanduser() for each in given if is_exported(each, "events")]
@@ -56,7 +56,7 @@ def read_events(
 
 
 def _read_files(
-    sources: list[Source], options: EventOptions, conditions: list[Condition], report: Report
+    sources: list[Source], options: EventOptions, conditions: list[RowFilter], report: Report
 ) -> Table:
     table = _read_roles(sources, options, conditions, report)
     with errors_naming(table.label):
@@ -75,7 +75,7 @@ def _read_files(
 
 
 def _read_export(
-    path: Path, options: EventOptions, conditions: list[Condition], report: Report
+    path: Path, options: EventOptions, conditions: list[RowFilter], report: Report
 ) -> Table:
     with errors_naming(str(path)):
         table = exported_events(path, conditions, prefixed(str(path), report))
@@ -99,7 +99,7 @@ def _check_times_alike(tables: Sequence[Table]) -> None:
 
 
 def _read_roles(
-    sources: list[Source], options: EventOptions, conditions: list[Condition], report: Report
+    sources: list[Source], options: EventOptions, conditions: list[RowFilter], report: Report
 ) -> Table:
     layout = _layout(options, conditions)
     tables, label = read_tables(sources, layout, report), label_of(sources)
@@ -112,7 +112,7 @@ def _read_roles(
     return join(tables, label, prefixed(label, report))
 
 
-def _layout(options: EventOptions, conditions: list[Condition]) -> Layout:
+def _layout(options: EventOptions, conditions: list[RowFilter]) -> TableSpec:
     needs_time = options.date_format is not None and options.time_column != NONE
     columns = [
         Column("user", names.USER, options.user_column, required=True, nested=True),
@@ -134,7 +134,7 @@ def _layout(options: EventOptions, conditions: list[Condition]) -> Layout:
         may_be_user = not options.user_column and bool(names.ID_LIKE.search(name))
         return usual or may_be_user or plain_name(name) in plain or may_hold_times(name)
 
-    return Layout(
+    return TableSpec(
         columns,
         keeps,
         tuple(named),
@@ -145,7 +145,7 @@ def _layout(options: EventOptions, conditions: list[Condition]) -> Layout:
     )
 
 
-def _choose(table: Table, columns: Sequence[Column], conditions: list[Condition]) -> None:
+def _choose(table: Table, columns: Sequence[Column], conditions: list[RowFilter]) -> None:
     for column in sorted(columns, key=lambda column: column.role == "time"):
         if column.role == "time":  # last, since it looks at the columns that are left
             choose_time(table, column)

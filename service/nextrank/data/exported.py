@@ -11,7 +11,7 @@ import orjson
 import polars as pl
 
 from nextrank.data.columns import listed, places_of, quoted
-from nextrank.data.filters import Condition
+from nextrank.data.filters import RowFilter
 from nextrank.data.options import Report
 from nextrank.data.table import Table
 from nextrank.errors import DataError
@@ -21,7 +21,7 @@ from nextrank.schema.values import read_attributes
 _SCHEMA = {"user_id": pl.String, "item_id": pl.String, "time": pl.Float64, "type": pl.String}
 
 
-def exported_events(path: Path, conditions: Sequence[Condition], report: Report) -> Table:
+def exported_events(path: Path, conditions: Sequence[RowFilter], report: Report) -> Table:
     """Return the rows under their roles, with times in nanoseconds."""
     with path.open("rb") as file:  # a path would be read as a pattern
         rows = (

@@ -18,13 +18,13 @@ from nextrank.schema.times import read_time
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-class Condition(NamedTuple):
+class RowFilter(NamedTuple):
     column: str
     sign: str
     value: str
 
     @classmethod
-    def parse(cls, text: str) -> "Condition":
+    def parse(cls, text: str) -> "RowFilter":
         if not (found := re.fullmatch(r"\s*([^<>=!]+?)\s*(!=|<=|>=|==?|<|>)\s*(.*?)\s*", text)):
             raise DataError(
                 f"--where {text!r} is not a column, one of = != < <= > >=, and a value. "
@@ -37,7 +37,7 @@ class Condition(NamedTuple):
         return f"where {self.column}"
 
 
-def keep_where(table: Table, condition: Condition, date_format: str | None) -> None:
+def keep_where(table: Table, condition: RowFilter, date_format: str | None) -> None:
     flag, values = f"--where {''.join(condition)!r}", table.rows[condition.role]
     if condition.sign not in _COMPARISONS:
         equal = _equals(values.cast(pl.String), condition.value)

@@ -22,7 +22,7 @@ from nextrank.data.formats.unpacking import errors_naming
 from nextrank.data.ids import check_ids
 from nextrank.data.item_rows import ATTRIBUTE, fill_variants, one_row_each
 from nextrank.data.options import ItemOptions, Report, Source, names_in, to_stderr
-from nextrank.data.table import Layout, Table, join
+from nextrank.data.table import Table, TableSpec, join
 from nextrank.errors import DataError
 from nextrank.schema.exports import is_exported
 from nextrank.schema.items import NO_ATTRIBUTES, ItemData, ItemText, Value
@@ -76,7 +76,7 @@ def read_items(
     return items
 
 
-def _layout(options: ItemOptions) -> Layout:
+def _layout(options: ItemOptions) -> TableSpec:
     columns = [
         Column("id", names.CATALOG_ID, options.id_column, required=True),
         Column("title", names.TITLE, options.title_column),
@@ -85,7 +85,7 @@ def _layout(options: ItemOptions) -> Layout:
         Column("description", names.DESCRIPTION, options.description_column),
     ]
     given = [name for column in columns for name in column.given_names()]
-    return Layout(
+    return TableSpec(
         columns,
         named=(*names_in(options.attributes), *given),
         prefers=lambda header: not _USER.tiers(header) and columns[1].is_in(header),

@@ -15,7 +15,7 @@ _SAMPLE = 1000
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableSpec:
     """What a reader wants of a file, and what the user said about that file."""
 
     columns: Sequence[Column]

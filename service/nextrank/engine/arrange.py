@@ -9,7 +9,7 @@ import orjson
 from numpy.typing import NDArray
 
 from nextrank.backends.base import Query, Scores
-from nextrank.engine.request import Order
+from nextrank.engine.request import PresentationOrder
 from nextrank.schema.columns import Items
 
 
@@ -20,7 +20,7 @@ def hashed_order(history: Items, candidates: Items, salt: int = 0) -> list[int]:
     return sorted(range(len(keys)), key=keys.__getitem__)
 
 
-def presentations(query: Query, order: Order, permutations: int) -> list[list[int]]:
+def presentations(query: Query, order: PresentationOrder, permutations: int) -> list[list[int]]:
     count = permutations if len(query.candidates) > 1 else 1
     given = [list(range(len(query.candidates)))] if order == "given" else []
     salts = range(len(given), count)

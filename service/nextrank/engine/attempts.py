@@ -8,36 +8,38 @@ from time import perf_counter
 import numpy as np
 
 from nextrank.backends.base import Query, Scores
+from nextrank.engine.answer import Spent
 from nextrank.engine.arrange import combine, presentations
-from nextrank.engine.lane import Lane
-from nextrank.engine.request import Order, Spent
+from nextrank.engine.request import PresentationOrder
+from nextrank.engine.served import ServedBackend
 from nextrank.errors import BackendError, NextrankError
-from nextrank.logs import log_crash
-from nextrank.usage import Usage
+from nextrank.telemetry.logs import log_crash
+from nextrank.telemetry.usage import Usage
 
 LONGEST_BACKOFF_S = 8
 LONGEST_RETRY_AFTER_S = 60
 
 
-async def score(lane: Lane, query: Query, order: Order, spent: Spent, until: float) -> Scores:
-    if not lane.backend.traits.order_sensitive:
-        return await _with_retries(lane, query, spent, until)
-    orders = presentations(query, order, lane.settings.permutations)
+async def score_in_orders(
+    served: ServedBackend, query: Query, order: PresentationOrder, spent: Spent, until: float
+) -> Scores:
+    """Score with a backend that is `order_sensitive`, once for each of its permutations."""
+    orders = presentations(query, order, served.settings.permutations)
     queries = [replace(query, candidates=query.candidates.take(places)) for places in orders]
     if len(queries) == 1:
-        return combine(orders, [await _with_retries(lane, queries[0], spent, until)])
-    return combine(orders, await _concurrently(lane, queries, spent, until))
+        return combine(orders, [await score_with_retries(served, queries[0], spent, until)])
+    return combine(orders, await _concurrently(served, queries, spent, until))
 
 
 async def _concurrently(
-    lane: Lane, queries: list[Query], spent: Spent, until: float
+    served: ServedBackend, queries: list[Query], spent: Spent, until: float
 ) -> list[Scores]:
     """All are paid for, but the time that counts is the slowest one's."""
     parts = [Spent(spent.started) for _ in queries]
     try:
         async with asyncio.TaskGroup() as group:
             tasks = [
-                group.create_task(_with_retries(lane, query, part, until))
+                group.create_task(score_with_retries(served, query, part, until))
                 for query, part in zip(queries, parts, strict=True)
             ]
     except ExceptionGroup as errors:
@@ -51,16 +53,18 @@ async def _concurrently(
     return [task.result() for task in tasks]
 
 
-async def _with_retries(lane: Lane, query: Query, spent: Spent, until: float) -> Scores:
+async def score_with_retries(
+    served: ServedBackend, query: Query, spent: Spent, until: float
+) -> Scores:
     first_started = perf_counter()
     attempt, successful_s = 1, 0.0
     try:
         while True:
             started = perf_counter()
             try:
-                scores = await _attempt(lane, query, spent)
+                scores = await _attempt(served, query, spent)
             except BackendError as error:
-                wait_s = _wait_before_retry(lane, error, attempt)
+                wait_s = _wait_before_retry(served, error, attempt)
                 if wait_s is None or perf_counter() + wait_s >= until:
                     raise
             else:
@@ -68,52 +72,54 @@ async def _with_retries(lane: Lane, query: Query, spent: Spent, until: float) ->
                 return scores
             await asyncio.sleep(wait_s)
             attempt += 1
-            lane.metrics.retries(lane.name).inc()
+            served.metrics.retries(served.name).inc()
     finally:
         spent.backend_s += successful_s
         if attempt > 1 or not successful_s:
             spent.retries_s += perf_counter() - first_started - successful_s
 
 
-def _wait_before_retry(lane: Lane, error: BackendError, attempt: int) -> float | None:
+def _wait_before_retry(served: ServedBackend, error: BackendError, attempt: int) -> float | None:
     asked_s = error.retry_after_s or 0.0
-    if not error.transient or attempt >= lane.settings.max_attempts:
+    if not error.transient or attempt >= served.settings.max_attempts:
         return None
     if asked_s > LONGEST_RETRY_AFTER_S:
         return None
-    backoff_s = min(lane.settings.retry_wait_s * 2.0 ** min(attempt - 1, 32), LONGEST_BACKOFF_S)
+    backoff_s = min(served.settings.retry_wait_s * 2.0 ** min(attempt - 1, 32), LONGEST_BACKOFF_S)
     return max(asked_s, backoff_s * random.uniform(0.5, 1))
 
 
-async def _attempt(lane: Lane, query: Query, spent: Spent) -> Scores:
+async def _attempt(served: ServedBackend, query: Query, spent: Spent) -> Scores:
     try:
-        scores = await lane.backend.score(query)
-        _bill(lane, scores.usage, spent)
-        _check(lane, query, scores)
+        scores = await served.backend.score(query)
+        if scores.usage:
+            _bill(served, scores.usage, spent)
+        _check(served, query, scores)
     except BackendError as error:
-        _bill(lane, error.usage, spent)
+        if error.usage:
+            _bill(served, error.usage, spent)
         if error.code == "reply_too_large":
-            text = "Replies over max_reply_bytes."
-            lane.metrics.counter("oversized_replies", text, "backend")(lane.name).inc()
+            served.metrics.oversized_replies(served.name).inc()
         raise
     except NextrankError:
         raise
     except Exception as error:
-        log_crash(f"{lane.name} crashed.", error)
-        raise BackendError(f"{lane.name} failed with {type(error).__name__}.") from None
+        log_crash(f"{served.name} crashed.", error)
+        raise BackendError(f"{served.name} failed with {type(error).__name__}.") from None
     return scores
 
 
-def _check(lane: Lane, query: Query, scores: Scores) -> None:
+def _check(served: ServedBackend, query: Query, scores: Scores) -> None:
     count = len(query.candidates)
-    lengths = {len(entries) for entries in scores.per_candidate.values()}
+    lengths = set(map(len, scores.per_candidate.values()))
     if scores.values.shape != (count,) or lengths - {count}:
-        raise BackendError(f"{lane.name} did not give one score per candidate.", code="bad_scores")
+        raise BackendError(
+            f"{served.name} did not give one score per candidate.", code="bad_scores"
+        )
     if np.count_nonzero(np.isfinite(scores.values)) < count:
-        raise BackendError(f"{lane.name} gave scores that are not finite.", code="bad_scores")
+        raise BackendError(f"{served.name} gave scores that are not finite.", code="bad_scores")
 
 
-def _bill(lane: Lane, usage: Usage | None, spent: Spent) -> None:
-    if usage is not None:
-        spent.add_usage(usage)
-        lane.metrics.count_usage(lane.name, usage)
+def _bill(served: ServedBackend, usage: Usage, spent: Spent) -> None:
+    spent.add_usage(usage)
+    served.metrics.count_usage(served.name, usage)

@@ -5,82 +5,95 @@ from collections.abc import Mapping
 from functools import partial
 from time import perf_counter
 
-import numpy as np
-
 from nextrank.backends.resources import Resources
-from nextrank.engine.fallback import rank_or_fall_back
-from nextrank.engine.lane import Lane
+from nextrank.engine.answer import Answer, Spent
+from nextrank.engine.capacity import Admission
+from nextrank.engine.fallback import FallbackChain
 from nextrank.engine.new_text import NewText
-from nextrank.engine.request import Answer, Request, Spent, some_names
+from nextrank.engine.request import Request
 from nextrank.engine.resolve import Resolved, ignored_keys, resolve
-from nextrank.engine.results import Results
 from nextrank.engine.scoring import Scoring
+from nextrank.engine.served import ServedBackend
 from nextrank.engine.shadows import Shadows
 from nextrank.errors import RequestError
-from nextrank.experiments.scenarios import Route, Scenarios
+from nextrank.experiments.scenarios import Scenarios
 from nextrank.experiments.staleness import Staleness
 from nextrank.live.rankings import Ranked
-from nextrank.live.settings import LiveSettings
 from nextrank.live.state import Live
-from nextrank.metrics import Metrics
 from nextrank.retrieval.retriever import Retriever
 from nextrank.rules.model import Rules
 from nextrank.rules.rulebook import Rulebook
 from nextrank.rules.ruling import Ruling
 from nextrank.schema.columns import Entries
+from nextrank.settings.live import LiveSettings
+from nextrank.telemetry.metrics import Metrics
+from nextrank.text.messages import some_names
 
 
 class Engine:
     def __init__(
         self,
-        lanes: Mapping[str, Lane],
+        backends: Mapping[str, ServedBackend],
         default: str,
         resources: Resources,
         scenarios: Scenarios | None = None,
     ) -> None:
-        self.lanes = lanes
+        self.backends = backends
         self.default = default
         self.resources = resources  # those of the service's own bundle
         self.scenarios = scenarios or Scenarios({})
         self.live = Live(LiveSettings(), [resources], Metrics())  # until one with a store is set
         self._new_text = NewText()
-        self._shadows = Shadows(lanes, self.scenarios, self._record)
+        self._shadows = Shadows(backends, self.scenarios, self._record)
         self._staleness = {
-            lane: Staleness(name, bundle.manifest, lane.backend.trained_items, lane.metrics)
-            for name, lane in lanes.items()
-            if (bundle := lane.resources.bundle) and lane.backend.trained_items
+            served: Staleness(name, bundle.manifest, served.backend.trained_items, served.metrics)
+            for name, served in backends.items()
+            if (bundle := served.resources.bundle) and served.backend.trained_items
         }
         manifests = (each.bundle.manifest for each in self.all_resources() if each.bundle)
         self._learned_attributes = sorted(
             {name for manifest in manifests for name in manifest.settings.get("attributes", ())}
         )
-        Results([], np.arange(0), np.empty(0)).as_json()  # compiled now, not during a request
 
     async def rerank(self, request: Request, spent: Spent) -> Answer:
         # Route.
-        route, asked = self.route(request)
-        rules, warnings = route.rules + request.rules, [*request.warnings, *route.warnings]
+        route = self.scenarios.route(request.scenario, request.backend, request.user_id)
+        asked = self.served(route.backend)
+        spent.asked, warnings = asked.name, [*request.warnings, *route.warnings]
+        rules = route.rules + request.rules if route.scenario else request.rules
 
-        # Resolve.
-        events = await self._history(request)
-        if request.retrieve:
-            request.candidates = await _retrieved(request, events, rules, asked)
-            request.retriever = "nextrank"
-        lists = resolve(request, events, asked.resources.catalog, warnings)
-        if staleness := self._staleness.get(asked):
-            staleness.observe(lists.history, lists.candidates)
+        # Admit, before any work is done. A caller never waits behind a shadow.
+        if asked.name in self._shadows.by_backend and asked.queue.is_busy:
+            await self._shadows.by_backend[asked.name].stop()
+        chain = FallbackChain(request, spent, self.backends, asked)
+        chain.admit()
+        try:
+            # Resolve.
+            events = request.history
+            if events is None:
+                events = await self._stored_history(request)
+            if request.retrieve:
+                request.candidates = await _retrieved(request, events, rules, asked)
+                request.retriever = "nextrank"
+            lists = resolve(request, events, asked.resources.catalog, warnings)
+            if staleness := self._staleness.get(asked):
+                staleness.observe(lists.history, lists.candidates)
 
-        # The rules that remove, before any backend is paid.
-        ruling = rulebook(asked.resources).apply(rules, lists.candidates, events) if rules else None
-        if ruling:
-            lists.keep(ruling.kept)
+            # The rules that remove, before any backend is paid.
+            ruling = None
+            if rules:
+                ruling = rulebook(asked.resources).apply(rules, lists.candidates, events)
+                lists.keep(ruling.kept)
 
-        # Score.
-        if self._shadows.are_ahead_in(asked):
-            await self._shadows.stop(asked)
-        scoring = Scoring(request, lists, spent, self.lanes, self._new_text)
-        lane, ranking, fallback = await rank_or_fall_back(scoring, asked)
-        warnings += ignored_keys(request, rules, scoring.traits_heard()) + ranking.warnings
+            # Score.
+            scoring = Scoring(request, lists, spent, chain.admission, self.backends, self._new_text)
+            ranking, fallback = await chain.rank(scoring)
+        finally:
+            chain.admission.leave(chain.served.name)
+        if request.item_keys or events.types:
+            heard = [each.backend.traits for each in scoring.rankings]
+            warnings += ignored_keys(request, rules, heard)
+        warnings += ranking.warnings
 
         # The rules that arrange.
         order = ranking.order
@@ -89,16 +102,19 @@ class Engine:
             warnings += ruling.warnings
             ranking.per_candidate["rules"] = ruling.moves
         order = order[: min(request.top_n or len(order), len(order))]
+        served, indices = chain.served, lists.indices[order].tolist()
 
         answer = Answer(
             ranking_id=os.urandom(16).hex(),
             route=route,
-            backend=lane.name,
-            model=ranking.model or lane.backend.model,
-            bundle=lane.resources.bundle.version if lane.resources.bundle else None,
-            score_type=lane.backend.traits.score_type,
+            backend=served.name,
+            model=ranking.model or served.backend.model,
+            bundle=served.resources.bundle.version if served.resources.bundle else None,
+            score_type=served.backend.traits.score_type,
             tied=ranking.tied,
-            shown=ranking.results(lists, order),
+            ids=list(map(lists.sent.ids.__getitem__, indices)),
+            indices=indices,
+            scores=ranking.values[order].tolist(),
             removed=ruling.removed if ruling else None,
             fallback=fallback,
             warnings=warnings,
@@ -106,13 +122,13 @@ class Engine:
         )
 
         # Record.
-        if self.live.warning:
-            warnings.append(self.live.warning)
+        if self.live.is_on and (warning := self.live.warning):
+            warnings.append(warning)
         if request.record and (self.live.is_on or route.shadow):
-            self._record(served := self._ranked(request, lists, ruling, answer, spent))
+            self._record(ranked := self._ranked(request, lists, ruling, answer, spent))
             if route.shadow:
                 rank = partial(self._rank_unseen, request, lists, ruling)
-                self._shadows.start(route.shadow, asked, served, rank)
+                self._shadows.start(route.shadow, asked, ranked, rank)
         return answer
 
     def _record(self, ranked: Ranked) -> None:
@@ -133,13 +149,13 @@ class Engine:
             user_id=request.user_id,
             history=request.history,
             context=request.context,
-            item_id=request.subject.item_id,
+            item_id=request.item_id,
             retriever=request.retriever,
             retrieved=request.candidates,
             kept=lists.indices if len(lists.indices) < len(lists.sent) else None,
             attributes=attributes,
             catalog=self.resources.catalog_file,
-            shown=answer.shown.ids,
+            shown=answer.ids,
             pinned=ruling.pinned if ruling else (),
             backend=answer.backend,
             bundle=answer.bundle,
@@ -152,51 +168,52 @@ class Engine:
         )
 
     async def _rank_unseen(
-        self, request: Request, lists: Resolved, ruling: Ruling | None, lane: Lane, spent: Spent
+        self,
+        request: Request,
+        lists: Resolved,
+        ruling: Ruling | None,
+        served: ServedBackend,
+        spent: Spent,
     ) -> list[str]:
-        ranking = await Scoring(request, lists, spent, self.lanes, self._new_text).rank(lane)
+        ranking = await Scoring(
+            request, lists, spent, Admission(), self.backends, self._new_text
+        ).rank(served)
         order = ruling.arrange(ranking.order, False) if ruling else ranking.order
         return [lists.candidates.ids[place] for place in order.tolist()[: request.top_n]]
 
-    def route(self, request: Request) -> tuple[Route, Lane]:
-        route = self.scenarios.route(request.scenario, request.backend, request.user_id)
-        return route, self.lane(route.backend)
-
-    async def _history(self, request: Request) -> Entries:
-        if request.history is not None:
-            return request.history
+    async def _stored_history(self, request: Request) -> Entries:
         if request.user_id is not None and self.live.has_histories:
             return await self.live.history(request.user_id, request.time)
         if request.retrieve:
             return Entries([])
         raise RequestError("`history` is required. This service stores none: see --state.")
 
-    def lane(self, name: str | None) -> Lane:
+    def served(self, name: str | None) -> ServedBackend:
         try:
-            return self.lanes[self.default if name is None else name]
+            return self.backends[self.default if name is None else name]
         except KeyError:
             raise RequestError(
                 f"There is no backend {some_names([str(name)])}. This service has: "
-                f"{', '.join(self.lanes)}.",
+                f"{', '.join(self.backends)}.",
                 code="unknown_backend",
             ) from None
 
     def all_resources(self) -> list[Resources]:
         """One for each bundle, the service's own first."""
-        found = [self.resources, *(lane.resources for lane in self.lanes.values())]
+        found = [self.resources, *(served.resources for served in self.backends.values())]
         return list({id(resources): resources for resources in found}.values())
 
     def report_stalls(self) -> None:
-        for lane in self.lanes.values():
-            stalled_s = max(lane.backend.stalled_s(), self._new_text.stalled_s(lane))
-            lane.metrics.stalled(lane.name).set(stalled_s)
+        for served in self.backends.values():
+            stalled_s = max(served.backend.stalled_s(), self._new_text.stalled_s(served))
+            served.metrics.stalled(served.name).set(stalled_s)
 
     async def close(self) -> None:
         await self._shadows.close()
         self._new_text.close()
         self.live.close()
-        for lane in self.lanes.values():
-            await lane.backend.close()
+        for served in self.backends.values():
+            await served.backend.close()
 
 
 def rulebook(resources: Resources) -> Rulebook:
@@ -207,9 +224,11 @@ def retriever(resources: Resources) -> Retriever:
     return resources.shared("retriever", lambda: Retriever(resources, rulebook(resources)))
 
 
-async def _retrieved(request: Request, events: Entries, rules: Rules, lane: Lane) -> Entries:
-    limit = None if lane.settings.shortlist else lane.backend.traits.max_candidates
+async def _retrieved(
+    request: Request, events: Entries, rules: Rules, served: ServedBackend
+) -> Entries:
+    limit = None if served.settings.shortlist else served.backend.traits.max_candidates
     size = min(request.retrieve, limit or request.retrieve)
-    return await retriever(lane.resources).retrieve(
+    return await retriever(served.resources).retrieve(
         events, rules, size, request.subject, request.time
     )

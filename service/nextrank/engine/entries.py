@@ -1,78 +1,109 @@
-"""Turns a request's decoded lists into columns, a column at a time."""
+"""Checks a request's lists of items and turns them into columns.
 
-from contextlib import suppress
+It works on a column at a time, because checking an object for each of a thousand events would take
+longer than ranking them.
+"""
+
 from itertools import chain, repeat
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationInfo
 
 from nextrank.backends.base import Notice
-from nextrank.engine.event_columns import EventColumns
-from nextrank.engine.request import some_names
+from nextrank.errors import RequestError
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import ItemText
-from nextrank.schema.times import read_time_lines, read_times
-from nextrank.schema.values import read_attributes
+from nextrank.schema.times import TIME_FORMATS, read_times
+from nextrank.schema.values import LARGEST_INTEGER, read_attributes
 from nextrank.text.cleaning import clean_item
+from nextrank.text.messages import some_names
 
 NULL = type(None)
+LIMIT_CODES = {"candidates": "too_many_candidates", "history": "history_too_long"}
+AN_ITEM = "an id (a string or a whole number), or an object with `id` or `title`"
+CATEGORIES = "a list of strings, or one string"
 Objects = list[dict[str, Any]]
 
 
-class InvalidError(ValueError):
-    """It gives no cause: the request's schema is asked for that."""
+class Candidate(BaseModel):
+    """Needs `id` or `title`. Any other key is an attribute. What is sent wins over the catalog."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str | int | None = Field(None, description="Without it, the title is the id.")
+    title: str | None = None
+    main_category: str | None = None
+    categories: list[str] | str | None = None
+    description: str | None = None
+
+
+class HistoryItem(Candidate):
+    """As a candidate, with the event's `time` and `type`."""
+
+    time: float | str | None = Field(None, description=TIME_FORMATS)
+    type: Any = Field(None, description="A string, such as `purchase`.")
+
+
+def list_field(name: str, limit: int) -> Any:
+    """Return the annotation of `history` or `candidates`. The models above only document it."""
+
+    def read(sent: object, info: ValidationInfo[EntryReader]) -> Entries | None:
+        if sent is None and name == "history":
+            return None
+        if type(sent) is not list:
+            raise ValueError(f"`{name}`: Input should be a valid list.")
+        if len(sent) > limit:
+            message = f"`{name}` has more than the limit of {limit} items."
+            raise RequestError(message, code=LIMIT_CODES[name])
+        return info.context.read(name, sent)
+
+    documented: dict[str, Any] = {
+        "history": Annotated[list[str | int | HistoryItem], Field(max_length=limit)] | None,
+        "candidates": Annotated[list[str | int | Candidate], Field(max_length=limit)],
+    }
+    return Annotated[Any, PlainValidator(read, documented[name])]
 
 
 class EntryReader:
     """Reads one request's lists, and empties their objects as it goes."""
 
-    def __init__(self, all_finite: bool) -> None:
-        self._all_finite = all_finite  # whether the decoder has ruled out NaN and huge numbers
+    def __init__(self) -> None:
         self.keys: dict[str, bool] = {}  # each attribute, and whether its values could be read
         self.warnings: list[Notice] = []
 
-    def read(self, sent: object, limit: int, is_history: bool) -> Entries:
-        if type(sent) is EventColumns and sent.size <= limit:
-            return self._read_events(sent)
-        if type(sent) is not list or len(sent) > limit:
-            raise InvalidError
-        if _are_strings(sent):
+    def read(self, name: str, sent: list[Any]) -> Entries:
+        """Raise ValueError with a message that names the first bad item."""
+        if (kinds := set(map(type, sent))) <= {str}:
             return Entries(sent)
-        if _kinds(sent, str, int, dict) != {dict}:
+        if kinds != {dict}:
+            _check(sent, (str, int, dict), f"`{name}[%d]` must be {AN_ITEM}.")
             sent = [entry if type(entry) is dict else {"id": entry} for entry in sent]
         entries = Entries(_popped(sent, "id"))
-        if is_history:
+        if name == "history":
             self._read_times(_popped(sent, "time"), entries)
-            entries.types = _event_types(_popped(sent, "type"))
+            if any(sent) and any(types := _popped(sent, "type")):
+                entries.types = [str(kind) if type(kind) in (str, int) else None for kind in types]
         if any(sent):
             keys = dict.fromkeys(chain.from_iterable(sent), True)
             if not keys.keys().isdisjoint(ItemText._fields):
                 keys = {key: True for key in keys if key not in ItemText._fields}
-                _read_texts(sent, entries)
+                _read_texts(name, sent, entries)
             if keys:
                 self.keys = self.keys | keys | self.keys  # in the order met, and False stays
                 self._read_attributes(sent, entries)
-        entries.ids = _as_ids(entries.ids)
-        return entries
-
-    def _read_events(self, events: EventColumns) -> Entries:
-        entries = Entries(_as_ids(events.decoded(events.ids)))
-        if events.times.startswith(b'"'):
-            with suppress(ValueError):
-                entries.times = read_time_lines(events.times[1:] + b'"', b'","', events.size)
-        if events.times and entries.times is None:
-            self._read_times(events.decoded(events.times), entries)
-        if events.types:
-            entries.types = _event_types(events.decoded(events.types))
+        entries.ids = _as_ids(name, entries.ids)
         return entries
 
     def _read_times(self, sent: list[Any], entries: Entries) -> None:
         if sent[0] is None and sent.count(None) == len(sent):
             return
         entries.times = read_times(sent)
-        absent = [sent[place] for place in np.isnan(entries.times).nonzero()[0].tolist()]
-        _kinds(absent, str, int, float, NULL)
-        if unread := [str(time) for time in absent if time is not None]:
+        if absent := np.isnan(entries.times).nonzero()[0].tolist():
+            _check(
+                sent, (str, int, float, NULL), "`history[%d].time` must be a number or a string."
+            )
+        if unread := [str(sent[place]) for place in absent if sent[place] is not None]:
             message = (
                 f"{len(unread)} of the history's times cannot be read, and count as absent: "
                 f"{some_names(unread)}. Send ISO 8601 or an epoch."
@@ -81,9 +112,8 @@ class EntryReader:
 
     def _read_attributes(self, sent: Objects, entries: Entries) -> None:
         values = list(chain.from_iterable(map(dict.values, sent)))
-        kinds = set(map(type, values))
-        has_blank = str in kinds and "" in values
-        if self._all_finite and kinds <= {bool, int, float, str} and not has_blank:
+        are_plain = (v if type(v) is str else abs(v) < LARGEST_INTEGER for v in values)
+        if set(map(type, values)) <= {bool, int, float, str} and all(are_plain):
             entries.attributes = {place: fields for place, fields in enumerate(sent) if fields}
             return
         for place, fields in enumerate(sent):
@@ -95,48 +125,34 @@ class EntryReader:
                 }
 
 
-def _event_types(sent: list[Any]) -> list[str | None] | None:
-    if not any(sent):
-        return None
-    if _are_strings(sent):
-        return sent
-    return [str(kind) if type(kind) in (str, int) else None for kind in sent]
-
-
-def _read_texts(sent: Objects, entries: Entries) -> None:
-    columns = [_popped(sent, field) for field in ItemText._fields]
-    titles, main_categories, categories, descriptions = columns
-    _kinds(titles + main_categories + descriptions, str, NULL)
-    _kinds(categories, str, list, NULL)
-    _kinds([name for names in categories if type(names) is list for name in names], str)
-    texts = map(clean_item, *columns)
+def _read_texts(name: str, sent: Objects, entries: Entries) -> None:
+    columns = {field: _popped(sent, field) for field in ItemText._fields}
+    for field, values in columns.items():
+        expected = "a string"
+        if field == "categories":
+            expected = CATEGORIES
+            values = ["" if type(v) is list and set(map(type, v)) <= {str} else v for v in values]
+        _check(values, (str, NULL), f"`{name}[%d].{field}` must be {expected}.")
+    texts = map(clean_item, *columns.values())
     entries.texts = {place: text for place, text in enumerate(texts) if any(text)}
-    for place, title in enumerate(titles):
+    for place, title in enumerate(columns["title"]):
         if entries.ids[place] is None and title and title.strip():
             entries.ids[place] = title
+
+
+def _as_ids(name: str, ids: list[Any]) -> list[str]:
+    if set(map(type, ids)) == {str}:
+        return ids
+    _check(ids, (str, int, NULL), f"`{name}[%d].id` must be a string or a whole number.")
+    _check(ids, (str, int), f"`{name}[%d]` needs an `id`, or a `title` that is not blank.")
+    return list(map(str, ids))
 
 
 def _popped(sent: Objects, key: str) -> list[Any]:
     return list(map(dict.pop, sent, repeat(key), repeat(None)))
 
 
-def _kinds(values: list[Any], *allowed: type) -> set[type]:
-    kinds = set(map(type, values))
-    if not kinds.issubset(allowed):
-        raise InvalidError
-    return kinds
-
-
-def _as_ids(ids: list[Any]) -> list[str]:
-    if _are_strings(ids):
-        return ids
-    _kinds(ids, str, int)
-    return list(map(str, ids))
-
-
-def _are_strings(values: list[Any]) -> bool:
-    try:
-        "".join(values)  # several times as fast as asking each for its type
-    except TypeError:
-        return False
-    return True
+def _check(values: list[Any], allowed: tuple[type, ...], message: str) -> None:
+    """Raise `message`, filled in with the place of the first value of another type."""
+    if not set(map(type, values)).issubset(allowed):
+        raise ValueError(message % [type(value) in allowed for value in values].index(False))

@@ -6,11 +6,14 @@ from collections.abc import Mapping
 from time import perf_counter
 
 from nextrank.backends.base import Notice
-from nextrank.engine.lane import Lane
+from nextrank.engine.answer import Fallback, Spent
+from nextrank.engine.capacity import Admission
 from nextrank.engine.ranking import Ranking
-from nextrank.engine.request import Fallback
+from nextrank.engine.request import Request
 from nextrank.engine.scoring import Scoring
+from nextrank.engine.served import ServedBackend
 from nextrank.errors import (
+    BackendError,
     CircuitOpenError,
     DeadlineError,
     NextrankError,
@@ -18,8 +21,8 @@ from nextrank.errors import (
     OverloadedError,
     RequestError,
 )
-from nextrank.logs import logger
 from nextrank.schema.answers import Reason
+from nextrank.telemetry.logs import logger
 
 # The last fallback may overrun the deadline by this much, as a late ranking beats an error.
 GRACE_S = 2.0
@@ -31,92 +34,93 @@ REASONS: dict[type[NextrankError], Reason] = {
 }
 
 
-async def rank_or_fall_back(scoring: Scoring, asked: Lane) -> tuple[Lane, Ranking, Fallback | None]:
-    """Also returns the lane that answered."""
-    budget_s = (scoring.request.deadline_ms or asked.deadline_ms or math.inf) / 1000
-    lane: Lane | None = asked
-    errors: dict[Lane, NextrankError] = {}
-    while lane is not None and lane not in errors:
-        try:
-            ranking = await _rank_in_time(scoring, lane, budget_s, GRACE_S if errors else 0)
-        except NextrankError as error:
-            errors[lane] = error
-            scoring.spent.has_fallen_back = not isinstance(error, OverloadedError)
-            lane = _successor(scoring, lane, error, budget_s)
-            continue
-        if not errors:
-            return lane, ranking, None
-        late = perf_counter() - scoring.spent.started > budget_s
-        return lane, ranking, _label(ranking, asked, lane, errors[asked], late)
-    # A caller without a history did nothing wrong, so they hear why the stand-in failed.
-    raise errors.popitem()[1] if isinstance(errors[asked], NoHistoryError) else errors[asked]
+class FallbackChain:
+    """Leads one request along the backend that it asked for and that backend's fallbacks."""
 
+    def __init__(
+        self,
+        request: Request,
+        spent: Spent,
+        backends: Mapping[str, ServedBackend],
+        asked: ServedBackend,
+    ) -> None:
+        self.served = self._asked = asked  # the one whose turn it is
+        self.admission = Admission()
+        self._request, self._started, self._backends = request, spent.started, backends
+        self._budget_s = (request.deadline_ms or asked.deadline_ms or math.inf) / 1000
+        self._errors: dict[ServedBackend, NextrankError] = {}
 
-def lane_with_room(
-    lanes: Mapping[str, Lane], asked: Lane, deadline_ms: float | None, may_fall_back: bool
-) -> Lane | None:
-    """The first that could take a request arriving now, of the one asked and its fallbacks."""
-    budget_s = left_s = (deadline_ms or asked.deadline_ms or math.inf) / 1000
-    lane, beside_s = asked, 0.0
-    if may_fall_back and asked.fallback:
-        left_s -= _room_for(lanes[asked.fallback], budget_s)
-    for _ in lanes:  # fallbacks can form a ring
-        # Stricter than the queue itself, which can refuse only after parsing.
-        if lane.admission.has_room(0.9 * left_s, len(lane.admission.expected), beside_s):
-            return lane
-        if not (may_fall_back and lane.fallback):
-            break
-        lane, left_s, beside_s = lanes[lane.fallback], budget_s, asked.admission.pace_s
-    return None
+    def admit(self) -> None:
+        """Take a place with the first backend that has room, before any work is done."""
+        while True:
+            self.admission.due = self._due()
+            try:
+                self.admission.enter(self.served.name, self.served.queue)
+                return
+            except OverloadedError as error:
+                self._move_on(error)
 
+    async def rank(self, scoring: Scoring) -> tuple[Ranking, Fallback | None]:
+        while True:
+            try:
+                if self._budget_s == math.inf:
+                    ranking = await scoring.rank(self.served)
+                else:
+                    ranking = await self._rank_in_time(scoring)
+            except NextrankError as error:
+                self._move_on(error)
+            else:
+                return ranking, self._label(ranking) if self._errors else None
 
-def _successor(scoring: Scoring, lane: Lane, error: NextrankError, budget_s: float) -> Lane | None:
-    if not scoring.request.fallback:
-        return None
-    if isinstance(error, NoHistoryError):
-        # Retrieval's own order has what is trending and new, which all-time counts would bury.
-        return scoring.lanes["passthrough" if scoring.request.retrieve else lane.without_history]
-    if isinstance(error, RequestError) or lane.fallback is None:
-        return None
-    fallback, left_s = (
-        scoring.lanes[lane.fallback],
-        scoring.spent.started + budget_s - perf_counter(),
-    )
-    # In a flood, each late answer would make the next one later.
-    is_flooded = isinstance(error, OverloadedError) and fallback.admission.pace_s
-    return None if is_flooded and not fallback.admission.has_room(left_s) else fallback
+    def _move_on(self, error: NextrankError) -> None:
+        """Turn to the next backend, or raise the error that the caller should hear."""
+        served, errors, following = self.served, self._errors, None
+        errors[served] = error
+        self.admission.leave(served.name)
+        self.admission.is_urgent = isinstance(error, DeadlineError | BackendError)
+        if isinstance(error, NoHistoryError):
+            # Retrieval's own order has what is trending and new, which all-time counts would bury.
+            following = "passthrough" if self._request.retrieve else served.without_history
+        elif not isinstance(error, RequestError):
+            following = served.fallback
+        if not (following and self._request.fallback) or self._backends[following] in errors:
+            # A caller without a history did nothing wrong, so they hear why the stand-in failed.
+            raise error if isinstance(errors[self._asked], NoHistoryError) else errors[self._asked]
+        self.served = self._backends[following]
 
+    def _due(self) -> float:
+        """Return when the current backend must have answered, leaving time for its fallback."""
+        budget_s, spare_s = self._budget_s, 0.0
+        if self._request.fallback and self.served.fallback:
+            margin_s = min(max(budget_s / 10, 0.005), 0.25)
+            fallback_s = self._backends[self.served.fallback].answer_s.value
+            spare_s = min(margin_s + 2 * fallback_s, budget_s / 2)
+        return self._started + budget_s - spare_s
 
-async def _rank_in_time(scoring: Scoring, lane: Lane, budget_s: float, grace_s: float) -> Ranking:
-    if budget_s == math.inf:
-        return await scoring.rank(lane)
-    if scoring.request.fallback and lane.fallback:
-        allowed_s = budget_s - _room_for(scoring.lanes[lane.fallback], budget_s)
-    else:
-        allowed_s = budget_s + grace_s
-    scoring.until = scoring.spent.started + allowed_s
-    if (left_s := scoring.until - perf_counter()) > 0:
-        try:
-            async with asyncio.timeout(left_s):
-                return await scoring.rank(lane)
-        except TimeoutError:
-            # One caller's short deadline must not shut a healthy backend for all the others.
-            if scoring.interrupted is lane and budget_s >= (lane.deadline_ms or math.inf) / 1000:
-                lane.breaker.failed()
-    raise DeadlineError(f"{lane.name} could not answer within {budget_s * 1000:g} ms.")
+    async def _rank_in_time(self, scoring: Scoring) -> Ranking:
+        served, budget_s = self.served, self._budget_s
+        self.admission.due = self._due()
+        may_be_late = self._errors and not served.fallback
+        scoring.until = self.admission.due + (GRACE_S if may_be_late else 0)
+        if (left_s := scoring.until - perf_counter()) > 0:
+            try:
+                async with asyncio.timeout(left_s):
+                    return await scoring.rank(served)
+            except TimeoutError:
+                # One caller's short deadline must not shut a healthy backend for all the others.
+                had_its_time = budget_s >= (served.deadline_ms or math.inf) / 1000
+                if scoring.interrupted is served and had_its_time:
+                    served.breaker.failed()
+        raise DeadlineError(f"{served.name} could not answer within {budget_s * 1000:g} ms.")
 
-
-def _room_for(fallback: Lane, budget_s: float) -> float:
-    margin_s = min(max(budget_s / 10, 0.005), 0.25)
-    return min(margin_s + 2 * fallback.answer_s.value, budget_s / 2)
-
-
-def _label(ranking: Ranking, asked: Lane, lane: Lane, cause: NextrankError, late: bool) -> Fallback:
-    reason = REASONS.get(type(cause), "error")
-    ranking.warnings.append(Notice("fallback", f"{lane.name} answered instead: {cause}"))
-    if late:
-        ranking.warnings.append(Notice("late", "The fallback finished after the deadline."))
-    asked.metrics.fallbacks(asked.name, reason).inc()
-    if reason == "error":
-        logger.warning("%s fell back to %s: %s", asked.name, lane.name, cause)
-    return Fallback(asked.name, reason)
+    def _label(self, ranking: Ranking) -> Fallback:
+        """Warn of the fallback in the answer, count it, and say why it happened."""
+        asked, name, cause = self._asked, self.served.name, self._errors[self._asked]
+        reason = REASONS.get(type(cause), "error")
+        ranking.warnings.append(Notice("fallback", f"{name} answered instead: {cause}"))
+        if perf_counter() - self._started > self._budget_s:
+            ranking.warnings.append(Notice("late", "The fallback finished after the deadline."))
+        asked.metrics.fallbacks(asked.name, reason).inc()
+        if reason == "error":
+            logger.warning("%s fell back to %s: %s", asked.name, name, cause)
+        return Fallback(asked.name, reason)

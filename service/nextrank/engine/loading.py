@@ -7,18 +7,19 @@ from nextrank.backends.base import Backend
 from nextrank.backends.registry import backend_class
 from nextrank.backends.resources import Resources
 from nextrank.bundle import Bundle
-from nextrank.catalog import Catalog
-from nextrank.engine.engine import Engine, retriever, rulebook
-from nextrank.engine.lane import Lane
+from nextrank.engine.engine import Engine, rulebook
 from nextrank.engine.selection import Selection, Spec, links, refuse_cycles, select
+from nextrank.engine.served import ServedBackend
+from nextrank.engine.warm_up import warm_up
 from nextrank.errors import ConfigError, NextrankError, RequestError, naming_missing_packages
 from nextrank.experiments.scenarios import Scenarios
 from nextrank.live.catalog_file import describe_catalog, read_catalog
 from nextrank.live.state import Live
-from nextrank.logs import logger
-from nextrank.metrics import Metrics
+from nextrank.schema.catalog import Catalog
 from nextrank.schema.items import ItemData
 from nextrank.settings import Settings
+from nextrank.telemetry.logs import logger
+from nextrank.telemetry.metrics import Metrics
 
 DEFAULT_FALLBACKS = ("fusion", "semantic", "lexical")
 
@@ -43,8 +44,7 @@ def load_engine(
     }
     engine = loader.assemble(selection, backends)
     engine.live = Live(settings, engine.all_resources(), metrics, follow=follow)
-    for resources in engine.all_resources():
-        retriever(resources)  # it indexes the catalog, which no request should wait for
+    warm_up(engine)
     return engine
 
 
@@ -95,9 +95,11 @@ class Loader:
             raise ConfigError(f"`backends.{name}.shortlist.size` is above its limit of {limit}.")
         return backend
 
-    def lane(self, name: str, spec: Spec, backend: Backend, loaded: Mapping[str, Backend]) -> Lane:
+    def served(
+        self, name: str, spec: Spec, backend: Backend, loaded: Mapping[str, Backend]
+    ) -> ServedBackend:
         usual = "popularity" if "popularity" in loaded else "passthrough"
-        return Lane(
+        return ServedBackend(
             name,
             spec.type_name,
             backend,
@@ -109,15 +111,15 @@ class Loader:
         )
 
     def assemble(self, selection: Selection, backends: Mapping[str, Backend]) -> Engine:
-        lanes = {
-            name: self.lane(name, selection.specs[name], backend, backends)
+        all_served = {
+            name: self.served(name, selection.specs[name], backend, backends)
             for name, backend in backends.items()
         }
         # Only now are the default fallbacks known, and they can close a cycle too.
         refuse_cycles(
             {
-                name: [*links(lane.settings).values(), *filter(None, [lane.fallback])]
-                for name, lane in lanes.items()
+                name: [*links(served.settings).values(), *filter(None, [served.fallback])]
+                for name, served in all_served.items()
             }
         )
         stand_in = backends.get(self._settings.without_history or "")
@@ -132,7 +134,7 @@ class Loader:
                 rulebook(self.resources()).check(scenario.rules)
             except RequestError as error:
                 raise ConfigError(str(error)) from None
-        return Engine(lanes, selection.default, self.resources(), scenarios)
+        return Engine(all_served, selection.default, self.resources(), scenarios)
 
 
 def _fallback(backend: Backend, loaded: Mapping[str, Backend]) -> str | None:

@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 
 from nextrank.backends.base import Query
-from nextrank.engine.lane import Lane
-from nextrank.engine.request import Spent
-from nextrank.errors import BackendError, OverloadedError
-from nextrank.logs import log_crash
+from nextrank.engine.answer import Spent
+from nextrank.engine.capacity import Admission
+from nextrank.engine.served import ServedBackend
+from nextrank.errors import BackendError
 from nextrank.schema.items import ItemText
+from nextrank.telemetry.logs import log_crash
 from nextrank.text.table import Array, TextTable
 
 TEXTS_A_TURN = 32  # requests take turns, so one with a few new texts passes one with many
@@ -22,21 +23,26 @@ class NewText:
     def __init__(self) -> None:
         self._workers: defaultdict[TextTable, _Worker] = defaultdict(_Worker)
 
-    async def prepare(self, lane: Lane, query: Query, spent: Spent) -> None:
+    async def prepare(
+        self, served: ServedBackend, query: Query, spent: Spent, admission: Admission
+    ) -> None:
         """The rows travel with the query's items, as a cache may have lost them by its turn."""
-        first = len(query.history) - lane.backend.text_history
+        first = len(query.history) - served.backend.text_history
         texts = [text for place, text in query.history.own_texts.items() if place >= first]
         texts += query.candidates.own_texts.values()
         query.history.computed = computed = query.candidates.computed
-        for table in lane.backend.slow_tables:
+        for table in served.backend.slow_tables:
             rows = computed.setdefault(table, {})
             wanted = [text for text in dict.fromkeys(texts) if text not in rows]
             rows |= table.at_hand(wanted, query.cache)
             if missing := [text for text in wanted if text not in rows]:
-                rows |= await self._workers[table].compute(lane, table, missing, query.cache, spent)
+                admission.enter(served.name, served.text_queue)
+                rows |= await self._workers[table].compute(
+                    served, table, missing, query.cache, spent
+                )
 
-    def stalled_s(self, lane: Lane) -> float:
-        since = [self._workers[table].busy_since for table in lane.backend.slow_tables]
+    def stalled_s(self, served: ServedBackend) -> float:
+        since = [self._workers[table].busy_since for table in served.backend.slow_tables]
         return max((perf_counter() - each for each in since if each), default=0.0)
 
     def close(self) -> None:
@@ -48,13 +54,15 @@ class _Worker:
     def __init__(self) -> None:
         self.thread = ThreadPoolExecutor(1, "new-text")
         self.busy_since: float | None = None
-        self._waiting = 0
 
     async def compute(
-        self, lane: Lane, table: TextTable, texts: list[ItemText], use_cache: bool, spent: Spent
+        self,
+        served: ServedBackend,
+        table: TextTable,
+        texts: list[ItemText],
+        use_cache: bool,
+        spent: Spent,
     ) -> dict[ItemText, Array]:
-        if self._waiting >= lane.settings.concurrency + lane.settings.queue_size:
-            raise OverloadedError(f"{lane.name} has too much new text waiting. Try again shortly.")
         rows: dict[ItemText, Array] = {}
         loop, arrived, busy_s = asyncio.get_running_loop(), perf_counter(), 0.0
 
@@ -66,16 +74,14 @@ class _Worker:
                 self.busy_since = None
             return perf_counter() - started
 
-        self._waiting += 1
         try:
             for start in range(0, len(texts), TEXTS_A_TURN):
                 chunk = texts[start : start + TEXTS_A_TURN]
                 busy_s += await loop.run_in_executor(self.thread, turn, chunk)
         except Exception as error:
-            log_crash(f"{lane.name} crashed on new text.", error)
-            raise BackendError(f"{lane.name} failed with {type(error).__name__}.") from None
+            log_crash(f"{served.name} crashed on new text.", error)
+            raise BackendError(f"{served.name} failed with {type(error).__name__}.") from None
         finally:
-            self._waiting -= 1
             spent.backend_s += busy_s
             spent.queue_s += perf_counter() - arrived - busy_s
         return rows

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nextrank.arrays import Ints
 from nextrank.backends.base import Notice, Scores
 from nextrank.engine.resolve import Resolved
-from nextrank.engine.results import Results
+from nextrank.numeric.arrays import Ints
 
 UNSCORED = -np.inf  # sorts last, and no backend may return it
 
@@ -37,18 +36,12 @@ class Ranking:
             values = np.full(count, UNSCORED)
             values[places] = scores.values
         order = (-values).argsort(kind="stable")
-        return cls(
-            values,
-            order,
-            _count_tied(values[order[: len(places)]]),
-            list(scores.warnings),
-            scores.model,
-            {
-                key: dict(zip(places.tolist(), row, strict=True))
-                for key, row in scores.per_candidate.items()
-            },
-            scores.explanation,
-        )
+        tied = _count_tied(values[order[: len(places)]])
+        ranking = cls(values, order, tied, list(scores.warnings), scores.model)
+        for key, row in scores.per_candidate.items():
+            ranking.per_candidate[key] = dict(zip(places.tolist(), row, strict=True))
+        ranking.explanation = scores.explanation
+        return ranking
 
     def settle(self, ties: "Ranking | None", unscored: "Ranking | None") -> None:
         """Orders exact ties, and candidates without a score, as these other rankings do."""
@@ -59,9 +52,6 @@ class Ranking:
             as_sent if ties is None else ties.order.argsort(),
         )
         self.order = np.lexsort((second, -self.values))
-
-    def results(self, lists: Resolved, order: Ints) -> Results:
-        return Results(lists.sent.ids, lists.indices[order], self.values[order])
 
     def explained(self, lists: Resolved) -> dict[str, Any]:
         """Each list has an entry for every candidate sent, so a result's `index` points into it."""

@@ -7,12 +7,13 @@ from time import time as now
 
 import numpy as np
 
-from nextrank.arrays import Ints, Times
 from nextrank.backends.base import Notice, Traits
-from nextrank.catalog import Catalog
-from nextrank.engine.request import Request, some_names
+from nextrank.engine.request import Request
+from nextrank.numeric.arrays import Ints, Times
 from nextrank.rules.model import Rules
+from nextrank.schema.catalog import Catalog
 from nextrank.schema.columns import Entries, Items
+from nextrank.text.messages import some_names
 
 
 @dataclass(slots=True)
@@ -63,9 +64,8 @@ def resolve(
 
 
 def ignored_keys(request: Request, rules: Rules, traits: Sequence[Traits]) -> list[Notice]:
+    """Warn of keys on the items that neither a rule nor a backend with these traits has read."""
     has_types = request.history is not None and request.history.types
-    if not (request.item_keys or has_types):
-        return []
     read = rules.attributes.union(*(each.attributes for each in traits))
     ignored = [key for key, readable in request.item_keys.items() if not (readable and key in read)]
     reads_types = isinstance(rules.exclude_seen, frozenset) or any(t.event_types for t in traits)

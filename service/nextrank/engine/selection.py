@@ -9,7 +9,8 @@ from nextrank.backends.registry import PRESETS, TYPES, backend_class
 from nextrank.backends.settings import BackendSettings
 from nextrank.errors import ConfigError, naming_missing_packages
 from nextrank.experiments.scenarios import Scenarios
-from nextrank.settings import Settings, suggestion, validated
+from nextrank.settings import Settings, validated
+from nextrank.text.messages import suggestion
 
 ALWAYS_ON = ("passthrough", "lexical")
 LANGUAGE_MODELS = ("pointwise", "listwise")

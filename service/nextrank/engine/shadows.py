@@ -8,12 +8,13 @@ from copy import copy
 from dataclasses import replace
 from time import perf_counter, thread_time
 
-from nextrank.engine.lane import Breaker, Lane
-from nextrank.engine.request import Spent
+from nextrank.engine.answer import Spent
+from nextrank.engine.breaker import Breaker
+from nextrank.engine.served import ServedBackend
 from nextrank.errors import BackendError, DeadlineError, NextrankError, UnusableAnswerError
 from nextrank.experiments.scenarios import Scenarios
 from nextrank.live.rankings import Ranked
-from nextrank.logs import log_crash
+from nextrank.telemetry.logs import log_crash
 
 HEAD_START_S = 0.001  # for the caller's answer to leave
 LONGEST_S = 60.0  # for a backend without a deadline
@@ -21,57 +22,55 @@ LONGEST_PAUSE_S = 3600.0
 BUSY_SHARE = 0.8  # of a core, used by the event loop
 BUSY_WINDOW_S = 0.25
 
-Rank = Callable[[Lane, Spent], Awaitable[list[str]]]
+Rank = Callable[[ServedBackend, Spent], Awaitable[list[str]]]
 
 
 class Shadows:
     def __init__(
-        self, lanes: Mapping[str, Lane], scenarios: Scenarios, record: Callable[[Ranked], None]
+        self,
+        backends: Mapping[str, ServedBackend],
+        scenarios: Scenarios,
+        record: Callable[[Ranked], None],
     ) -> None:
         names = {name for each in scenarios.by_name.values() for name in each.settings.shadow}
-        self._shadows = {name: _Shadow(lanes[name], record) for name in names}
+        self.by_backend = {name: _Shadow(backends[name], record) for name in names}
         self._loop_load = _LoopLoad()
 
-    def start(self, shares: Mapping[str, float], asked: Lane, served: Ranked, rank: Rank) -> None:
-        """`rank` gives the ids that a lane would have returned for the request."""
+    def start(
+        self, shares: Mapping[str, float], asked: ServedBackend, ranked: Ranked, rank: Rank
+    ) -> None:
+        """`rank` gives the ids that a backend would have returned for the request."""
         for name, share in shares.items():
-            if name != served.backend and random.random() < share:
-                busy = self._loop_load.is_high() or asked.admission.must_wait
-                self._shadows[name].start(served, rank, busy)
-
-    def are_ahead_in(self, lane: Lane) -> bool:
-        """Whether a caller of this lane might wait behind a shadow."""
-        return lane.name in self._shadows and lane.admission.must_wait
-
-    async def stop(self, lane: Lane) -> None:
-        await self._shadows[lane.name].stop()
+            if name != ranked.backend and random.random() < share:
+                busy = self._loop_load.is_high() or asked.queue.is_busy
+                self.by_backend[name].start(ranked, rank, busy)
 
     async def close(self) -> None:
-        for shadow in self._shadows.values():
+        for shadow in self.by_backend.values():
             await shadow.stop()
 
 
 class _Shadow:
-    def __init__(self, lane: Lane, record: Callable[[Ranked], None]) -> None:
-        self._callers_breaker = lane.breaker
+    def __init__(self, served: ServedBackend, record: Callable[[Ranked], None]) -> None:
+        self._callers_breaker = served.breaker
         # It shares the callers' slots, but never retries and cannot open their breaker.
-        self._lane = copy(lane)
-        self._lane.settings = lane.settings.model_copy(update={"max_attempts": 1})
-        self._lane.breaker = Breaker(lane.name, 0, 0, lane.metrics.breaker_open(lane.name))
+        self._served = copy(served)
+        self._served.settings = served.settings.model_copy(update={"max_attempts": 1})
+        self._served.breaker = Breaker(served.name, 0, 0, served.metrics.breaker_open(served.name))
         self._record = record
         self._running: set[asyncio.Task[None]] = set()
         self._paused_until = 0.0
-        count = lane.metrics.counter("shadows", "Unseen rankings.", "backend", "result")
+        count = served.metrics.counter("shadows", "Unseen rankings.", "backend", "result")
         self._ranked, self._failed, self._dropped = (
-            count(lane.name, result) for result in ("ranked", "failed", "dropped")
+            count(served.name, result) for result in ("ranked", "failed", "dropped")
         )
 
-    def start(self, served: Ranked, rank: Rank, busy: bool) -> None:
-        has_its_share = len(self._running) >= max(self._lane.settings.concurrency // 2, 1)
+    def start(self, ranked: Ranked, rank: Rank, busy: bool) -> None:
+        has_its_share = len(self._running) >= max(self._served.settings.concurrency // 2, 1)
         resting = perf_counter() < self._paused_until or self._callers_breaker.is_open
         if busy or has_its_share or resting:
             return self._dropped.inc()
-        task = asyncio.create_task(self._run(served, rank))
+        task = asyncio.create_task(self._run(ranked, rank))
         self._running.add(task)
         task.add_done_callback(self._ended)
 
@@ -81,14 +80,16 @@ class _Shadow:
         if self._running:
             await asyncio.wait(self._running)
 
-    async def _run(self, served: Ranked, rank: Rank) -> None:
+    async def _run(self, ranked: Ranked, rank: Rank) -> None:
         await asyncio.sleep(HEAD_START_S)
-        lane, spent, shown, code = self._lane, Spent(), [], None
-        if lane.admission.must_wait:
+        served, spent, shown, code = self._served, Spent(), [], None
+        if served.queue.is_busy:
             return self._dropped.inc()
         try:
-            async with asyncio.timeout(lane.deadline_ms / 1000 if lane.deadline_ms else LONGEST_S):
-                shown = await rank(lane, spent)
+            async with asyncio.timeout(
+                served.deadline_ms / 1000 if served.deadline_ms else LONGEST_S
+            ):
+                shown = await rank(served, spent)
         except TimeoutError:
             code = DeadlineError.code
         except NextrankError as error:
@@ -96,11 +97,11 @@ class _Shadow:
             self._rest_after(error)
         (self._failed if code else self._ranked).inc()
         row = replace(
-            served,
+            ranked,
             ranking_id=os.urandom(16).hex(),
-            shadow_of=served.ranking_id,
-            backend=lane.name,
-            bundle=lane.resources.bundle.version if lane.resources.bundle else None,
+            shadow_of=ranked.ranking_id,
+            backend=served.name,
+            bundle=served.resources.bundle.version if served.resources.bundle else None,
             shown=shown,
             fallback=None,
             error=code,
@@ -112,7 +113,7 @@ class _Shadow:
     def _rest_after(self, error: NextrankError) -> None:
         """A vendor that is failing or asks for a pause hears nothing more from shadows."""
         if isinstance(error, BackendError) and not isinstance(error, UnusableAnswerError):
-            pause_s = max(error.retry_after_s or 0, self._lane.settings.breaker_cooldown_s)
+            pause_s = max(error.retry_after_s or 0, self._served.settings.breaker_cooldown_s)
             self._paused_until = perf_counter() + min(pause_s, LONGEST_PAUSE_S)
 
     def _ended(self, task: asyncio.Task[None]) -> None:
@@ -120,7 +121,7 @@ class _Shadow:
         if task.cancelled():
             self._dropped.inc()
         elif isinstance(error := task.exception(), Exception):
-            log_crash(f"A shadow on {self._lane.name} crashed.", error)
+            log_crash(f"A shadow on {self._served.name} crashed.", error)
 
 
 class _LoopLoad:

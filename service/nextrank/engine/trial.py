@@ -5,16 +5,18 @@ from dataclasses import dataclass
 from itertools import compress
 
 from nextrank.backends.base import Backend
-from nextrank.catalog import Catalog
+from nextrank.engine.answer import Spent
 from nextrank.engine.engine import Engine
-from nextrank.engine.lane import Lane
 from nextrank.engine.loading import Loader
-from nextrank.engine.request import Request, Spent
+from nextrank.engine.request import Request
+from nextrank.engine.served import ServedBackend
+from nextrank.engine.warm_up import warm_up
 from nextrank.errors import NextrankError
-from nextrank.metrics import Metrics
+from nextrank.schema.catalog import Catalog
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import ItemText, Mention
 from nextrank.settings import Settings
+from nextrank.telemetry.metrics import Metrics
 
 TITLES = ("Camping tent", "Camping stove", "Printer ink", "Camping lantern", "Yoga mat")
 HISTORY_ITEMS = 2
@@ -28,18 +30,18 @@ ALONE = {
 
 
 @dataclass(frozen=True)
-class Trial:
+class BackendCheck:
     name: str
     works: bool
     detail: str
 
 
-def failed(name: str, error: Exception) -> Trial:
+def failed(name: str, error: Exception) -> BackendCheck:
     kind = "" if isinstance(error, NextrankError) else f"{type(error).__name__}: "
-    return Trial(name, False, f"{kind}{error}")
+    return BackendCheck(name, False, f"{kind}{error}")
 
 
-async def try_backends(settings: Settings) -> AsyncIterator[Trial]:
+async def try_backends(settings: Settings) -> AsyncIterator[BackendCheck]:
     loader = Loader(settings, Metrics())
     selection = loader.select({})
     loaded: dict[str, Backend] = {}
@@ -47,7 +49,9 @@ async def try_backends(settings: Settings) -> AsyncIterator[Trial]:
         for name, spec in selection.specs.items():
             try:
                 loaded[name] = loader.backend(name, spec)
-                yield Trial(name, True, await _try(loader.lane(name, spec, loaded[name], {})))
+                yield BackendCheck(
+                    name, True, await _try(loader.served(name, spec, loaded[name], {}))
+                )
             except Exception as error:
                 yield failed(name, error)
         loader.assemble(selection, loaded)  # for start-up's last checks
@@ -56,12 +60,12 @@ async def try_backends(settings: Settings) -> AsyncIterator[Trial]:
             await backend.close()
 
 
-async def _try(lane: Lane) -> str:
-    lane.settings, lane.deadline_ms = lane.settings.model_copy(update=ALONE), None
-    items = _items(lane.backend, lane.resources.catalog)
+async def _try(served: ServedBackend) -> str:
+    served.settings, served.deadline_ms = served.settings.model_copy(update=ALONE), None
+    items = _items(served.backend, served.resources.catalog)
     request = Request(Entries.of(items[:HISTORY_ITEMS]), Entries.of(items[-3:]), fallback=False)
-    spent = Spent()
-    answer = await Engine({lane.name: lane}, lane.name, lane.resources).rerank(request, spent)
+    warm_up(engine := Engine({served.name: served}, served.name, served.resources))
+    answer = await engine.rerank(request, spent := Spent())
     facts = [answer.model, f"{spent.backend_s * 1000:.1f} ms"]
     if usage := spent.usage:
         facts.append(f"{usage.input_tokens} tokens in, {usage.output_tokens} out")

@@ -11,9 +11,8 @@ from nextrank.errors import ConfigError, RequestError
 from nextrank.experiments.splits import Split
 from nextrank.rules.model import NO_RULES, Rules
 from nextrank.rules.parsing import parse_rules
-from nextrank.settings import suggestion, validated
-
-NAME_CHARS = 60
+from nextrank.settings import validated
+from nextrank.text.messages import NAME_CHARS, suggestion
 
 
 class ScenarioSettings(BaseModel):

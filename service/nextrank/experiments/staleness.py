@@ -4,8 +4,8 @@ import random
 from itertools import cycle
 
 from nextrank.bundle import Manifest
-from nextrank.metrics import Metrics
 from nextrank.schema.columns import Items
+from nextrank.telemetry.metrics import Metrics
 
 ONE_REQUEST_IN = 32
 CANDIDATES_SAMPLED = 8  # reading an item's attributes costs microseconds

@@ -2,25 +2,26 @@
 
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 
-from nextrank.arrays import Arrays, Bools, Floats, Ints, Times
-from nextrank.compiled import compiled_brief
 from nextrank.features import encoding
 from nextrank.features.encoding import Encoded
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import UNKNOWN, Counters, History, Lineup
+from nextrank.numeric.arrays import Arrays, Bools, Floats, Ints, Times
+from nextrank.numeric.compiled import compiled_brief
+from nextrank.numeric.vectors import Rows
 from nextrank.schema.activity import Activity
-from nextrank.schema.columns import Items
+from nextrank.schema.columns import Items, moved
 from nextrank.schema.events import NO_TYPE
 from nextrank.schema.items import NO_ROW, Attributes, ItemText
 from nextrank.schema.moment import Moment
 from nextrank.text.recency import recency_weights
-from nextrank.vectors import Rows
 
 # From the bundle's rows, and other texts by place, to the embeddings and the terms.
 TextRows = Callable[[Ints, dict[int, ItemText]], tuple[Rows, Rows]]
@@ -49,20 +50,20 @@ class Assembler:
         times = moment.history_times.astype(np.float64)  # a read-only one would compile anew
         if math.isnan(moment.time):  # an event's age is then unknown
             times[:] = np.nan
-        columns = history.rows, past_keys, times, self._type_numbers(moment)
+        types = self._type_numbers(moment.history_types) if moment.history_types else NO_TYPES
+        columns = history.rows, past_keys, times, types
         past = _events(order, *columns, keys[places], self._trained_rows, self._is_target)
         recent, rows = order[-layout.text_window :], candidates.rows[places]
-        texts = history.take(recent).own_texts if history.own_texts else {}
+        texts = moved(history.own_texts, recent.tolist()) if history.own_texts else {}
         if candidates.own_texts:
-            own = candidates.take(places).own_texts
-            texts |= {len(recent) + place: text for place, text in own.items()}
+            texts |= moved(candidates.own_texts, places.tolist(), len(recent))
         return Lineup(
             float(moment.time),
             History(order, *past, self._attributes(history, order)),
             self._trained_rows[rows],
             places,
             self._attributes(candidates, places),
-            self._context(moment.context),
+            self._context(moment.context) if moment.context else self._no_context,
             _counters(activity.rows(candidates)[places], activity.as_of(moment.time)),
             len(recent),
             *text_rows(np.concatenate((history.rows[recent], rows)), texts),
@@ -88,15 +89,10 @@ class Assembler:
         numbers, labels = encoding.of_items(self._stored, self.layout.attributes, items)
         return Encoded(numbers[order], labels[order])
 
-    def _type_numbers(self, moment: Moment) -> Ints:
-        if not (self._types and moment.history_types):
-            return NO_TYPES
-        numbers = map(self._types.get, moment.history_types, repeat(NO_TYPE))  # type: ignore[arg-type]
-        return np.fromiter(numbers, np.int64, len(moment.history))
+    def _type_numbers(self, types: Sequence[Any]) -> Ints:
+        return np.fromiter(map(self._types.get, types, repeat(NO_TYPE)), np.int64, len(types))
 
     def _context(self, context: Attributes) -> Encoded:
-        if not context:
-            return self._no_context
         columns = self.layout.context
         return encoding.overwrite(encoding.blank(columns, 1), columns, {0: context})
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nextrank.arrays import Floats
-from nextrank.catalog import StoredItems
 from nextrank.features.layout import Columns
+from nextrank.numeric.arrays import Floats
+from nextrank.schema.catalog import StoredItems
 from nextrank.schema.columns import Items
 from nextrank.schema.items import Attributes, ItemText, Value
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from nextrank.arrays import Floats, Ints
-from nextrank.compiled import kernel, leaf
 from nextrank.features.encoding import Encoded
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
-from nextrank.models.sasrec.model import SASRecModel
+from nextrank.models.sasrec import SASRecModel
+from nextrank.numeric.arrays import Floats, Ints
+from nextrank.numeric.compiled import kernel, leaf
 from nextrank.schema.events import Events
 from nextrank.text.terms import Terms
 

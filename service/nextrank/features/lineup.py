@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from nextrank.arrays import Bools, Floats, Ints, Times
 from nextrank.features.encoding import Encoded
+from nextrank.numeric.arrays import Bools, Floats, Ints, Times
+from nextrank.numeric.vectors import Rows
 from nextrank.schema.activity import Table
-from nextrank.vectors import Rows
 
 UNKNOWN = -1  # the row of an item without training events; tables keep their last row for it
 

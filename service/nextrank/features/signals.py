@@ -6,14 +6,14 @@ from typing import Any, cast
 import numpy as np
 from numba.extending import overload
 
-from nextrank.arrays import Arrays, Floats
-from nextrank.compiled import PART_OPTIONS, read_only
 from nextrank.errors import DataError
 from nextrank.features.group import Group, Past
 from nextrank.features.groups import GROUPS
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
-from nextrank.models.sasrec.model import SASRecModel
+from nextrank.models.sasrec import SASRecModel
+from nextrank.numeric.arrays import Arrays, Floats
+from nextrank.numeric.compiled import PART_OPTIONS, read_only
 
 SHARED = "sasrec"  # a group's field of this name gets that model's weights, which are stored once
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from nextrank.arrays import Bools, Times
 from nextrank.backends.resources import Resources
 from nextrank.bundle.users import SAME_TIME_S
 from nextrank.live.records import CLOCK_SKEW_S, owner_of
+from nextrank.numeric.arrays import Bools, Times
 
 Row = Sequence[Any]  # an event's body
 
@@ -26,7 +26,7 @@ def types_read(resources: Resources) -> frozenset[str | None] | None:
     return frozenset([*manifest.event_types, None])
 
 
-class Counters:
+class LiveCounters:
     def __init__(self, served: Sequence[Resources]) -> None:
         self.last_event_time: float | None = None
         self._feeds = [_Feed(resources) for resources in served]
@@ -79,10 +79,6 @@ class _Feed:
         self.shown_until = self.activity.shown.until + SAME_TIME_S if is_read else math.inf
         self._users = resources.bundle.users if resources.bundle else None
         self._types = types_read(resources)
-        # These compile on first use, which no request should wait for.
-        self.activity.add_events([], np.zeros(0), [])
-        if self._users is not None:
-            self._users.holds([], [], np.zeros(0), [])
 
     def is_new(
         self, users: Sequence[str], items: Sequence[str], times: Times, types: Sequence[str | None]

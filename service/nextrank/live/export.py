@@ -15,8 +15,7 @@ import orjson
 
 from nextrank.bundle import Bundle
 from nextrank.bundle.swapping import locked
-from nextrank.bundle.users import ALL_EVENTS, read_users
-from nextrank.catalog import Catalog
+from nextrank.bundle.users import ALL_EVENTS, USERS
 from nextrank.data.options import Report
 from nextrank.errors import ConfigError, DataError
 from nextrank.live.catalog_file import read_catalog, with_served_catalog
@@ -26,6 +25,7 @@ from nextrank.live.records import CLOCK_SKEW_S, Event, owner_of, read_erasures, 
 from nextrank.live.stores import open_store, pages
 from nextrank.live.stores.base import Log, Store, StoreError
 from nextrank.live.targets import Outcomes
+from nextrank.schema.catalog import Catalog
 from nextrank.schema.columns import Entries
 from nextrank.schema.exports import KINDS, SUMMARY, size_key
 from nextrank.schema.items import ItemData
@@ -115,7 +115,7 @@ class _Source:
         self._erased = read_erasures(list(self.bodies(Log.ERASURES)))
         self.users = None
         if bundle:
-            self.users = read_users(bundle.path, ALL_EVENTS) or bundle.users
+            self.users = bundle.read_users(f"{USERS}/{ALL_EVENTS}") or bundle.users
 
     def bodies(self, log: Log) -> Iterator[Any]:
         for page, _ in pages(self._store, log, 0, self._heads[log]):

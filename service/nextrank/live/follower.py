@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nextrank.backends.resources import Resources
-from nextrank.live.counters import Counters
+from nextrank.live.counters import LiveCounters
 from nextrank.live.histories import Histories
 from nextrank.live.items import ItemChanges
 from nextrank.live.records import read_erasures
@@ -17,7 +17,7 @@ from nextrank.live.stores.base import Log, Store
 class Follower:
     def __init__(self, store: Store, served: Sequence[Resources], histories: Histories) -> None:
         self.worker = secrets.token_hex(4)  # it has counted what it showed itself
-        self.counters = Counters(served)
+        self.counters = LiveCounters(served)
         self.histories = histories
         self.knows_erasures = False
         self._store = store

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from nextrank.catalog import Catalog
 from nextrank.live.records import read_item
+from nextrank.schema.catalog import Catalog
 from nextrank.schema.items import ItemData
 
 

@@ -1,4 +1,4 @@
-"""The ranking log: rows wait in memory until the keeper writes them."""
+"""The ranking log: rows wait in memory until the writer writes them."""
 
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from orjson import OPT_SERIALIZE_NUMPY, dumps
 
-from nextrank.arrays import Ints
 from nextrank.live.follower import Follower
 from nextrank.live.records import CLOCK_SKEW_S, owner_of, whole_microseconds
 from nextrank.live.stores.base import Log, Record, Store
-from nextrank.metrics import Metrics
+from nextrank.numeric.arrays import Ints
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import Value
 from nextrank.schema.subject import RetrievedBy
+from nextrank.telemetry.metrics import Metrics
 
 MOST_WAITING_BYTES = 32 * 2**20
 ROWS_AT_ONCE = 500
@@ -79,7 +79,7 @@ class _Row(NamedTuple):
 
 
 class RankingLog:
-    """The event loop calls `add`, and the keeper `flush`."""
+    """The event loop calls `add`, and the writer `flush`."""
 
     def __init__(self, store: Store, follower: Follower, metrics: Metrics) -> None:
         self._store = store

@@ -12,14 +12,14 @@ from nextrank.live import records
 from nextrank.live.counters import types_read
 from nextrank.live.follower import Follower
 from nextrank.live.histories import Histories, as_of, read_keys
-from nextrank.live.keeper import Keeper
 from nextrank.live.rankings import Ranked
 from nextrank.live.records import owner_of
-from nextrank.live.settings import LiveSettings
 from nextrank.live.stores import open_store, pages
 from nextrank.live.stores.base import ALL, Log, Owned, Record, Store, StoreError
-from nextrank.metrics import Metrics
+from nextrank.live.writer import StoreWriter
 from nextrank.schema.columns import Entries
+from nextrank.settings.live import LiveSettings
+from nextrank.telemetry.metrics import Metrics
 
 DOWN = Notice(
     "store_unavailable", "The live state is unavailable, so recent events may be missing here."
@@ -37,7 +37,7 @@ class Held(NamedTuple):
 class _On(NamedTuple):
     store: Store
     follower: Follower
-    keeper: Keeper
+    writer: StoreWriter
 
 
 class Live:
@@ -66,16 +66,16 @@ class Live:
         if settings.state is not None:
             store = open_store(settings.state, create=follow)
             follower = Follower(store, served, self._histories)
-            self._on = _On(store, follower, Keeper(store, follower, settings, metrics))
+            self._on = _On(store, follower, StoreWriter(store, follower, settings, metrics))
             if follow:
-                self._on.keeper.start()
+                self._on.writer.start()
             else:
                 follower.replay()
 
     @property
     def warning(self) -> Notice | None:
         """For every ranking, since counters and items go stale too."""
-        is_down = self._on is not None and (self._on.keeper.is_down or now() < self._resting_until)
+        is_down = self._on is not None and (self._on.writer.is_down or now() < self._resting_until)
         return DOWN if is_down else None
 
     @property
@@ -88,7 +88,7 @@ class Live:
 
     def record(self, ranked: Ranked) -> None:
         """The work is done once the caller has their answer, and before the next request."""
-        asyncio.get_running_loop().call_soon(self._keeper().rankings.add, ranked)
+        asyncio.get_running_loop().call_soon(self._writer().rankings.add, ranked)
 
     async def add_events(self, events: Sequence[Record]) -> int:
         accepted = await self._write(events)
@@ -136,13 +136,13 @@ class Live:
 
     def close(self) -> None:
         if self._on:
-            self._on.keeper.stop()
+            self._on.writer.stop()
             self._on.store.close()
 
-    def _keeper(self) -> Keeper:
+    def _writer(self) -> StoreWriter:
         if self._on is None:
             raise ConfigError(NO_STATE)
-        return self._on.keeper
+        return self._on.writer
 
     async def _whole_history(self, user_id: str) -> Entries:
         if self._on is None:
@@ -151,7 +151,7 @@ class Live:
             return Entries([])
         if (cached := self._histories.cached(user_id)) is not None:
             return cached
-        cannot_read = self._on.keeper.is_down and self._on.keeper.lag_s > REST_S
+        cannot_read = self._on.writer.is_down and self._on.writer.lag_s > REST_S
         if not cannot_read and now() >= self._resting_until:
             try:
                 return await self._histories.load(user_id, self._on.store)
@@ -160,4 +160,4 @@ class Live:
         return self._histories.trained(user_id)
 
     async def _write(self, added: Sequence[Record], erase: Sequence[Owned] = ()) -> int:
-        return await asyncio.wrap_future(self._keeper().submit(added, erase))
+        return await asyncio.wrap_future(self._writer().submit(added, erase))

@@ -1,1 +1,1 @@
-"""Models and their features, shared by training and serving."""
+"""The models that know items by id, and the simple rules, as serving runs them."""

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from nextrank.arrays import Arrays, Floats, Ints
+from nextrank.numeric.arrays import Arrays, Floats, Ints
 
 
 class IdModel(ABC):

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from nextrank.arrays import Floats
+from nextrank.numeric.arrays import Floats
 from nextrank.schema.events import Sequences
 
 RANK = 128

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nextrank.arrays import Arrays, Floats, Ints
-from nextrank.compiled import compiled
-from nextrank.retrieval.search import Numbers, Search, Weights, best_totals
+from nextrank.numeric.arrays import Arrays, Floats, Ints
+from nextrank.numeric.compiled import compiled
+from nextrank.retrieval.search import Numbers, Search, SourceWeights, best_totals
 from nextrank.text.recency import recency_weights
 
 OWN_HALF_LIFE = 300  # events
@@ -17,7 +17,7 @@ HALF_FLOATS = np.arange(2**15, dtype=np.uint16).view(np.float16)
 class OwnItems:
     """The user's most frequent items, for logs in which people come back to them."""
 
-    weights = Weights(1.5, 0.0)
+    weights = SourceWeights(1.5, 0.0)
 
     def find(self, search: Search) -> Ints:
         ages = np.arange(len(search.history), dtype=np.float32)
@@ -28,7 +28,7 @@ class OwnItems:
 class CoOccurrence:
     """Items that stood near the user's last ones in other users' histories."""
 
-    weights = Weights(0.2, 1.0)
+    weights = SourceWeights(0.2, 1.0)
 
     def __init__(self, signals: Arrays, event_counts: Floats) -> None:
         self._table = signals["offsets"], signals["columns"], signals["counts"].view(np.uint16)

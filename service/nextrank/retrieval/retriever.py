@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from nextrank.arrays import Ints
 from nextrank.backends.resources import Resources
-from nextrank.models.sasrec.model import SASRecModel
+from nextrank.models.sasrec import SASRecModel
+from nextrank.numeric.arrays import Ints
 from nextrank.retrieval.behaviour import CoOccurrence, OwnItems
 from nextrank.retrieval.search import Search, Source, joined
 from nextrank.retrieval.sequence import NextItems
@@ -47,8 +47,10 @@ class Retriever:
             self._sources.append(CoOccurrence(bundle.arrays("signals"), event_counts))
         if self._repeats:
             self._sources.append(OwnItems())
-        # Compiled now, so that no request waits for it.
-        _find(self._search(Entries(index.ids[:1]), NO_RULES, 1), self._sources, 1, for_item=False)
+
+    def try_sources(self, history: Entries) -> None:
+        """Run one small search through every source that has compiled code."""
+        _find(self._search(history, NO_RULES, 1), self._sources, 1, for_item=False)
 
     async def retrieve(
         self,

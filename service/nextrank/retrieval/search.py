@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from nextrank.arrays import Bools, Floats, Ints, highest
-from nextrank.compiled import compiled
+from nextrank.numeric.arrays import Bools, Floats, Ints, highest
+from nextrank.numeric.compiled import compiled
 from nextrank.text.terms import Terms
 
 Numbers = NDArray[Any]
@@ -22,7 +22,7 @@ class Search(NamedTuple):
     size: int  # of each source's list
 
 
-class Weights(NamedTuple):
+class SourceWeights(NamedTuple):
     """How much a source's ranks count."""
 
     for_user: float
@@ -30,7 +30,7 @@ class Weights(NamedTuple):
 
 
 class Source(Protocol):
-    weights: Weights
+    weights: SourceWeights
 
     def find(self, search: Search) -> Ints:
         """At most `search.size` allowed items, best first."""

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nextrank.arrays import Floats, Ints
-from nextrank.compiled import compiled
-from nextrank.models.sasrec.model import SASRecModel
-from nextrank.retrieval.search import NOTHING, Search, Weights, best
+from nextrank.models.sasrec import SASRecModel
+from nextrank.numeric.arrays import Floats, Ints
+from nextrank.numeric.compiled import compiled
+from nextrank.retrieval.search import NOTHING, Search, SourceWeights, best
 
 BLOCK = 512  # items whose running sums stay in the fastest cache
 AT_ONCE = 4  # dimensions
@@ -15,7 +15,7 @@ AT_ONCE = 4  # dimensions
 class NextItems:
     """A scan waits for memory, so it reads a copy of the vectors in 8 bits."""
 
-    weights = Weights(1.0, 0.7)
+    weights = SourceWeights(1.0, 0.7)
 
     def __init__(self, model: SASRecModel) -> None:
         self._model = model

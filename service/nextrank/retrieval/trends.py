@@ -5,8 +5,8 @@ from time import monotonic
 
 import numpy as np
 
-from nextrank.arrays import Floats, Ints
-from nextrank.retrieval.search import Numbers, Search, Weights, best
+from nextrank.numeric.arrays import Floats, Ints
+from nextrank.retrieval.search import Numbers, Search, SourceWeights, best
 from nextrank.rules.index import CatalogIndex
 from nextrank.schema.activity import DAY, FIRST, LAST, Activity
 from nextrank.schema.items import NO_ROW
@@ -20,11 +20,11 @@ ONLY_TO_FILL = 1e-3
 KEPT_IN_ORDER = 2000
 
 
-class Ranked:
+class TopItems:
     """Its first items are kept in order, so that only a narrow filter needs a search."""
 
     def __init__(self, scores: Floats, weight: float) -> None:
-        self.weights, self._scores = Weights(weight, ONLY_TO_FILL * weight), scores
+        self.weights, self._scores = SourceWeights(weight, ONLY_TO_FILL * weight), scores
         self._first = best(scores, np.ones(len(scores), np.bool_), KEPT_IN_ORDER)
 
     def find(self, search: Search) -> Ints:
@@ -39,11 +39,11 @@ class Trends:
 
     def __init__(self, activity: Activity, event_counts: Floats) -> None:
         self._activity, self._event_counts = activity, event_counts
-        self._sources: list[Ranked] = []
+        self._sources: list[TopItems] = []
         self._counted = (-1, -1.0)
         self._due = 0.0
 
-    def sources(self, index: CatalogIndex) -> list[Ranked]:
+    def sources(self, index: CatalogIndex) -> list[TopItems]:
         if monotonic() >= self._due:
             all_time = self._activity.events.table[:, FIRST - 1]
             if (now := (len(index.ids), float(all_time.sum()))) != self._counted:
@@ -51,7 +51,7 @@ class Trends:
             self._due = monotonic() + REFRESH_S_PER_ITEM * len(index.ids)
         return self._sources
 
-    def _count(self, index: CatalogIndex) -> list[Ranked]:
+    def _count(self, index: CatalogIndex) -> list[TopItems]:
         activity, stored = self._activity, len(index.catalog.stored.ids)
         counter = activity.targets if len(activity.targets.table) else activity.events
         counted = counter.table
@@ -79,8 +79,8 @@ class Trends:
         shares[shares == 0] = -math.inf
         weight = TRENDING_WEIGHT if activity.trained_until else POPULAR_WEIGHT
         return [
-            Ranked(shares.astype(np.float32), weight + TURNOVER_WEIGHT * turnover),
-            Ranked(-ages.astype(np.float32), NEW_WEIGHT + TURNOVER_WEIGHT * turnover),
+            TopItems(shares.astype(np.float32), weight + TURNOVER_WEIGHT * turnover),
+            TopItems(-ages.astype(np.float32), NEW_WEIGHT + TURNOVER_WEIGHT * turnover),
         ]
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nextrank.arrays import Floats, Ints
-from nextrank.compiled import compiled
-from nextrank.retrieval.search import Search, Weights, best_totals
+from nextrank.numeric.arrays import Floats, Ints
+from nextrank.numeric.compiled import compiled
+from nextrank.retrieval.search import Search, SourceWeights, best_totals
 from nextrank.text.recency import recency_weights
 from nextrank.text.terms import Terms
 
@@ -20,7 +20,7 @@ SLOT_MASK = 2**SLOT_BITS - 1
 class SharedWords:
     """An inverted index. It needs no training, so a new item is found as soon as it is added."""
 
-    weights = Weights(0.25, 1.0)
+    weights = SourceWeights(0.25, 1.0)
 
     def __init__(self, words: Terms) -> None:
         """`words` has a row for each slot."""

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nextrank.arrays import Bools, Ints
-from nextrank.compiled import compiled_brief
+from nextrank.numeric.arrays import Bools, Ints
+from nextrank.numeric.compiled import compiled_brief
 
 Factors = NDArray[np.float64]
 

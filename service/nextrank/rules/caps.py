@@ -5,8 +5,8 @@ from itertools import chain, count
 
 import numpy as np
 
-from nextrank.arrays import Ints
-from nextrank.compiled import compiled_brief
+from nextrank.numeric.arrays import Ints
+from nextrank.numeric.compiled import compiled_brief
 from nextrank.rules.column import FEW_VALUES, MISSING, Cells, Codes
 from nextrank.rules.model import Cap
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nextrank.arrays import Bools, Ints
+from nextrank.numeric.arrays import Bools, Ints
 from nextrank.rules.conditions import Values, meeting
 from nextrank.rules.model import Condition
 from nextrank.schema.items import Value
@@ -49,7 +49,7 @@ class Cells(NamedTuple):
         return self.types <= {NoneType} if self.codes is None else not any(self.codes.data)
 
 
-class Column:
+class AttributeColumn:
     def __init__(self, size: int) -> None:
         # The last code always stays MISSING, since NO_ROW reads it.
         self._codes = np.zeros(size + 1, np.int32)

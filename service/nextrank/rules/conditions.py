@@ -6,8 +6,8 @@ from types import NoneType
 
 import numpy as np
 
-from nextrank.arrays import Bools
 from nextrank.errors import RequestError
+from nextrank.numeric.arrays import Bools
 from nextrank.rules.model import Condition, Scalar
 from nextrank.schema.items import Value
 

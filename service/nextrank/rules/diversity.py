@@ -5,8 +5,8 @@ import zlib
 import numpy as np
 from numpy.typing import NDArray
 
-from nextrank.arrays import Floats, Ints
-from nextrank.compiled import compiled_brief
+from nextrank.numeric.arrays import Floats, Ints
+from nextrank.numeric.compiled import compiled_brief
 from nextrank.schema.columns import Items
 from nextrank.text.table import TextTable
 from nextrank.text.terms import MAX_WORDS, Terms, words

@@ -10,11 +10,11 @@ from itertools import repeat
 import numpy as np
 from cachetools import LRUCache
 
-from nextrank.arrays import Bools, Ints
-from nextrank.catalog import Catalog, Change, Layer
-from nextrank.rules.column import Cells, Column
+from nextrank.numeric.arrays import Bools, Ints
+from nextrank.rules.column import AttributeColumn, Cells
 from nextrank.rules.conditions import meeting
 from nextrank.rules.model import Condition
+from nextrank.schema.catalog import Catalog, Change, Layer
 from nextrank.schema.columns import Items
 from nextrank.schema.items import NO_ATTRIBUTES, NO_ROW, Value
 
@@ -30,7 +30,7 @@ class CatalogIndex:
         self.added: dict[str, int] = {}  # the slots of ids that the bundle lacks
         self.known = np.ones(len(self.ids), np.bool_)  # false once deleted
         self.retitled: set[int] = set()  # slots whose text has changed; retrieval empties it
-        self._columns: dict[str, Column] = {}
+        self._columns: dict[str, AttributeColumn] = {}
         self._filters: LRUCache[tuple[Condition, ...], Bools] = LRUCache(CACHED_FILTERS)
         stored = catalog.stored
         for row in np.flatnonzero(stored.has_text | stored.has_attributes).tolist():
@@ -94,7 +94,7 @@ class CatalogIndex:
                 if condition.attribute == "id":
                     passed &= meeting(condition, self.ids, {str})
                 elif condition.attribute not in PROSE_FIELDS:
-                    column = self._columns.get(condition.attribute) or Column(0)
+                    column = self._columns.get(condition.attribute) or AttributeColumn(0)
                     passed &= column.first(len(passed)).meeting(condition)
             self._filters[conditions] = passed
         return passed
@@ -122,7 +122,7 @@ class CatalogIndex:
         categories = {name: held for name in CATEGORY_FIELDS if (held := getattr(text, name, ""))}
         for name, value in {**attributes, **change.attributes, **categories}.items():
             if name not in self._columns:
-                self._columns[name] = Column(len(self.ids))
+                self._columns[name] = AttributeColumn(len(self.ids))
             self._columns[name].put(slot, value)
 
 

@@ -19,11 +19,9 @@ from nextrank.rules.schema import (
     PinRule,
     RulesSchema,
 )
-from nextrank.settings import suggestion
+from nextrank.text.messages import NAME_CHARS, PROBLEMS_SHOWN, suggestion
 
 CACHED_BYTES = 4096
-PROBLEMS_SHOWN = 5
-NAME_CHARS = 60
 ENTRIES: dict[str, type[BaseModel]] = {"boost": BoostRule, "pin": PinRule, "max_per": CapRule}
 MEMBERSHIP: dict[str, Any] = {"eq": "in", "in": "in", "ne": "not_in", "not_in": "not_in"}
 SCALAR = "a string, a number, true or false"

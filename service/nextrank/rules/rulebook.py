@@ -2,24 +2,14 @@
 
 from collections.abc import Iterable
 
-import numpy as np
-
 from nextrank.backends.resources import Resources
 from nextrank.backends.text_tables import term_table
 from nextrank.rules.conditions import refuse_mismatch
 from nextrank.rules.index import CatalogIndex
 from nextrank.rules.model import Rules
-from nextrank.rules.parsing import parse_rules
 from nextrank.rules.ruling import Ruling
 from nextrank.schema.columns import Entries, Items
 from nextrank.schema.items import Value
-
-USES_EVERY_KERNEL = {
-    "exclude": ["another"],
-    "boost": [{"where": {}, "by": 2}],
-    "diversity": 1,
-    "max_per": [{"attribute": "id", "count": 1}],
-}
 
 
 class Rulebook:
@@ -27,10 +17,6 @@ class Rulebook:
         self._resources = resources
         self._index = CatalogIndex(resources.catalog)
         self.terms = term_table(resources)
-        # Compiled now, so that no request waits for it.
-        one = Entries([""])
-        ruling = self.apply(parse_rules(USES_EVERY_KERNEL), resources.catalog.items(one), one)
-        ruling.arrange(np.arange(1))
 
     @property
     def index(self) -> CatalogIndex:

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from nextrank.arrays import Bools, Ints
 from nextrank.backends.base import Notice
-from nextrank.compiled import compiled_brief
+from nextrank.numeric.arrays import Bools, Ints
+from nextrank.numeric.compiled import compiled_brief
 from nextrank.rules.boosts import Factors, boosted, multiply
 from nextrank.rules.caps import capped
 from nextrank.rules.conditions import refuse_mismatch
 from nextrank.rules.diversity import MAX_REORDERED, diversified, traits_of
 from nextrank.rules.index import CatalogIndex
 from nextrank.rules.model import Condition, Rules
-from nextrank.rules.parsing import NAME_CHARS
 from nextrank.rules.pins import pinned
 from nextrank.schema.columns import Entries, Items
+from nextrank.text.messages import NAME_CHARS
 from nextrank.text.table import TextTable
 
 

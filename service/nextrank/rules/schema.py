@@ -18,7 +18,7 @@ MAX_FACTOR = 1e6
 MAX_PLACE = 10**9
 
 
-class Strict(BaseModel):
+class RuleModel(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 
 
@@ -26,7 +26,7 @@ def _at_most(count: int) -> Any:
     return Field(max_length=count, fail_fast=True)
 
 
-class Operators(Strict):
+class Operators(RuleModel):
     """All that are given must hold."""
 
     model_config = ConfigDict(json_schema_extra={"minProperties": 1})
@@ -56,21 +56,21 @@ Conditions = Annotated[
 Place = Annotated[int, Field(ge=1, le=MAX_PLACE)]
 
 
-class BoostRule(Strict):
+class BoostRule(RuleModel):
     """Divides the place of the items that meet `where`: 2 halves it, and 0.5 doubles it."""
 
     where: Conditions
     by: float = Field(ge=1 / MAX_FACTOR, le=MAX_FACTOR)
 
 
-class PinRule(Strict):
+class PinRule(RuleModel):
     """Places a candidate that was not removed. Positions count from 1."""
 
     id: str | int
     position: Place
 
 
-class CapRule(Strict):
+class CapRule(RuleModel):
     """At most `count` items with one value in any `window` places in a row, or in the list."""
 
     attribute: str
@@ -78,7 +78,7 @@ class CapRule(Strict):
     window: Place | None = None
 
 
-class RulesSchema(Strict):
+class RulesSchema(RuleModel):
     """Business rules. They add to the scenario's."""
 
     filter: Conditions | None = Field(None, description="Keep the items that meet all of these.")

@@ -9,14 +9,14 @@ from itertools import repeat
 import numpy as np
 from numpy.typing import NDArray
 
-from nextrank.arrays import Arrays, Bools, Ints, Times
-from nextrank.compiled import compiled, read_only
+from nextrank.numeric.arrays import Arrays, Bools, Ints, Times
+from nextrank.numeric.compiled import compiled, read_only
 from nextrank.schema.columns import Items
 from nextrank.schema.items import NO_ROW
 
 HOUR, DAY = 3600.0, 86400.0
 HALF_LIVES = (600.0, HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, math.inf)
-CLOCK_SKEW_S = 300
+RECENT_S = 300  # a request this far behind the counters still counts as about the present
 PAUSE_S, RESUMED_AFTER = DAY, 20  # a silence this long ends only with this many moments
 FIRST, LAST = -2, -1  # the columns that follow the counts
 COUNTERS = ("events", "targets", "shown")
@@ -52,7 +52,7 @@ class Counter:
         self.clock = _clock(self.latest)
 
     def is_ahead_of(self, time: float) -> bool:
-        return time < self.until - CLOCK_SKEW_S
+        return time < self.until - RECENT_S
 
     def has(self, rows: Ints) -> Bools:
         found = (rows >= 0) & (rows < len(table := self.table))
@@ -119,7 +119,7 @@ class Activity:
 
         A counter cannot be wound back, so one that is ahead gives way to the bundle's, or to none.
         """
-        if not (self.events.is_ahead_of(time) or self.shown.is_ahead_of(time)):
+        if not time < max(self.events.until, self.shown.until) - RECENT_S:
             return self
         earlier = self.as_trained()
         if not self.events.is_ahead_of(time):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, overload
 
 import numpy as np
 
-from nextrank.arrays import Bools, Ints, Times
+from nextrank.numeric.arrays import Bools, Ints, Times
 from nextrank.schema.items import NO_ATTRIBUTES, NO_ROW, Attributes, ItemText, Mention
 
 T = TypeVar("T")
@@ -83,8 +83,8 @@ class Items:
             ids,
             self.rows[places],
             self.has_text[places],
-            _moved(self.own_texts, chosen),
-            _moved(self.own_attributes, chosen),
+            moved(self.own_texts, chosen),
+            moved(self.own_attributes, chosen),
             self.stored,
             self.computed,
         )
@@ -130,7 +130,8 @@ class Item(NamedTuple):
         return self.items.text(self.place)
 
 
-def _moved(by_place: dict[int, T], chosen: Sequence[int]) -> dict[int, T]:
+def moved(by_place: dict[int, T], chosen: Sequence[int], start: int = 0) -> dict[int, T]:
+    """Return the values at the `chosen` places, under new places that count from `start`."""
     if not by_place:
         return {}
-    return {new: by_place[old] for new, old in enumerate(chosen) if old in by_place}
+    return {new: by_place[old] for new, old in enumerate(chosen, start) if old in by_place}

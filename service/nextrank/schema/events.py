@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nextrank.arrays import Bools, Ints, Times
+from nextrank.numeric.arrays import Bools, Ints, Times
 
 NO_TYPE = -1
 EARLIEST_DATE = 3e8  # 1979

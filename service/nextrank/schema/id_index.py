@@ -9,8 +9,8 @@ from itertools import repeat
 
 import numpy as np
 
-from nextrank.arrays import Ints
-from nextrank.compiled import compiled_brief
+from nextrank.numeric.arrays import Ints
+from nextrank.numeric.compiled import compiled_brief
 from nextrank.schema.items import NO_ROW
 
 
@@ -21,7 +21,6 @@ class IdIndex:
         self._table = np.full((2 ** (2 * len(ids)).bit_length(), 2), NO_ROW, np.int64)
         prints = _fingerprints(_joined(ids))
         self._tells_all_apart = len(prints) == len(ids) and _insert(self._table, prints)
-        _find(self._table, b"")  # compiled now, so that no request waits for it
 
     def find(self, ids: Sequence[str]) -> Ints:
         """NO_ROW for an unknown id."""

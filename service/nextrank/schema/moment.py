@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from nextrank.arrays import Ints, Times
+from nextrank.numeric.arrays import Ints, Times
 from nextrank.schema.columns import Items
 from nextrank.schema.items import Attributes
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from nextrank.arrays import Ints, Times
-from nextrank.compiled import compiled_brief, leaf
+from nextrank.numeric.arrays import Ints, Times
+from nextrank.numeric.compiled import compiled_brief, leaf
 
+TIME_FORMATS = "ISO 8601, or an epoch in s, ms, us or ns."
 # An epoch's unit follows from its size: below the first bound, the year 5138, it counts seconds.
 EPOCH_UNITS = ((1e11, 1), (1e14, 10**3), (1e17, 10**6), (1e20, 10**9))
 ISO_CLOCK = re.compile(
@@ -40,7 +41,7 @@ def read_times(values: Sequence[Any]) -> Times:
     """`read_time` of each, with NaN for None. A column in one spelling is read in bulk."""
     with suppress(ValueError, TypeError, OverflowError):
         if values and isinstance(values[0], str):
-            return read_time_lines("\n".join([*values, ""]).encode(), b"\n", len(values))
+            return _from_one_spelling(values)
         if set(map(type, values)) <= {int, float}:
             return _from_epochs(np.fromiter(values, np.float64, len(values)))
     return np.array(list(map(read_time, values)), np.float64)
@@ -57,10 +58,10 @@ def _from_epochs(epochs: Times) -> Times:
     return seconds
 
 
-def read_time_lines(text: bytes, ending: bytes, count: int) -> Times:
-    """Raises ValueError unless they are ISO 8601, and differ only in the digits before the zone."""
-    first = text[: text.index(ending)].decode()
-    if not (clock := ISO_CLOCK.fullmatch(first)) or len(text) != (len(first) + len(ending)) * count:
+def _from_one_spelling(values: Sequence[str]) -> Times:
+    """Raise ValueError unless they are ISO 8601, and differ only in the digits before the zone."""
+    first, count, text = values[0], len(values), ("\n".join(values) + "\n").encode()
+    if not (clock := ISO_CLOCK.fullmatch(first)) or len(text) != (len(first) + 1) * count:
         raise ValueError
     offset_s = (datetime.fromisoformat(first).utcoffset() or timedelta()).total_seconds()
     return _read_lines(text, count, clock.end(1), offset_s)

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 
 from nextrank.schema.items import Value
 
+LARGEST_INTEGER = 2**63  # a larger one is read as a float
+
 
 def read_value(value: object) -> Value | None:
     """None for what counts as missing: null, NaN, "", [], an object, or a list of other things."""
     if isinstance(value, str):
         return value or None
-    if isinstance(value, int) and abs(value) < 2**63:
+    if isinstance(value, int) and abs(value) < LARGEST_INTEGER:
         return value
     if isinstance(value, int | float):
         return float(value) if abs(value) <= sys.float_info.max else None

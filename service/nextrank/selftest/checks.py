@@ -11,14 +11,14 @@ import torch
 from sentence_transformers import SentenceTransformer
 from transformers.utils.logging import disable_progress_bar
 
-from nextrank.arrays import Floats
-from nextrank.engine.trial import Trial, failed
+from nextrank.engine.trial import BackendCheck, failed
 from nextrank.errors import NextrankError
-from nextrank.fitting.options import RECIPE_MODELS
+from nextrank.numeric.arrays import Floats
 from nextrank.reranker import Reranker
 from nextrank.selftest.models import write_chat_model, write_encoder
 from nextrank.selftest.shop import TITLES, train_shop
 from nextrank.text.encoder import load_encoder
+from nextrank.training.options import RECIPE_MODELS
 
 EPOCHS = {"sasrec": 4, "fusion": 2, "dcnv2": 1, "lightgcn": 1}
 SLOW_LEARNER = "dcnv2"  # it needs minutes to pass chance, so only that it runs is checked
@@ -28,7 +28,7 @@ LEAST_COSINE = 0.97  # a CPU embeds in 8 bits
 SCORE_GAPS = {"float32": 1e-3, "bfloat16": 0.2}  # as a share of the highest score
 
 
-def try_device(device: torch.device) -> Iterator[Trial]:
+def try_device(device: torch.device) -> Iterator[BackendCheck]:
     disable_progress_bar()
     checks: dict[str, Callable[[Path, str], str]] = {
         **{f"train {recipe}": partial(_training, recipe) for recipe in RECIPE_MODELS},
@@ -38,7 +38,7 @@ def try_device(device: torch.device) -> Iterator[Trial]:
     for name, check in checks.items():
         with tempfile.TemporaryDirectory(prefix="nextrank-check-") as folder:
             try:
-                yield Trial(name, True, check(Path(folder), str(device)))
+                yield BackendCheck(name, True, check(Path(folder), str(device)))
             except Exception as error:
                 yield failed(name, error)
 

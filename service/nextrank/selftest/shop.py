@@ -1,16 +1,11 @@
-"""A made-up shop whose customers buy a series in order, so that any model can learn it.
-
-`python -m nextrank.selftest.shop DIR` trains and loads DIR/bundle, which compiles the code.
-"""
+"""A made-up shop whose customers buy a series in order, so that any model can learn it."""
 
 import random
-import sys
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from nextrank.reranker import Reranker
 from nextrank.trainer import train
 
 SERIES = ("harbour", "glacier", "orchard", "comet", "desert", "castle", "jungle", "circus")
@@ -30,9 +25,3 @@ def train_shop(out: Path, **options: Any) -> dict[str, Any]:
     events = pl.DataFrame(rows, ["user_id", "item_id", "timestamp"], orient="row")
     items = pl.DataFrame({"item_id": [f"i{n}" for n in range(len(TITLES))], "title": TITLES})
     return train(events=events, items=items, out=out, holdout="last", **options)
-
-
-if __name__ == "__main__":
-    bundle = Path(sys.argv[1], "bundle")
-    train_shop(bundle, epochs=2)
-    Reranker.load(bundle, state=str(bundle.with_name("state"))).close()

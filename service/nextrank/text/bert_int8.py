@@ -18,7 +18,7 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from nextrank.arrays import Arrays, Floats
+from nextrank.numeric.arrays import Arrays, Floats
 
 # AVX2 adds pairs of products in 16 bits, which weights of the full 8 bits would overflow.
 WEIGHT_LEVELS = 63

@@ -10,8 +10,8 @@ import numpy as np
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import LocalEntryNotFoundError
 
-from nextrank.arrays import Floats
 from nextrank.errors import ConfigError
+from nextrank.numeric.arrays import Floats
 from nextrank.schema.items import ItemText
 from nextrank.text.bert_int8 import Int8Bert, is_mean_pooled_bert
 from nextrank.text.hub import hub_is_silent
@@ -79,6 +79,6 @@ def _resolved(device: str) -> str:
     may_have_gpu = shutil.which("nvidia-smi") and find_spec("torch")
     if device == "cpu" or (device == "auto" and not may_have_gpu):
         return "cpu"
-    from nextrank.devices import choose_device
+    from nextrank.numeric.devices import choose_device
 
     return str(choose_device(device))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextrank.arrays import Floats
+from nextrank.numeric.arrays import Floats
 
 RECENT_ITEMS = 10
 DECAY = 0.7

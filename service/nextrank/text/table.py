@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nextrank.arrays import Ints
-from nextrank.compiled import read_only
 from nextrank.errors import DeadlineError
+from nextrank.numeric.arrays import Ints
+from nextrank.numeric.compiled import read_only
+from nextrank.numeric.vectors import Rows
 from nextrank.schema.columns import Computed, Items
 from nextrank.schema.items import NO_ROW, ItemText
-from nextrank.vectors import Rows
+from nextrank.text.terms import blank_terms
 
 Array = NDArray[Any]
 CHUNK = 256
+NO_EMBEDDINGS, NO_TERMS = read_only(np.empty((1, 0), np.float32)), read_only(blank_terms(1))
 
 
 class TextTable:
@@ -105,6 +107,11 @@ class TextTable:
                     self._cache.move_to_end(key)
                     rows[text] = self._cache[key]
         return rows
+
+
+def blank_rows(blank: Array, count: int) -> Rows:
+    """Return `count` rows for a model that has no such table."""
+    return Rows(blank, blank, np.zeros(count, np.int64))
 
 
 def _chunks(texts: list[ItemText]) -> list[list[ItemText]]:

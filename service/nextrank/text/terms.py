@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from nextrank.arrays import Floats, dot_products
+from nextrank.numeric.arrays import Floats, dot_products
 from nextrank.schema.items import ItemText
 
 Terms = NDArray[np.uint32]  # hashes, padded with zeros

@@ -18,8 +18,9 @@ from nextrank.data.options import (
     Report,
     Text,
     names_in,
+    to_stderr,
 )
-from nextrank.fitting.options import MODELS, Holdout, Recipe, Repeats, TrainOptions
+from nextrank.training.options import MODELS, Holdout, Recipe, Repeats, TrainOptions
 
 if TYPE_CHECKING:
     from nextrank.bundle import Manifest
@@ -29,6 +30,11 @@ PerModel = int | str | Mapping[str, int] | None
 _RECIPES = "the recipe's"
 _USUAL = TrainOptions()
 LOG = logging.getLogger("nextrank.train")
+
+
+def log_or_print(message: str) -> None:
+    """Report to the logger `nextrank.train`, or to standard error if logging is not set up."""
+    (LOG.info if LOG.hasHandlers() else to_stderr)(message)
 
 
 def _setting(help_text: str, default: object, takes: Any = None, least: int | None = None) -> Flag:

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from nextrank.data.columns import counted
-from nextrank.fitting.job import Job
-from nextrank.models.fusion.model import FusionModel
-from nextrank.models.fusion.new_items import FEWEST_LISTS
-from nextrank.models.fusion.train import Trained
+from nextrank.fusion.model import FusionModel
 from nextrank.schema.subject import KINDS
-from nextrank.training.dataset import Dataset
-from nextrank.training.validation import FEWEST_BASKETS
+from nextrank.training.fit.fusion.new_items import FEWEST_LISTS
+from nextrank.training.fit.fusion.train import Trained
+from nextrank.training.fit.job import Job
+from nextrank.training.prepare.dataset import Dataset
+from nextrank.training.prepare.validation import FEWEST_BASKETS
 
 Report = Callable[[str], None]
 

@@ -6,26 +6,28 @@ from dataclasses import asdict, replace
 from nextrank.bundle import Bundle
 from nextrank.bundle.manifest import EncoderRecord, Manifest
 from nextrank.bundle.writing import BundleWriter
-from nextrank.fitting.device import prepare_device
-from nextrank.fitting.job import Job
-from nextrank.fitting.options import TrainOptions
-from nextrank.fitting.text import CatalogText
-from nextrank.models.dcnv2.model import DCNv2Model
-from nextrank.models.dcnv2.train import train_dcnv2
-from nextrank.models.fusion.train import Trained, train_fusion
+from nextrank.fusion.compiling import start_compiling
+from nextrank.models.dcnv2 import DCNv2Model
 from nextrank.models.id_model import IdModel
-from nextrank.models.lightgcn.model import LightGCNModel
-from nextrank.models.lightgcn.train import train_lightgcn
-from nextrank.models.sasrec.model import SASRecModel
-from nextrank.models.sasrec.train import train_sasrec
+from nextrank.models.lightgcn import LightGCNModel
+from nextrank.models.sasrec import SASRecModel
 from nextrank.schema.activity import Activity
 from nextrank.schema.cases import Case
 from nextrank.schema.sources import Sources
 from nextrank.text.encoder import DEFAULT_ENCODER, Encoder, load_encoder
-from nextrank.training import contents, notes
-from nextrank.training.dataset import Dataset, build_dataset
-from nextrank.training.judging import Judge
-from nextrank.training.validation import validation_stage
+from nextrank.training import notes
+from nextrank.training.evaluate.judging import Judge
+from nextrank.training.fit.dcnv2 import train_dcnv2
+from nextrank.training.fit.device import prepare_device
+from nextrank.training.fit.fusion.train import Trained, train_fusion
+from nextrank.training.fit.job import Job
+from nextrank.training.fit.lightgcn import train_lightgcn
+from nextrank.training.fit.sasrec import train_sasrec
+from nextrank.training.options import TrainOptions
+from nextrank.training.prepare.dataset import Dataset, build_dataset
+from nextrank.training.prepare.text import CatalogText
+from nextrank.training.prepare.validation import validation_stage
+from nextrank.training.write import contents
 
 REPEATS_KEPT_FROM = 0.02
 TRIAL_SHARE, MOST_TRIAL_CASES = 0.12, 5000
@@ -46,7 +48,7 @@ def train(
     notes.on_job(job, report)
 
     trial_cases = () if dataset.held_out_cases else _newest_own_lists(job.cases)
-    models, fusion = _fit(job, {"popularity": contents.popularity(dataset)}, trial_cases)
+    models, fusion = _fit(job, {"popularity": contents.popularity(dataset)}, trial_cases, report)
     counters = contents.counters(dataset, job.corpus)
     if fusion:
         notes.on_fusion(fusion, report)
@@ -102,13 +104,16 @@ def _newest_own_lists(cases: Sequence[Case]) -> Sequence[Case]:
 
 
 def _fit(
-    job: Job, models: dict[str, IdModel], trial_cases: Sequence[Case]
+    job: Job, models: dict[str, IdModel], trial_cases: Sequence[Case], report: notes.Report
 ) -> tuple[dict[str, IdModel], Trained | None]:
     chosen, fusion = job.options.chosen_models(), None
     if "sasrec" in chosen:
         validated, final = map(SASRecModel, train_sasrec(job))
         models["sasrec"] = final
         if "fusion" in chosen:
+            if (compiler := start_compiling()) and compiler.poll() is None:
+                report("Waiting for the compiler, which `fusion` needs.")
+                compiler.wait()
             fusion = train_fusion(job, validated, final, trial_cases)
     if "dcnv2" in chosen:
         models["dcnv2"] = DCNv2Model(train_dcnv2(job))

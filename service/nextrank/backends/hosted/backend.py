@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic
 import numpy as np
 
 from nextrank.backends.base import Backend, Notice, Query, Scores, Traits
-from nextrank.backends.hosted.client import Client, Reply, ReplyT
+from nextrank.backends.hosted.client import ReplyT, VendorClient, VendorReply
 from nextrank.backends.hosted.failures import PromptTooLongError
 from nextrank.backends.hosted.settings import HostedSettings, Prices
 from nextrank.backends.hosted.tokens import estimate_tokens
@@ -18,7 +18,7 @@ from nextrank.backends.item_text import render_to_fit
 from nextrank.backends.resources import Resources
 from nextrank.errors import BackendError, RequestError
 from nextrank.schema.answers import ScoreType
-from nextrank.usage import Usage
+from nextrank.telemetry.usage import Usage
 
 MODEL_NAME = re.compile(r"[\w.:/@+-]{1,100}", re.ASCII)
 TOKENS_AROUND_ITEM = 8  # its label, and what the vendor wraps it in
@@ -34,7 +34,7 @@ class HostedBackend(Backend, Generic[ReplyT]):
     settings: HostedSettings
 
     def __init__(
-        self, settings: HostedSettings, resources: Resources, client: Client, wording: str
+        self, settings: HostedSettings, resources: Resources, client: VendorClient, wording: str
     ) -> None:
         """`wording` is all that the prompt holds besides the items."""
         super().__init__(settings, resources)
@@ -95,7 +95,7 @@ class HostedBackend(Backend, Generic[ReplyT]):
         around = self._fixed_tokens + TOKENS_AROUND_ITEM * len(lines)
         return around + estimate_tokens("".join(lines))
 
-    def _usage(self, reply: Reply) -> Usage | None:
+    def _usage(self, reply: VendorReply) -> Usage | None:
         if reply.usage is None or reply.usage.input_tokens is None:
             return None
         tokens = reply.usage.input_tokens, reply.usage.output_tokens or 0

@@ -29,15 +29,15 @@ class Tokens(Wire):
     output_tokens: int | None = None
 
 
-class Reply(Wire):
+class VendorReply(Wire):
     model: str | None = None
     usage: Tokens | None = None
 
 
-ReplyT = TypeVar("ReplyT", bound=Reply)
+ReplyT = TypeVar("ReplyT", bound=VendorReply)
 
 
-class Client(ABC):
+class VendorClient(ABC):
     vendor: ClassVar[Vendor]
 
     def __init__(self, settings: HostedSettings) -> None:

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from nextrank.backends.base import Scores
 from nextrank.backends.hosted import choice, failures
 from nextrank.backends.hosted.backend import HostedBackend
-from nextrank.backends.hosted.client import Reply, Wire
+from nextrank.backends.hosted.client import VendorReply, Wire
 from nextrank.backends.hosted.openai_client import OpenAIClient, OpenAISettings
 from nextrank.backends.hosted.settings import Prices
 from nextrank.backends.resources import Resources
@@ -26,14 +26,14 @@ class Option(TypedDict):  # a few times cheaper than a model, and there are up t
     probability: float
 
 
-class Answer(Wire):
+class Decision(Wire):
     type: str
     choice: str | None = None
     probabilities: list[Option] = Field(default_factory=list)
 
 
-class DecisionsReply(Reply):
-    answers: list[Answer]
+class DecisionsReply(VendorReply):
+    answers: list[Decision]
 
 
 class Decisions(HostedBackend[DecisionsReply]):

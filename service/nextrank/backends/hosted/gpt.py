@@ -7,7 +7,7 @@ from pydantic import field_validator
 from nextrank.backends.base import Scores
 from nextrank.backends.hosted import failures
 from nextrank.backends.hosted.backend import HostedBackend
-from nextrank.backends.hosted.client import Reply, Wire
+from nextrank.backends.hosted.client import VendorReply, Wire
 from nextrank.backends.hosted.openai_client import OpenAIClient, OpenAISettings
 from nextrank.backends.hosted.permutation import read_permutation
 from nextrank.backends.hosted.settings import Prices
@@ -26,7 +26,7 @@ The candidates:
 {candidates}
 
 Order all {count} candidates by how likely each is to be this user's next item, most likely first.
-Reply with JSON alone, as {"ranking": [numbers]}, naming each candidate's number once."""
+VendorReply with JSON alone, as {"ranking": [numbers]}, naming each candidate's number once."""
 
 OUTPUT_TOKENS_PER_CANDIDATE = 4
 OUTPUT_TOKENS_SPARE = 64
@@ -65,7 +65,7 @@ class Fault(Wire):
     reason: str | None = None
 
 
-class GPTReply(Reply):
+class GPTReply(VendorReply):
     status: str | None = None
     error: Fault | None = None
     incomplete_details: Fault | None = None

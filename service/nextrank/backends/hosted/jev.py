@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt
 from nextrank.backends.base import Scores
 from nextrank.backends.hosted import choice, failures
 from nextrank.backends.hosted.backend import HostedBackend
-from nextrank.backends.hosted.client import Reply, Wire
+from nextrank.backends.hosted.client import VendorReply, Wire
 from nextrank.backends.hosted.settings import HostedSettings, Prices
 from nextrank.backends.hosted.typesafe_client import TypeSafeClient
 from nextrank.backends.resources import Resources
@@ -20,13 +20,13 @@ class JevSettings(HostedSettings):
     instructions: str = Field(default=choice.INSTRUCTIONS, min_length=1)
 
 
-class Answer(Wire):
+class JevAnswer(Wire):
     choice: str | None = None
     probabilities: dict[str, float] = Field(default_factory=dict)
 
 
-class JevReply(Reply):
-    answers: dict[str, Answer]
+class JevReply(VendorReply):
+    answers: dict[str, JevAnswer]
 
 
 class Jev(HostedBackend[JevReply]):

@@ -8,7 +8,7 @@ import orjson
 from pydantic import ValidationError
 
 from nextrank.backends.hosted import failures
-from nextrank.backends.hosted.client import Client, ReplyT
+from nextrank.backends.hosted.client import ReplyT, VendorClient
 from nextrank.backends.hosted.settings import HostedSettings, Vendor
 from nextrank.errors import BackendError
 
@@ -21,7 +21,7 @@ class OpenAISettings(HostedSettings):
         return {"prompt_cache_options": {"mode": "explicit"}} if self.disable_prompt_cache else {}
 
 
-class OpenAIClient(Client):
+class OpenAIClient(VendorClient):
     vendor = Vendor("OpenAI", "OPENAI_API_KEY", "OPENAI_BASE_URL", "https://api.openai.com/v1")
 
     def __init__(self, settings: HostedSettings, route: str) -> None:

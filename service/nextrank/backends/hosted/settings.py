@@ -8,11 +8,11 @@ from pydantic import Field, HttpUrl, PositiveInt, ValidationError
 
 from nextrank.backends.item_text import LanguageSettings
 from nextrank.backends.limited_http import MAX_REPLY_BYTES
-from nextrank.backends.settings import Strict
+from nextrank.backends.settings import SettingsModel
 from nextrank.errors import ConfigError
 
 
-class Prices(Strict):
+class Prices(SettingsModel):
     """US dollars per million tokens."""
 
     input: float = Field(ge=0, allow_inf_nan=False)

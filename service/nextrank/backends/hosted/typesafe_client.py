@@ -5,12 +5,12 @@ from typing import Any
 import typesafe_sdk as typesafe
 
 from nextrank.backends.hosted import failures
-from nextrank.backends.hosted.client import Client, ReplyT
+from nextrank.backends.hosted.client import ReplyT, VendorClient
 from nextrank.backends.hosted.settings import HostedSettings, Vendor
 from nextrank.errors import BackendError
 
 
-class TypeSafeClient(Client):
+class TypeSafeClient(VendorClient):
     vendor = Vendor("TypeSafe", "TYPESAFE_API_KEY", "TYPESAFE_BASE_URL", "https://api.typesafe.ai")
 
     def __init__(self, settings: HostedSettings) -> None:

@@ -18,8 +18,8 @@ from nextrank.backends.llm.runner import Labels, Logits, Prompts, Runner, Tokens
 from nextrank.backends.llm.settings import LLMSettings
 from nextrank.backends.llm.worker import OUT_OF_MEMORY, Worker
 from nextrank.backends.resources import Resources
-from nextrank.devices import choose_device
 from nextrank.errors import BackendError, ConfigError
+from nextrank.numeric.devices import choose_device
 from nextrank.text.hub import hub_is_silent
 
 log = logging.getLogger(__name__)

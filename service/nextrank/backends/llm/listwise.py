@@ -16,7 +16,7 @@ from nextrank.backends.llm.runner import Labels, Prompts, stop_if_abandoned
 from nextrank.backends.llm.settings import LLMSettings
 from nextrank.backends.resources import Resources
 from nextrank.errors import ConfigError, RequestError
-from nextrank.usage import Usage
+from nextrank.telemetry.usage import Usage
 
 MOST_LABELS = 256  # the most that vLLM reports
 LABEL_CHOICES = [

@@ -14,7 +14,7 @@ from nextrank.backends.llm.runner import Labels, Prompts, stop_if_abandoned
 from nextrank.backends.llm.settings import LLMSettings
 from nextrank.errors import ConfigError
 from nextrank.schema.items import ItemText
-from nextrank.usage import Usage
+from nextrank.telemetry.usage import Usage
 
 # Tokenized beside the real candidates, so that the prefix ends in the same place whichever
 # candidates come with a history, and the cache finds it again.
@@ -35,7 +35,7 @@ class PointwiseSettings(LLMSettings):
 
 
 @dataclass(frozen=True)
-class Group:
+class PrefixGroup:
     """Candidates whose fields were cut to the same length, and so share a prefix."""
 
     places: list[int]
@@ -75,7 +75,7 @@ class Pointwise(LLMBackend):
         explained = {"prompts": [texts[place] for place in sorted(texts)]} if texts else {}
         return Scores(values, warnings, Usage(tokens, 0), per_candidate=explained)
 
-    def prepare(self, query: Query) -> tuple[list[Group], list[Notice]]:
+    def prepare(self, query: Query) -> tuple[list[PrefixGroup], list[Notice]]:
         """Each prompt is cut only as far as it needs, so no candidate changes another's score."""
         history = item_text.recent_history(query, self.settings)
         waiting = {place: item.text for place, item in enumerate(query.candidates)}
@@ -95,7 +95,7 @@ class Pointwise(LLMBackend):
 
     def _those_that_fit(
         self, history: list[ItemText], candidates: dict[int, ItemText], limit: int
-    ) -> tuple[Group, int]:
+    ) -> tuple[PrefixGroup, int]:
         """Also gives the longest prompt's length, whether it fits or not."""
         texts = [*history, *candidates.values()]
         chars = self.settings.description_chars
@@ -106,4 +106,6 @@ class Pointwise(LLMBackend):
         fit = [i for i, length in enumerate(lengths) if length <= self.budget]
         places = list(candidates)
         prompts = Prompts(encoded.prefix, [encoded.suffixes[i] for i in fit])
-        return Group([places[i] for i in fit], head, [tails[i] for i in fit], prompts), max(lengths)
+        return PrefixGroup([places[i] for i in fit], head, [tails[i] for i in fit], prompts), max(
+            lengths
+        )

@@ -23,7 +23,7 @@ from nextrank.data.formats.unpacking import (
     unpacked,
 )
 from nextrank.data.options import Report, Source
-from nextrank.data.table import Layout, Table, stack
+from nextrank.data.table import Table, TableSpec, stack
 from nextrank.errors import DataError
 
 _JSON = {".json", ".jsonl", ".ndjson"}
@@ -46,7 +46,7 @@ def label_of(given: Source | Sequence[Source]) -> str:
     return label + f" and {len(others)} more" * bool(others)
 
 
-def read_tables(given: Source | Sequence[Source], layout: Layout, report: Report) -> list[Table]:
+def read_tables(given: Source | Sequence[Source], layout: TableSpec, report: Report) -> list[Table]:
     """One for each distinct header among the files and sheets. Their messages name the file."""
     found, empty = [], []
     for source in as_sources(given):
@@ -81,13 +81,13 @@ def files_in(folder: Path) -> list[str]:
     return sorted(filter(_may_hold_data, names))
 
 
-def _read_source(source: Source, layout: Layout, report: Report) -> list[Table]:
+def _read_source(source: Source, layout: TableSpec, report: Report) -> list[Table]:
     if isinstance(source, str | os.PathLike):
         return _read_path(Path(source).expanduser(), layout, report)
     return _checked(read_frame(source, layout, report), layout)
 
 
-def _read_path(path: Path, layout: Layout, report: Report) -> list[Table]:
+def _read_path(path: Path, layout: TableSpec, report: Report) -> list[Table]:
     if path.is_dir():
         files = {name: partial(_read_path, path / name, layout) for name in files_in(path)}
         return _read_parts(files, layout, report)
@@ -95,7 +95,7 @@ def _read_path(path: Path, layout: Layout, report: Report) -> list[Table]:
         return _read_file(file, path.name, layout, report)
 
 
-def _read_file(file: IO[bytes], name: str, layout: Layout, report: Report) -> list[Table]:
+def _read_file(file: IO[bytes], name: str, layout: TableSpec, report: Report) -> list[Table]:
     if (suffix := _suffix(name)) in _UNSUPPORTED:
         raise DataError(f"{suffix} files are not read. Use CSV, JSON Lines, Parquet, Excel or zip.")
     file = unpacked(file)
@@ -111,7 +111,7 @@ def _read_file(file: IO[bytes], name: str, layout: Layout, report: Report) -> li
     return _checked(read_delimited(file, layout, report), layout)
 
 
-def _read_zip(file: IO[bytes], layout: Layout, report: Report) -> list[Table]:
+def _read_zip(file: IO[bytes], layout: TableSpec, report: Report) -> list[Table]:
     archive = open_zip(file)
     if _WORKBOOK_MEMBERS.intersection(archive.namelist()):
         return _read_workbook(file, layout, report)
@@ -123,7 +123,7 @@ def _read_zip(file: IO[bytes], layout: Layout, report: Report) -> list[Table]:
     return _read_parts({name: partial(read_member, name) for name in names}, layout, report)
 
 
-def _read_workbook(file: IO[bytes], layout: Layout, report: Report) -> list[Table]:
+def _read_workbook(file: IO[bytes], layout: TableSpec, report: Report) -> list[Table]:
     workbook = open_workbook(file)
 
     def read(name: str, note: Report) -> list[Table]:
@@ -132,7 +132,7 @@ def _read_workbook(file: IO[bytes], layout: Layout, report: Report) -> list[Tabl
     return _read_parts({name: partial(read, name) for name in workbook.sheet_names}, layout, report)
 
 
-def _read_parts(parts: Mapping[str, Reader], layout: Layout, report: Report) -> list[Table]:
+def _read_parts(parts: Mapping[str, Reader], layout: TableSpec, report: Report) -> list[Table]:
     """Every part that has the needed columns, as long as they are parts of one table."""
     if not parts:
         raise DataError("holds no CSV, JSON Lines, Parquet or Excel file.")
@@ -170,7 +170,7 @@ def _read_parts(parts: Mapping[str, Reader], layout: Layout, report: Report) -> 
     return tables
 
 
-def _checked(table: Table, layout: Layout) -> list[Table]:
+def _checked(table: Table, layout: TableSpec) -> list[Table]:
     if table.rows.is_empty():
         return []
     for column in layout.columns:

@@ -11,7 +11,7 @@ import polars as pl
 from nextrank.data.formats.grid import BATCH, HEADER_WITHIN, Batch, Header, find_header, to_table
 from nextrank.data.formats.unpacking import as_text
 from nextrank.data.options import Report
-from nextrank.data.table import Layout, Table
+from nextrank.data.table import Table, TableSpec
 from nextrank.errors import DataError
 
 Quoting = Literal["doubled", "backslash", "none"]
@@ -27,7 +27,7 @@ class _QuoteError(Exception):
         self.line = line
 
 
-def read_delimited(file: IO[bytes], layout: Layout, report: Report) -> Table:
+def read_delimited(file: IO[bytes], layout: TableSpec, report: Report) -> Table:
     csv.field_size_limit(2**31 - 1)
     with as_text(file, layout.encoding, _ADVICE) as text:
         candidates = [

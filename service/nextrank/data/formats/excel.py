@@ -8,7 +8,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from nextrank.data.formats.grid import BATCH, HEADER_WITHIN, Batch, Header, find_header, to_table
 from nextrank.data.options import Report
-from nextrank.data.table import Layout, Table
+from nextrank.data.table import Table, TableSpec
 from nextrank.errors import DataError
 
 
@@ -20,7 +20,7 @@ def open_workbook(file: IO[bytes]) -> CalamineWorkbook:
         raise DataError(f"cannot be read as a workbook ({error}).") from None
 
 
-def read_sheet(workbook: CalamineWorkbook, name: str, layout: Layout, report: Report) -> Table:
+def read_sheet(workbook: CalamineWorkbook, name: str, layout: TableSpec, report: Report) -> Table:
     try:
         sheet = workbook.get_sheet_by_name(name)
     except CalamineError as error:

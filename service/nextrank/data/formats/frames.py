@@ -9,15 +9,15 @@ from nextrank.data.columns import plain_name, quoted
 from nextrank.data.formats.grid import BATCH
 from nextrank.data.formats.records import Flattener
 from nextrank.data.options import Report
-from nextrank.data.table import Layout, Table
+from nextrank.data.table import Table, TableSpec
 from nextrank.errors import DataError
 
 
-def read_parquet(file: IO[bytes], layout: Layout, report: Report) -> Table:
+def read_parquet(file: IO[bytes], layout: TableSpec, report: Report) -> Table:
     return read_frame(pl.scan_parquet(file.read()), layout, report)
 
 
-def read_frame(frame: Any, layout: Layout, report: Report) -> Table:
+def read_frame(frame: Any, layout: TableSpec, report: Report) -> Table:
     lazy = frame.lazy() if isinstance(frame, pl.DataFrame | pl.LazyFrame) else _from_pandas(frame)
     schema = lazy.collect_schema()
     kept = [
@@ -46,7 +46,7 @@ def read_frame(frame: Any, layout: Layout, report: Report) -> Table:
     return Table.of(columns, places, frozenset(strings), report, "row")
 
 
-def _is_wanted(name: str, dtype: Any, layout: Layout) -> bool:
+def _is_wanted(name: str, dtype: Any, layout: TableSpec) -> bool:
     inside = dtype.is_nested() and any(n.startswith(f"{name}.") for n in layout.named)
     return inside or dtype == pl.Object or any(map(layout.keeps, _paths(name, dtype)))
 
@@ -60,7 +60,7 @@ def _paths(name: str, dtype: Any) -> Iterator[str]:
             yield from _paths(f"{name}.{field.name}", field.dtype)
 
 
-def _text(values: pl.Series, layout: Layout) -> pl.Series:
+def _text(values: pl.Series, layout: TableSpec) -> pl.Series:
     if isinstance(values.dtype, pl.Datetime):
         zoned = values.dt.convert_time_zone("UTC") if values.dtype.time_zone else values
         return zoned.dt.replace_time_zone(None).dt.cast_time_unit("us")
@@ -76,7 +76,7 @@ def _text(values: pl.Series, layout: Layout) -> pl.Series:
     return values.cast(pl.String)
 
 
-def _refuse_rounded_ids(values: pl.Series, layout: Layout) -> None:
+def _refuse_rounded_ids(values: pl.Series, layout: TableSpec) -> None:
     ids = [column for column in layout.columns if column.role in ("user", "item", "id")]
     given = {plain_name(name) for column in ids for name in column.given_names()}
     usual = any(column.tiers([values.name]) for column in ids if not column.given)

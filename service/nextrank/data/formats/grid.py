@@ -9,7 +9,7 @@ import polars as pl
 
 from nextrank.data.columns import EmptyError, places_of
 from nextrank.data.options import Report
-from nextrank.data.table import Layout, Table
+from nextrank.data.table import Table, TableSpec
 
 HEADER_WITHIN = 50  # lines
 BATCH = 5000  # rows
@@ -23,7 +23,7 @@ class Header(NamedTuple):
     separator: str = ""
 
 
-def find_header(candidates: Sequence[Header], layout: Layout) -> Header:
+def find_header(candidates: Sequence[Header], layout: TableSpec) -> Header:
     """Of a file's first lines, each split in every way, the first with the most wanted names."""
     if not candidates:
         raise EmptyError("is empty.")
@@ -49,7 +49,7 @@ def find_header(candidates: Sequence[Header], layout: Layout) -> Header:
     return header
 
 
-def _without_names(first: Header, candidates: Sequence[Header], layout: Layout) -> Header:
+def _without_names(first: Header, candidates: Sequence[Header], layout: TableSpec) -> Header:
     """The first line is data, unless it is all words above digits, or pandas' 0,1,2."""
     count = len(first.names)
     digits_below = any(_has_digits(other) for other in candidates if other.line > first.line)
@@ -67,7 +67,7 @@ def _has_digits(header: Header) -> bool:
 
 
 def to_table(
-    batches: Iterable[Batch], header: Header, layout: Layout, report: Report, unit: str
+    batches: Iterable[Batch], header: Header, layout: TableSpec, report: Report, unit: str
 ) -> Table:
     width = len(header.names)
     paths = _paths_into_cells(header, layout)
@@ -99,7 +99,7 @@ def to_table(
     return table
 
 
-def _paths_into_cells(header: Header, layout: Layout) -> dict[str, int]:
+def _paths_into_cells(header: Header, layout: TableSpec) -> dict[str, int]:
     """A warehouse exports `properties.sku` as JSON in the column `properties`."""
     paths = [name for name in layout.named if "." in name and not places_of(name, header.names)]
     parents = {path: places_of(path.partition(".")[0], header.names) for path in paths}

@@ -13,7 +13,7 @@ from nextrank.data.formats.grid import BATCH
 from nextrank.data.formats.records import Flattener
 from nextrank.data.formats.unpacking import as_text, start_of
 from nextrank.data.options import Report
-from nextrank.data.table import Layout, Table
+from nextrank.data.table import Table, TableSpec
 from nextrank.errors import DataError
 
 # Decimals, since a float would round a long id. pandas writes a missing value as NaN.
@@ -46,7 +46,7 @@ def records(file: IO[bytes], decoder: json.JSONDecoder) -> Iterator[tuple[int, A
                     yield number, error
 
 
-def read_json(file: IO[bytes], layout: Layout, report: Report) -> Table:
+def read_json(file: IO[bytes], layout: TableSpec, report: Report) -> Table:
     unit = "record" if is_array(file) else "line"
     flattener, pending = Flattener(layout, report), records(file, _DECODER)
     broken: list[int] = []

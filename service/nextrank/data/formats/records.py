@@ -12,7 +12,7 @@ import polars as pl
 
 from nextrank.data.columns import plain_name
 from nextrank.data.options import Report
-from nextrank.data.table import Layout
+from nextrank.data.table import TableSpec
 from nextrank.text.cleaning import strings_in
 
 _WIDEST = 60  # of an object with more keys, only those that a flag names are read
@@ -24,7 +24,7 @@ _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 class Flattener:
     """Takes a file in batches, and learns its columns on the way."""
 
-    def __init__(self, layout: Layout, report: Report) -> None:
+    def __init__(self, layout: TableSpec, report: Report) -> None:
         self._layout, self._report = layout, report
         self._keeps: dict[str, bool] = {}  # for every name seen, in order
         self._named = set(map(plain_name, layout.named))

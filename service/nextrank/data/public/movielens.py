@@ -12,7 +12,7 @@ from nextrank.data.items import read_items
 from nextrank.data.options import ItemOptions, Report
 from nextrank.data.public.download import download
 from nextrank.data.public.output import Converted, write
-from nextrank.data.table import Layout
+from nextrank.data.table import TableSpec
 from nextrank.errors import DataError
 
 URL = "https://files.grouplens.org/datasets/movielens/ml-latest-small.zip"
@@ -46,7 +46,7 @@ def fetch(folder: Path) -> Path:
 def convert(folder: Path, out: Path, report: Report) -> Converted:
     ratings = folder / "ratings.csv"
     columns = [Column(role, (name,), required=True) for role, name in _RATING_COLUMNS.items()]
-    (events,) = read_tables(ratings, Layout(columns), report)
+    (events,) = read_tables(ratings, TableSpec(columns), report)
     with errors_naming(ratings):
         for column in columns:
             events.choose(column)

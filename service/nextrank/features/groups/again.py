@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextrank.arrays import Floats
 from nextrank.features.group import Past, Signal
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
+from nextrank.numeric.arrays import Floats
 
 
 class Again(NamedTuple):

@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-from nextrank.arrays import Floats
 from nextrank.features.encoding import Hashes
 from nextrank.features.group import (
     Past,
@@ -16,6 +15,7 @@ from nextrank.features.group import (
 from nextrank.features.groups.labels import common_hashes, label_count
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
+from nextrank.numeric.arrays import Floats
 
 PARTS = ("present", "rank", "log")
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextrank.arrays import Floats
 from nextrank.features.group import (
     Past,
     Signal,
@@ -13,6 +12,7 @@ from nextrank.features.group import (
 )
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
+from nextrank.numeric.arrays import Floats
 from nextrank.schema.events import NO_TYPE
 
 PARTS = ("count", "lately", "last")

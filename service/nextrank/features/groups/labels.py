@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextrank.arrays import Floats
-from nextrank.compiled import kernel
 from nextrank.features.encoding import Hashes, label_hash
 from nextrank.features.group import Past, Signal
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
+from nextrank.numeric.arrays import Floats
+from nextrank.numeric.compiled import kernel
 
 PARTS = ("present", "own_share", "recent_share", "popularity", "in_context")
 BUCKETS = 2**14

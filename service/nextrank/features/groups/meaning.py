@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextrank.arrays import Floats
 from nextrank.features.group import SUMMARIES, Past, Signal, summarise
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
-from nextrank.vectors import products, row_at
+from nextrank.numeric.arrays import Floats
+from nextrank.numeric.vectors import products, row_at
 
 
 class Meaning(NamedTuple):

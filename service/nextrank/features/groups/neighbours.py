@@ -7,8 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nextrank.arrays import Arrays, Floats, Ints
-from nextrank.compiled import kernel, leaf
 from nextrank.features.group import (
     SUMMARIES,
     Past,
@@ -17,6 +15,8 @@ from nextrank.features.group import (
 )
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import UNKNOWN, Lineup
+from nextrank.numeric.arrays import Arrays, Floats, Ints
+from nextrank.numeric.compiled import kernel, leaf
 from nextrank.schema.events import Events
 
 Places = NDArray[np.uint64]  # unsigned, which spares each lookup a test for a negative index

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextrank.arrays import Floats
 from nextrank.features.group import (
     Past,
     Signal,
@@ -15,6 +14,7 @@ from nextrank.features.group import (
 )
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
+from nextrank.numeric.arrays import Floats
 
 PARTS = ("present", "rank", "log", "above_own", "apart", "same")
 

@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-from nextrank.arrays import Floats
 from nextrank.features.group import (
     Past,
     Signal,
@@ -11,6 +10,7 @@ from nextrank.features.group import (
 )
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
+from nextrank.numeric.arrays import Floats
 
 
 class Repeats(NamedTuple):

@@ -6,8 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nextrank.arrays import Floats
-from nextrank.compiled import kernel
 from nextrank.features.group import (
     Past,
     Signal,
@@ -16,6 +14,8 @@ from nextrank.features.group import (
 )
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
+from nextrank.numeric.arrays import Floats
+from nextrank.numeric.compiled import kernel
 from nextrank.schema.activity import DAY, HOUR
 
 BY_TIME = ("hour", "day", "week", "month", "half_year")

@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextrank.arrays import Floats, Ints
-from nextrank.compiled import kernel
 from nextrank.features.group import (
     Past,
     Signal,
@@ -14,8 +12,10 @@ from nextrank.features.group import (
 )
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import UNKNOWN, Lineup
-from nextrank.models.sasrec.model import Weights, user_state
-from nextrank.vectors import Rows, dot, products, row_at
+from nextrank.models.sasrec import Weights, user_state
+from nextrank.numeric.arrays import Floats, Ints
+from nextrank.numeric.compiled import kernel
+from nextrank.numeric.vectors import Rows, dot, products, row_at
 
 REFERENCE_ITEMS = 512
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextrank.arrays import Floats
 from nextrank.features.group import Past, Signal, fill, log_minutes
 from nextrank.features.groups.trend import HALF_LIVES, is_counted, log_counts
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
+from nextrank.numeric.arrays import Floats
 from nextrank.schema.activity import DAY, FIRST, HOUR, LAST
 
 RECENT = HALF_LIVES[:5]

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextrank.arrays import Floats
 from nextrank.features.group import (
     SUMMARIES,
     Past,
@@ -15,7 +14,8 @@ from nextrank.features.group import (
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
 from nextrank.models.taste import taste_vectors
-from nextrank.vectors import Rows, dot, products
+from nextrank.numeric.arrays import Floats
+from nextrank.numeric.vectors import Rows, dot, products
 
 
 class Taste(NamedTuple):

@@ -9,8 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextrank.arrays import Floats
-from nextrank.compiled import leaf
 from nextrank.features.group import (
     Past,
     Signal,
@@ -19,6 +17,8 @@ from nextrank.features.group import (
 )
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Counters, Lineup
+from nextrank.numeric.arrays import Floats
+from nextrank.numeric.compiled import leaf
 from nextrank.schema.activity import FIRST, LAST, Table
 
 HALF_LIVES = ("ten_minutes", "hour", "six_hours", "day", "week", "month", "ever")

@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextrank.arrays import Floats
-from nextrank.compiled import kernel, leaf
 from nextrank.features.group import (
     SUMMARIES,
     Past,
@@ -15,8 +13,10 @@ from nextrank.features.group import (
 )
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
+from nextrank.numeric.arrays import Floats
+from nextrank.numeric.compiled import kernel, leaf
+from nextrank.numeric.vectors import gathered
 from nextrank.text import terms
-from nextrank.vectors import gathered
 
 EDGES = len(terms.EDGES)
 

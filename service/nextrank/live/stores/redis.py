@@ -24,7 +24,7 @@ from nextrank.live.stores.base import (
     StoreError,
     check_format,
 )
-from nextrank.logs import logger
+from nextrank.telemetry.logs import logger
 
 HISTORY_TIMEOUT_S = 0.25  # a ranking waits for this one
 DURABLE = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}

@@ -1,0 +1,78 @@
+"""What the engine answers, and what the answer cost."""
+
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from nextrank.backends.base import Notice
+from nextrank.experiments.scenarios import Route
+from nextrank.schema.answers import Reason, ScoreType
+from nextrank.telemetry.usage import Usage
+
+
+@dataclass(slots=True)
+class Spent:
+    """Time and tokens so far. The caller holds it, as a request that fails has costs too."""
+
+    started: float = field(default_factory=perf_counter)
+    queue_s: float = 0.0
+    asked: str | None = None  # the backend that the request was routed to
+    backend_s: float = 0.0
+    retries_s: float = 0.0
+    usage: Usage | None = None
+
+    def add_usage(self, usage: Usage | None) -> None:
+        if usage is not None:
+            self.usage = usage if self.usage is None else self.usage + usage
+
+
+class Fallback(NamedTuple):
+    source: str
+    reason: Reason
+
+
+@dataclass(slots=True)
+class Answer:
+    ranking_id: str
+    route: Route
+    backend: str
+    model: str
+    bundle: str | None
+    score_type: ScoreType
+    tied: int
+    ids: list[str]  # best first
+    indices: list[int]  # their places in the request
+    scores: list[float]  # -inf where there is none, which orjson writes as null
+    removed: list[dict[str, str]] | None  # None without rules
+    fallback: Fallback | None
+    warnings: list[Notice]
+    explanation: dict[str, Any] | None
+
+    def document(self, spent: Spent, total_s: float) -> dict[str, Any]:
+        """Return the response for orjson to write. Tests hold it to `RerankResponse`."""
+        fallback, results = self.fallback, zip(self.ids, self.indices, self.scores, strict=True)
+        document: dict[str, Any] = {
+            "ranking_id": self.ranking_id,
+            "backend": self.backend,
+            "model": self.model,
+            "bundle": self.bundle,
+            "scenario": self.route.scenario,
+            "arm": self.route.arm,
+            "score_type": self.score_type,
+            "tied": self.tied,
+            "results": [{"id": key, "index": at, "score": score} for key, at, score in results],
+            "fallback": fallback and {"from": fallback.source, "reason": fallback.reason},
+            "warnings": self.warnings,
+            "usage": spent.usage,
+            "timing_ms": {
+                "total": round(total_s * 1000, 3),
+                "queue": round(spent.queue_s * 1000, 3),
+                "backend": round(spent.backend_s * 1000, 3),
+                "retries": round(spent.retries_s * 1000, 3),
+            },
+        }
+        if self.removed is not None:
+            document["removed"] = self.removed
+        if self.explanation is not None:
+            document["explanation"] = self.explanation
+        return document

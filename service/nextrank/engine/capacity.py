@@ -1,0 +1,137 @@
+"""Decides whether there is room for a request, and gives those that got in their turns."""
+
+import asyncio
+import math
+from collections import deque
+from time import perf_counter
+
+from prometheus_client import Gauge
+
+from nextrank.engine.answer import Spent
+from nextrank.errors import DeadlineError, OverloadedError
+
+# A queue may take this share of a deadline. A long queue absorbs a burst, but gains nothing in a
+# lasting flood, where any hiccup would make all of it late.
+SHARE_IN_A_BURST, SHARE_IN_A_FLOOD = 0.8, 0.4
+SCORING_MARGIN = 1.25
+
+Waiter = tuple[float, asyncio.Future[None]]
+
+
+class MovingAverage:
+    def __init__(self, value: float = 0.0) -> None:
+        self.value = value
+
+    def add(self, sample: float) -> None:
+        self.value += (sample - self.value) * (0.15 if self.value else 1)
+
+
+class RequestQueue:
+    """Bounds how many requests run on a backend at once, and how many wait for it.
+
+    For work on the event loop it gives one turn a round, so that the loop reads in between.
+    Otherwise requests would wait unseen in their sockets, and none could be refused in time.
+    """
+
+    def __init__(
+        self, name: str, concurrency: int, capacity: int, gauge: Gauge, on_loop: bool = False
+    ) -> None:
+        self.on_loop = on_loop
+        self.scoring_s = MovingAverage()
+        self._round_s = MovingAverage(0.001 if on_loop else 0)  # with all else that the loop does
+        self._name, self._capacity, self._gauge = name, capacity, gauge
+        self._concurrency = self._free_turns = 1 if on_loop else concurrency
+        self._admitted = 0
+        self._last_empty = self._turn_began = 0.0
+        self._waiting: deque[Waiter] = deque()
+
+    @property
+    def is_busy(self) -> bool:
+        return self._admitted >= self._concurrency
+
+    def admit(self, due: float) -> None:
+        """Take a request in, unless the queue is full or would make it miss the time `due`."""
+        now, ahead = perf_counter(), self._admitted
+        if not ahead:
+            self._last_empty = now
+        share = SHARE_IN_A_FLOOD if now - self._last_empty > due - now else SHARE_IN_A_BURST
+        is_too_slow = self.on_loop and (ahead + 1) * self._round_s.value >= share * (due - now)
+        if ahead >= self._capacity or (ahead and is_too_slow):
+            raise OverloadedError(f"{self._name} is full. Try again shortly.")
+        self._admitted += 1
+        self._gauge.inc()
+
+    def release(self) -> None:
+        self._admitted -= 1
+        self._gauge.dec()
+
+    async def wait_for_turn(self, spent: Spent, until: float) -> None:
+        """Return when an admitted request may run. It must then call `end_turn`."""
+        arrived = perf_counter()
+        if self._free_turns:
+            self._free_turns, self._turn_began = self._free_turns - 1, arrived
+            return
+        try:
+            await self._wait((spent.started, asyncio.get_running_loop().create_future()))
+        finally:
+            spent.queue_s += perf_counter() - arrived
+        # Otherwise, in a long queue, every request would start too late and be cut off half done.
+        if perf_counter() + SCORING_MARGIN * self.scoring_s.value > until:
+            self.end_turn()
+            raise DeadlineError(f"The wait for {self._name} left it too little time to answer.")
+
+    def end_turn(self) -> None:
+        if self.on_loop:
+            asyncio.get_running_loop().call_soon(self._pass_turn_on)
+        else:
+            self._pass_turn_on()
+
+    async def _wait(self, waiter: Waiter) -> None:
+        # A request that has waited already, for the backend that it falls back from, goes first.
+        if self._waiting and waiter[0] < self._waiting[0][0]:
+            self._waiting.appendleft(waiter)
+        else:
+            self._waiting.append(waiter)
+        try:
+            await waiter[1]
+        except BaseException:
+            if not waiter[1].cancelled():  # its turn had just come
+                self._pass_turn_on()
+            elif waiter in self._waiting:
+                self._waiting.remove(waiter)
+            raise
+
+    def _pass_turn_on(self) -> None:
+        began, self._turn_began = self._turn_began, perf_counter()
+        if self.on_loop:
+            self._round_s.add(self._turn_began - began)
+        while self._waiting:
+            _, turn = self._waiting.popleft()
+            if not turn.done():
+                return turn.set_result(None)
+        self._free_turns += 1
+
+
+class Admission:
+    """The places that one request holds in queues, at most one for each backend."""
+
+    def __init__(self) -> None:
+        self.due = math.inf  # when its answer is needed
+        # A request that a backend has failed skips the queues on the loop. A hanging vendor's
+        # callers all fall back at once, and rounds are slow while their calls are cancelled.
+        self.is_urgent = False
+        self._held: dict[str, RequestQueue] = {}
+
+    def enter(self, backend: str, queue: RequestQueue) -> bool:
+        """Move to this queue of the backend. Return False if the request skips it."""
+        if self.is_urgent and queue.on_loop:
+            return False
+        if self._held.get(backend) is not queue:
+            self.leave(backend)
+            queue.admit(self.due)
+            self._held[backend] = queue
+        return True
+
+    def leave(self, backend: str) -> None:
+        if queue := self._held.pop(backend, None):
+            queue.release()

@@ -1,0 +1,90 @@
+"""Makes a backend's query from a request's lists, and warns of what that backend cannot use."""
+
+from itertools import compress
+
+import numpy as np
+
+from nextrank.backends.base import Notice, Query
+from nextrank.engine.request import Request
+from nextrank.engine.resolve import Resolved, by_time, is_oldest_first
+from nextrank.engine.served import ServedBackend
+from nextrank.errors import NoHistoryError
+from nextrank.numeric.arrays import Ints
+from nextrank.schema.columns import Items
+from nextrank.text.messages import some_names
+
+WHAT_TO_SEND = {
+    "text": "Send each with a `title`, or add it to the catalog.",
+    "id": "It knows only the ids it was trained on; a backend that reads text can rank new items.",
+    "id_or_text": "Send an id it was trained on or a `title`, or add the item to the catalog.",
+}
+ROLES = {
+    "history": ("unknown_history", "history items"),
+    "candidate": ("unknown_items", "candidates"),
+}
+
+
+def make_query(
+    served: ServedBackend, request: Request, lists: Resolved, warnings: list[Notice]
+) -> Query:
+    """Return a query with every candidate, and the history as this backend reads it."""
+    backend, traits = served.backend, served.backend.traits
+    history, times, types = lists.history, lists.events.times, lists.events.types
+    if types:
+        types = _known_types(served, types, [] if request.history is None else warnings)
+    if traits.needs_history or traits.reads_order:
+        places = usable_places(served, history, "history", warnings)
+    else:
+        places = backend.usable(history).nonzero()[0]
+    has_a_start = len(places) or (lists.user_id is not None and backend.knows_user(lists.user_id))
+    if traits.needs_history and not has_a_start:
+        if not history:
+            raise NoHistoryError(f"{served.name} needs a history, and this one is empty.")
+        advice = WHAT_TO_SEND[traits.needs]
+        raise NoHistoryError(f"{served.name} can use no item of the history. {advice}")
+    is_sorted = times is None or not traits.reads_times or is_oldest_first(times)
+    if times is not None and not is_sorted:
+        places = places[by_time(times[places])]
+    if len(places) < len(history) or not is_sorted:
+        history = history.take(places)
+        times = None if times is None else times[places]
+        types = types and list(map(types.__getitem__, places.tolist()))
+    return Query(
+        history,
+        lists.candidates,
+        np.full(len(history), np.nan) if times is None else times,
+        types,
+        lists.time,
+        request.context,
+        lists.user_id,
+        request.cache,
+        request.explain,
+        request.subject.kind(request.retriever),
+    )
+
+
+def usable_places(served: ServedBackend, sent: Items, role: str, warnings: list[Notice]) -> Ints:
+    """Return the places of the items that the backend can use, and count and name the others."""
+    places = (usable := served.backend.usable(sent)).nonzero()[0]
+    served.metrics.items(served.name, role).inc(len(usable))
+    if unusable := len(usable) - len(places):
+        served.metrics.unknown_items(served.name, role).inc(unusable)
+        (code, noun), names = ROLES[role], some_names(compress(sent.ids, (~usable).tolist()))
+        message = f"{served.name} cannot use {unusable} of {len(sent)} {noun}: {names}."
+        warnings.append(Notice(code, f"{message} {WHAT_TO_SEND[served.backend.traits.needs]}"))
+    return places
+
+
+def _known_types(
+    served: ServedBackend, types: list[str | None], warnings: list[Notice]
+) -> list[str | None] | None:
+    if not (known := served.backend.traits.event_types):
+        return None
+    if unseen := sorted(filter(None, set(types).difference(known))):
+        message = (
+            f"Training never saw these event types, so they count as absent: {some_names(unseen)}. "
+            f"{served.name} knows {some_names(known)}."
+        )
+        warnings.append(Notice("unknown_event_type", message))
+        return [kind if kind in known else None for kind in types]
+    return types

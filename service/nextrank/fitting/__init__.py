@@ -1,1 +1,0 @@
-"""What the training of every model shares: splits, batches, losses and the epoch loop."""

@@ -1,0 +1,1 @@
+"""Connections, their limits and the supervisor of workers. Nothing here knows of ranking."""

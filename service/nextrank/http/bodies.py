@@ -1,0 +1,43 @@
+"""Keeps large bodies off the event loop, where they would hold up other requests."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from nextrank.numeric.compiled import compiled
+
+LARGE_BODY = 256 * 2**10
+QUOTE, BACKSLASH, COMMA, COLON, OPEN_LIST, OPEN_OBJECT = b'"\\,:[{'
+
+Result = TypeVar("Result")
+# There is one thread, so that only one large body is ever half decoded in memory.
+_thread = ThreadPoolExecutor(1, thread_name_prefix="large-bodies")
+
+
+async def read_body(read: Callable[[bytes], Result], body: bytes) -> Result:
+    """Return `read(body)`, from another thread if the body is large."""
+    if len(body) < LARGE_BODY:
+        return read(body)
+    return await asyncio.get_running_loop().run_in_executor(_thread, read, body)
+
+
+@compiled
+def count_values(body: bytes) -> int:
+    """Weigh a body's JSON values without holding the GIL, which a decoder keeps until it is done.
+
+    A number counts as one, a string or key as three, and a list or object as six.
+    """
+    values, in_string, is_escaped = 0, False, False
+    for byte in body:
+        if is_escaped:
+            is_escaped = False
+        elif byte == QUOTE:
+            values, in_string = values + 1, not in_string
+        elif in_string:
+            is_escaped = byte == BACKSLASH
+        elif byte in (COMMA, COLON):
+            values += 1
+        elif byte in (OPEN_LIST, OPEN_OBJECT):
+            values += 5
+    return values

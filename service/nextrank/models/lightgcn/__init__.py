@@ -1,1 +1,0 @@
-"""LightGCN (He et al., 2020): embeddings propagated over the user-item graph."""

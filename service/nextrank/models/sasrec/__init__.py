@@ -1,1 +1,0 @@
-"""SASRec (Kang and McAuley, 2018): self-attention over a history."""

@@ -1,0 +1,1 @@
+"""Arrays, devices and compiled code, which know nothing of recommendations."""

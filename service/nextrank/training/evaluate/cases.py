@@ -1,0 +1,70 @@
+"""Writes held-out moments, and the user's own cases, as lines of a cases file."""
+
+import math
+from typing import Any
+
+from nextrank.schema.cases import Case
+from nextrank.schema.columns import Items
+from nextrank.schema.items import ItemText, Mention
+from nextrank.schema.moment import Moment
+from nextrank.training.evaluate.evaluation import Question
+
+
+def case_line(question: Question, user_id: str | None, popularity: int) -> dict[str, Any]:
+    moment, targets = question.moment, list(question.targets)
+    line = {
+        "user_id": user_id,
+        "time": None if math.isnan(moment.time) else moment.time,
+        "context": dict(moment.context) or None,
+        "history": _history(moment),
+        **({"target": targets[0]} if len(targets) == 1 else {"targets": targets}),
+        "retrieved": [_spelt(moment.candidates, at) for at in range(len(moment.candidates))],
+        "target_popularity": popularity,
+    }
+    return {key: value for key, value in line.items() if value is not None}
+
+
+def own_case_line(case: Case) -> dict[str, Any]:
+    """Return a line that is read as the same case."""
+    line = {
+        "user_id": case.user_id,
+        "time": case.time,
+        "scenario": case.scenario,
+        "item_id": case.subject.item_id,
+        "retriever": None if case.retriever == "caller" else case.retriever or "unknown",
+        "context": dict(case.context) or None,
+        "history": None if case.history is None else list(map(_mentioned, case.history)),
+        "retrieved": list(map(_mentioned, case.retrieved)),
+        "attributes": dict(case.attributes) or None,
+        "shown": case.shown,
+        "pinned": case.pinned or None,
+        "targets": case.targets,
+    }
+    return {key: value for key, value in line.items() if value is not None}
+
+
+def _history(moment: Moment) -> list[Any]:
+    types = moment.history_types or [None] * len(moment.history)
+    return [
+        _spelt(moment.history, at, None if math.isnan(time) else time, kind)
+        for at, (time, kind) in enumerate(zip(moment.history_times.tolist(), types, strict=True))
+    ]
+
+
+def _spelt(
+    items: Items, place: int, time: float | None = None, kind: str | None = None
+) -> str | dict[str, Any]:
+    text, attributes = items.own_texts.get(place, ItemText()), items.own_attributes.get(place, {})
+    return _mentioned(Mention(items.ids[place], text, attributes, time, kind))
+
+
+def _mentioned(item: str | Mention) -> str | dict[str, Any]:
+    if isinstance(item, str):
+        return item
+    event = {"time": item.time, "type": item.type}
+    fields = {
+        **item.attributes,
+        **{name: value for name, value in item.text._asdict().items() if value},
+        **{name: value for name, value in event.items() if value is not None},
+    }
+    return {**fields, "id": item.id} if fields else item.id

@@ -1,0 +1,1 @@
+"""Fits `fusion`: chooses its inputs, makes its training lists, and learns its networks."""

@@ -1,0 +1,97 @@
+"""What `fusion` learns from: lists that are sampled from the log, and any cases.
+
+A sampled list is a validation basket and a draw from the catalog. Every candidate's chance of being
+drawn is taken off its logit, so the ranker learns the chance of an item given the history, and
+nothing about how the list was made. That is why it suits any retriever.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from nextrank.numeric.arrays import Bools, Floats, Ints
+from nextrank.schema.cases import Case
+from nextrank.schema.moment import Moment
+from nextrank.training.fit.job import Job
+from nextrank.training.fit.sampling import ItemSampler
+from nextrank.training.prepare.replay import Stream
+from nextrank.training.prepare.split import Stage
+
+LIKELY_ITEMS, OWN_ITEMS, LATEST_EVENTS = 400, 300, 500
+LIKELY_DRAWS, OTHER_DRAWS, OWN_DRAWS, LATEST_DRAWS = 64, 20, 32, 20
+MOST_TARGETS = 20
+LONGEST_SAMPLE = MOST_TARGETS + LIKELY_DRAWS + OTHER_DRAWS + OWN_DRAWS + LATEST_DRAWS
+
+
+class Example(NamedTuple):
+    """The arrays follow the moment's candidates."""
+
+    moment: Moment
+    is_target: Bools
+    log_chances: Floats  # of being in the list; infinite for one that must not count
+    log_positions: Floats  # on the page, where the list was shown in another order
+
+
+def from_cases(job: Job, cases: Sequence[Case]) -> Iterator[Example]:
+    for case in cases:
+        moment = job.corpus.at_case(case, job.validation.whole)
+        ids, targets = moment.candidates.ids, set(case.targets)
+        log_chances, log_positions = np.zeros((2, len(ids)), np.float32)
+        if case.shown is not None:
+            position = {name: at for at, name in enumerate(case.shown)}
+            log_positions[:] = np.log1p([position.get(name, 0) for name in ids])
+            # That nobody chose an item which nobody saw says nothing about it.
+            log_chances[[name not in position for name in ids]] = np.inf
+        # A pinned item was chosen or passed over for its place, and not on its merits.
+        log_chances[[name in case.pinned for name in ids]] = np.inf
+        is_target = np.array([name in targets for name in ids], np.bool_)
+        yield Example(moment, is_target, log_chances, log_positions)
+
+
+def sampled(
+    job: Job, stage: Stage, likely: list[Ints], latest: Stream, rng: np.random.Generator
+) -> Iterator[Example]:
+    """`likely` holds SASRec's best items for each basket, and `latest` all events by time."""
+    # Over the whole catalog: otherwise the only items without events would be targets.
+    counts = np.bincount(stage.visible.items, minlength=len(job.corpus.catalog.rows))
+    sampler = ItemSampler(np.sqrt(counts + 1.0))
+    # By rank, so that the items that compete for the first places are drawn most.
+    by_rank = cache(lambda size: ItemSampler(1 / (np.arange(size) + 40.0)))
+    evenly = cache(lambda size: ItemSampler(np.ones(size)))
+    expected = np.zeros(len(counts))
+    for basket, (top, time) in enumerate(zip(likely, stage.times, strict=True)):
+        history, targets = stage.whole.items[stage.past(basket)], stage.all_targets(basket)
+        pools = [(top, by_rank, LIKELY_DRAWS)]
+        if not job.mask_seen:
+            own = history[-OWN_ITEMS:]
+            pools.append((own, evenly, OWN_DRAWS))
+        if stage.cut is not None:
+            newest = latest.rows[: latest.times.searchsorted(time)][-LATEST_EVENTS:]
+            pools.append((newest, evenly, LATEST_DRAWS))
+
+        drawn = [sampler.draw(OTHER_DRAWS, rng)]
+        for pool, weighing, draws in pools:
+            if len(pool):
+                by_weight = weighing(len(pool))
+                drawn.append(pool[by_weight.draw(draws, rng)])
+                np.add.at(expected, pool, draws * by_weight.chances)
+        chosen = (
+            targets if len(targets) <= MOST_TARGETS else rng.permutation(targets)[:MOST_TARGETS]
+        )
+        rows, times_drawn = np.unique(np.concatenate([chosen, *drawn]), return_counts=True)
+        is_target = _among(rows, targets)
+        chances = expected[rows] + OTHER_DRAWS * sampler.chances[rows]
+        chances /= np.where(is_target, 1, times_drawn)
+        for pool, _, _ in pools:
+            expected[pool] = 0
+        kept = ~_among(rows, np.sort(history)) if job.mask_seen else slice(None)
+        moment = job.corpus.at_basket(stage, basket, rows[kept])
+        log_chances = np.log(chances[kept], dtype=np.float32)
+        yield Example(moment, is_target[kept], log_chances, np.zeros_like(log_chances))
+
+
+def _among(rows: Ints, ascending: Ints) -> Bools:
+    found: Bools = ascending.take(ascending.searchsorted(rows), mode="clip") == rows
+    return found

@@ -1,0 +1,215 @@
+"""Trains `fusion` on validation moments, which the models beneath it have not yet seen.
+
+The general network learns from lists that are sampled from the events. For each kind of request
+with enough cases, a copy of it is then adapted to them, so that no kind disturbs another.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nextrank.fusion.model import Exported, FusionModel
+from nextrank.models.sasrec import SASRecModel
+from nextrank.schema.cases import Case
+from nextrank.schema.events import Events
+from nextrank.schema.subject import KINDS, Kind
+from nextrank.training.fit.fusion import examples
+from nextrank.training.fit.fusion.conditions import Conditions, NewItems
+from nextrank.training.fit.fusion.inputs import FeatureInputs
+from nextrank.training.fit.fusion.learning import Learner
+from nextrank.training.fit.fusion.lists import Lists, make_lists, most_rows
+from nextrank.training.fit.fusion.new_items import FEWEST_LISTS, fair_lift
+from nextrank.training.fit.fusion.trainable import FusionNetwork, untrained
+from nextrank.training.fit.job import Job
+from nextrank.training.fit.retrieval import CatalogScorer
+from nextrank.training.prepare.replay import Feed, Timeline
+from nextrank.training.prepare.split import Stage
+
+MOST_SAMPLED_LISTS = 32_000
+CHECKED_SHARE, MOST_CHECKED = 1 / 8, 3000
+FEWEST_WITH_REPEATS = 500  # cases, to learn from them alone what a repeat is worth
+
+
+class Networks(NamedTuple):
+    trial: FusionNetwork  # it has learned nothing from the trial cases, nor from their time on
+    final: FusionNetwork
+    lists: int  # how many it had; with fewer than FEWEST_LISTS it has learned nothing
+    lists_with_repeats: int
+
+
+@dataclass(frozen=True)
+class Trained:
+    trial: FusionModel
+    final: FusionModel
+    inputs: FeatureInputs
+    sampled_lists: int
+    cases: dict[Kind, int]  # how many of each kind could be used
+
+
+def train_fusion(
+    job: Job, validated: SASRecModel, final: SASRecModel, trial_cases: Sequence[Case] = ()
+) -> Trained:
+    """`trial_cases` are the newest of their kind, and only the final model learns from them."""
+    stage, inputs = job.validation, FeatureInputs(job, final.history)
+    model = inputs.fitted_to(stage.visible, validated)
+    timeline = Timeline.of(job.corpus, stage.whole, stage.target_types, job.impressions)
+    general = _learn_from_events(job, model, inputs.poses_new_items, timeline, trial_cases)
+    by_kind = {
+        kind: _adapt(job, model, general, kind, timeline, trial_cases)
+        for kind in KINDS
+        if any(case.kind == kind for case in job.cases)
+    }
+    adapted = {kind: each for kind, each in by_kind.items() if each.final is not general.final}
+
+    def assembled(signals: FusionModel, is_final: bool) -> FusionModel:
+        def export(networks: Networks) -> Exported:
+            exported = (networks.final if is_final else networks.trial).export()
+            if _needs_repeats_priced(job, general, networks):
+                exported.weights["repeat_chance"] = np.array([_repeat_chance(stage.whole)], "f")
+            return exported
+
+        return signals.with_networks(export(general), {k: export(v) for k, v in adapted.items()})
+
+    # The networks learned on signals without the validation events; they serve with them.
+    served = assembled(inputs.fitted_to(stage.whole, final), is_final=True)
+    counts = {kind: each.lists for kind, each in by_kind.items()}
+    return Trained(assembled(model, is_final=False), served, inputs, general.lists, counts)
+
+
+def _learn_from_events(
+    job: Job,
+    whole_model: FusionModel,
+    poses_new_items: bool,
+    timeline: Timeline,
+    trial_cases: Sequence[Case],
+) -> Networks:
+    model = _reading(whole_model, order=False, shown=False)
+    stage, open_examples = _baskets(job, trial_cases)
+    likely = CatalogScorer.of(model.sasrec, stage, job.mask_seen, job.device).top(
+        examples.LIKELY_ITEMS
+    )
+    conditions = Conditions(
+        whole_model.layout, job.corpus, timeline, stage.times, job.options.seed, are_requests=False
+    )
+    lists = make_lists(
+        job,
+        model,
+        examples.sampled(job, stage, likely, timeline.events, job.start()),
+        np.full(len(stage), examples.LONGEST_SAMPLE),
+        conditions,
+        NewItems(len(job.corpus.catalog.rows), job.start()) if poses_new_items else None,
+    )
+    refits = stage.cut is not None or bool(trial_cases)
+    networks = learn(job, model, lists, open_examples, refits=refits)
+    if poses_new_items:
+        frozen = Feed(job.corpus, timeline).before(stage.cut or -np.inf)
+        lift = fair_lift(job, model.with_networks(networks.final.export()), stage, likely, frozen)
+        networks.trial.new_item_lift = networks.final.new_item_lift = lift
+    return networks
+
+
+def _baskets(job: Job, trial_cases: Sequence[Case]) -> tuple[Stage, int]:
+    """Return the baskets to learn from, and how many of the first give no trial case away."""
+    stage = job.validation.sample(MOST_SAMPLED_LISTS, job.options.seed)
+    if stage.cut is not None:
+        stage = stage.select(stage.times.argsort(kind="stable"))
+        first_trial = min((case.time or np.inf for case in trial_cases), default=np.inf)
+        return stage, int(stage.times.searchsorted(first_trial))
+    answers = {(case.user_id, target) for case in trial_cases for target in case.targets}
+    users, items = job.corpus.user_ids, job.corpus.item_ids
+    pairs = zip(stage.users.tolist(), stage.targets.tolist(), strict=True)
+    is_trial = np.array([(users[user], items[item]) in answers for user, item in pairs], np.bool_)
+    return stage.select(is_trial.argsort(kind="stable")), int((~is_trial).sum())
+
+
+def _adapt(
+    job: Job,
+    whole_model: FusionModel,
+    general: Networks,
+    kind: Kind,
+    timeline: Timeline,
+    trial_cases: Sequence[Case],
+) -> Networks:
+    layout = whole_model.layout
+    # The order of /recommend's candidates is not that of the user's retriever.
+    model = _reading(whole_model, layout.reads_order and kind == "rerank", layout.reads_shown)
+    cases, held = _usable_cases(job, model, kind), set(map(id, trial_cases))
+    times = np.array([case.time for case in cases], np.float64)
+    lists = make_lists(
+        job,
+        model,
+        examples.from_cases(job, cases),
+        np.array([len(case.retrieved) for case in cases], np.int64),
+        Conditions(model.layout, job.corpus, timeline, times, job.options.seed, are_requests=True),
+        None,
+    )
+    return learn(job, model, lists, sum(id(case) not in held for case in cases), general)
+
+
+def _usable_cases(job: Job, model: FusionModel, kind: Kind) -> Sequence[Case]:
+    """Return those that the tables have not seen the future of; the newest, if memory is short."""
+    cut = job.validation.cut or -np.inf
+    cases = [
+        case
+        for case in job.cases
+        if case.kind == kind and (case.time is None or case.time >= cut) and case.chosen()
+    ]
+    rows_from_end = np.cumsum([len(case.retrieved) for case in reversed(cases)])
+    return cases[len(cases) - int(rows_from_end.searchsorted(most_rows(model), "right")) :]
+
+
+def _reading(model: FusionModel, order: bool, shown: bool) -> FusionModel:
+    """Return a model that computes, of the signals that only cases have, just these."""
+    layout = model.layout.model_copy(update={"reads_order": order, "reads_shown": shown})
+    return FusionModel(layout, model.tables, model.sasrec, model.weights)
+
+
+def learn(
+    job: Job,
+    model: FusionModel,
+    lists: Lists,
+    open_examples: int,
+    general: Networks | None = None,
+    refits: bool = True,
+) -> Networks:
+    """Learn from the first `open_examples`, stopping on the last of them, and then from all.
+
+    Learning from all is worth its time where those last ones are the newest.
+    """
+    names, reads_order = model.signals.names, model.layout.reads_order
+    count = len(np.unique(lists.examples))
+    has_repeats = lists.means.reshape(-1, len(names))[:, model.row["repeat.count"]] > 0
+    with_repeats = len(np.unique(lists.examples[has_repeats]))
+    start = general
+    if start is None or (start.lists < FEWEST_LISTS and reads_order):
+        blend = untrained(names).to(job.device)
+        start = Networks(blend, blend, 0, 0)
+    numbers = np.unique(lists.examples[lists.examples < open_examples])
+    if count < FEWEST_LISTS or len(numbers) < 1 / CHECKED_SHARE:
+        return start._replace(lists=min(count, FEWEST_LISTS - 1), lists_with_repeats=with_repeats)
+
+    def learner(network: FusionNetwork) -> Learner:
+        return Learner(job, names, lists, reads_order, network if general else None)
+
+    first_checked = numbers[-min(int(len(numbers) * CHECKED_SHARE), MOST_CHECKED)]
+    checked, stop = lists.examples.searchsorted([first_checked, open_examples])
+    trial, epochs = learner(start.trial).fit(np.arange(checked), np.arange(checked, stop))
+    final = learner(start.final).refit(epochs) if refits else trial
+    return Networks(trial, final, count, with_repeats)
+
+
+def _needs_repeats_priced(job: Job, general: Networks, networks: Networks) -> bool:
+    """Say whether a network met too few items that their user already had to judge one."""
+    if networks.lists < FEWEST_LISTS:
+        return job.mask_seen
+    if general.lists < FEWEST_LISTS:
+        return not networks.lists_with_repeats
+    return not general.lists_with_repeats and networks.lists_with_repeats < FEWEST_WITH_REPEATS
+
+
+def _repeat_chance(events: Events) -> float:
+    """Return the chance that the next event is one particular item from the history."""
+    rate = events.repeat_rate + 1e-3 / len(events.items)
+    return rate / max(float(events.positions.mean()), 1)

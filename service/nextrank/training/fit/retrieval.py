@@ -1,0 +1,78 @@
+"""Scores the whole catalog for a block of users at a time, so memory stays bounded."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nextrank.models.id_model import DotProductModel
+from nextrank.numeric.arrays import Ints, highest
+from nextrank.training.prepare.split import Stage
+
+SCORES_PER_BLOCK = 2**22
+RETRIEVED = 200
+
+
+@dataclass(frozen=True)
+class CatalogScorer:
+    """A model as the dot product of `users`, one for each of the stage's targets, and `items`."""
+
+    stage: Stage
+    users: Tensor
+    items: Tensor
+    mask_seen: bool
+
+    @classmethod
+    def of(
+        cls, model: DotProductModel, stage: Stage, mask_seen: bool, device: torch.device
+    ) -> "CatalogScorer":
+        """Uses the code that serves, so cases hold exactly what the backend would rank first."""
+        users = np.empty((len(stage), model.items.shape[1]), np.float32)
+        for vector, history, user in zip(users, stage.histories(), stage.users, strict=True):
+            vector[:] = model.vector(history[history < len(model.items)], user)
+        items = torch.as_tensor(model.items, device=device)
+        return cls(stage, torch.as_tensor(users, device=device), items, mask_seen)
+
+    def top(self, count: int = RETRIEVED) -> list[Ints]:
+        """Best first. A list is shorter than `count` only where the catalog is."""
+        found = []
+        for _, scores in self._blocks():
+            if scores.is_cpu:  # where `topk` takes three times as long
+                found += [highest(row, count) for row in scores.numpy()]
+                continue
+            best = scores.topk(min(count, len(self.items)))
+            pairs = zip(best.indices.cpu().numpy(), best.values.cpu().numpy(), strict=True)
+            found += [rows[values > -np.inf] for rows, values in pairs]
+        return found
+
+    def ndcg(self) -> float:
+        return float(ndcg_at_10(self.target_ranks()).mean())
+
+    def target_ranks(self) -> Tensor:
+        """From 1. A target that is masked or that the model does not know ranks at infinity."""
+        ranks = []
+        for block, scores in self._blocks():
+            targets = torch.as_tensor(self.stage.select(block).targets, device=scores.device)
+            own = scores.gather(1, targets.clamp(max=len(self.items) - 1)[:, None])
+            reachable = (targets < len(self.items)) & own[:, 0].isfinite()
+            ranks.append(torch.where(reachable, scores.ge_(own).sum(1), torch.inf))
+        return torch.cat(ranks).cpu()
+
+    def _blocks(self) -> Iterator[tuple[slice, Tensor]]:
+        size = max(64, SCORES_PER_BLOCK // len(self.items))
+        for start in range(0, len(self.users), size):
+            block = slice(start, start + size)
+            scores = self.users[block] @ self.items.T
+            if self.mask_seen:
+                seen = self.stage.select(block).histories()
+                owners = np.repeat(np.arange(len(seen)), [len(items) for items in seen])
+                rows = np.concatenate(seen)
+                known = rows < len(self.items)
+                scores[owners[known], rows[known]] = -torch.inf
+            yield block, scores
+
+
+def ndcg_at_10(ranks: Tensor) -> Tensor:
+    return torch.where(ranks <= 10, 1 / torch.log2(ranks + 1), 0)

@@ -1,0 +1,122 @@
+"""Has a bundle answer the gate's cases through the engine, as the service would have."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nextrank.bundle import Bundle
+from nextrank.engine.answer import Spent
+from nextrank.engine.engine import Engine
+from nextrank.engine.loading import load_engine
+from nextrank.engine.request import Request
+from nextrank.schema.activity import Activity
+from nextrank.schema.cases import Case
+from nextrank.schema.columns import Entries
+from nextrank.schema.items import Attributes, ItemData
+from nextrank.schema.sources import Sources
+from nextrank.settings import Settings
+from nextrank.training.gate.pasts import Pasts
+
+BEST_FIRST = ("fusion", "sasrec", "dcnv2", "lightgcn", "popularity")
+RULES = ("popularity", "buy-again", "recent", "trending")
+MODEL, RETRIEVER = "model", "the retriever's order"
+RETRIEVED = 200
+
+Rankings = dict[str, list[str]]  # by MODEL, RETRIEVER or the name of a rule
+
+
+class Replay(NamedTuple):
+    """The log that the cases come from, and how it is played around them."""
+
+    sources: Sources
+    live_from: float  # events and rankings later than this reach the counters at their time
+    attributes: Mapping[str, Attributes]  # by item, those that were other than today's
+    device: str
+
+
+def model_of(bundle: Bundle) -> str:
+    return next(name for name in BEST_FIRST if name in bundle.manifest.models)
+
+
+def answers(
+    bundle: Bundle, cases: Sequence[Case], replay: Replay, with_rules: Sequence[bool] = ()
+) -> list[Rankings]:
+    """Rank each case with the bundle's best model, and where `with_rules` says so, by the rules."""
+    backends = list(dict.fromkeys([model_of(bundle), *RULES]))
+    engine = load_engine(
+        Settings(bundle=bundle.path, enabled_backends=backends, device=replay.device)
+    )
+    then = {key: ItemData(attributes=values) for key, values in replay.attributes.items()}
+    catalog = engine.resources.catalog
+    engine.resources.catalog = catalog.with_changes({k: v for k, v in then.items() if k in catalog})
+    asking = _ask_all(engine, cases, replay, with_rules or [False] * len(cases))
+    with ThreadPoolExecutor(1) as thread:  # a notebook's own thread has a loop running
+        return thread.submit(asyncio.run, asking).result()
+
+
+async def _ask_all(
+    engine: Engine, cases: Sequence[Case], replay: Replay, with_rules: Sequence[bool]
+) -> list[Rankings]:
+    pasts, found = Pasts(replay.sources.log), {}
+    feed = _LiveFeed(engine.resources.activity, replay, pasts)
+    try:
+        for place in sorted(range(len(cases)), key=lambda at: cases[at].time or -np.inf):
+            feed.play_until((case := cases[place]).time or -np.inf)
+            found[place] = await _ask(engine, case, pasts, with_rules[place])
+    finally:
+        await engine.close()
+    return [found[place] for place in range(len(cases))]
+
+
+async def _ask(engine: Engine, case: Case, pasts: Pasts, with_rules: bool) -> Rankings:
+    async def ranked(request: Request) -> list[str]:
+        return (await engine.rerank(request, Spent())).ids
+
+    request = Request(
+        pasts.before(case.user_id, case.time) if case.history is None else Entries.of(case.history),
+        Entries.of(case.candidates()),
+        user_id=case.user_id,
+        time=case.time,
+        context=case.context,
+        retrieve=0 if case.retrieved else RETRIEVED,
+        item_id=case.subject.item_id,
+        retriever=case.retriever or "caller",
+    )
+    rankings = {MODEL: await ranked(request)}
+    if not with_rules:
+        return rankings
+    if request.retrieve:  # a rule's ties must not borrow retrieval's order
+        shuffled = np.random.default_rng(0).permutation(len(ids := sorted(rankings[MODEL])))
+        request = replace(request, retrieve=0, candidates=Entries([ids[at] for at in shuffled]))
+    else:
+        rankings[RETRIEVER] = case.ids()
+    for rule in RULES:
+        if rule != engine.default:
+            rankings[rule] = await ranked(replace(request, backend=rule))
+    return rankings
+
+
+class _LiveFeed:
+    """Plays the events and the logged rankings after `live_from` into a bundle's counters."""
+
+    def __init__(self, activity: Activity, replay: Replay, pasts: Pasts) -> None:
+        self._activity, self._pasts = activity, pasts
+        times = replay.sources.log.events.times
+        later = np.flatnonzero(times > replay.live_from)
+        self._events = later[times[later].argsort(kind="stable")]
+        self._times = times[self._events]
+        shown = ((case.time or -np.inf, case.shown or case.ids()) for case in replay.sources.cases)
+        self._shown = sorted((each for each in shown if each[0] > replay.live_from), reverse=True)
+
+    def play_until(self, time: float) -> None:
+        if count := int(self._times.searchsorted(time)):
+            events = self._pasts.entries(self._events[:count])
+            self._activity.add_events(events.ids, self._times[:count], events.types or ())
+            self._events, self._times = self._events[count:], self._times[count:]
+        while self._shown and self._shown[-1][0] < time:
+            shown_at, ids = self._shown.pop()
+            self._activity.add_shown(ids, shown_at)

@@ -1,0 +1,168 @@
+"""Trains a model, has the gate judge it, and writes what may go live.
+
+The new network learns up to a cut, and is judged beside the old one on what came later. Whichever
+of the two then ships gets the tables, counters and items of all the data.
+"""
+
+import math
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+
+from nextrank.bundle import Bundle, Manifest
+from nextrank.bundle.manifest import Verdict
+from nextrank.bundle.writing import BundleWriter
+from nextrank.data.cases import read_cases
+from nextrank.data.options import Report
+from nextrank.errors import GateError
+from nextrank.schema.attribute_history import values_at
+from nextrank.schema.cases import Case
+from nextrank.schema.events import EARLIEST_DATE
+from nextrank.schema.sources import Sources
+from nextrank.training.gate import collapse, losses
+from nextrank.training.gate.contender import Replay
+from nextrank.training.gate.evaluations import (
+    FEWEST_USERS,
+    MOST_CASES,
+    Evaluation,
+    Trial,
+    are_enough,
+    kinds_asked,
+    probes,
+    recent_trial,
+)
+from nextrank.training.gate.verdict import judge
+from nextrank.training.options import TrainOptions
+from nextrank.training.pipeline import train
+from nextrank.training.prepare.dataset import holdout_of
+from nextrank.training.write.refresh import refresh
+
+
+class GatedTraining:
+    def __init__(
+        self,
+        sources: Sources,
+        options: TrainOptions,
+        bundle: BundleWriter,
+        old: Bundle | None,
+        report: Report,
+        is_own_export: bool = False,
+    ) -> None:
+        """With `is_own_export`, the sources hold all that `old` kept, so no file can be missing."""
+        self._sources, self._bundle, self._old, self._report = sources, bundle, old, report
+        self._options = replace(options, holdout=holdout_of(sources, options))
+        self._is_own_export = is_own_export
+
+    def run(self) -> Manifest:
+        """Write the bundle that may go live, or raise GateError."""
+        sources, options, old, report = self._sources, self._options, self._old, self._report
+        self._check_data()
+        trial = recent_trial(sources, options, self._network_until())
+        new = self._train(trial)
+        verdict = self._judge(new, trial)
+        if verdict.outcome == "refused":
+            raise GateError(self._bundle.destination, verdict)
+        if old and verdict.outcome == "kept":
+            reasons = "".join(f"\n- {reason}" for reason in verdict.reasons)
+            report(f"Gate: kept the old network, with new tables, counters and items.{reasons}")
+            manifest = refresh(old, sources, self._bundle, options.device)
+            manifest.settings = new.manifest.settings  # so that the next run tries them again
+        else:
+            report("Gate: passed.")
+            manifest = self._ship(new, trial)
+        manifest.gate = verdict
+        return manifest
+
+    def _check_data(self) -> None:
+        if (old := self._old) is None:
+            destination = self._bundle.destination
+            self._report(f"Gate: {destination} holds no bundle, so only the simple rules compete.")
+            return
+        if not self._is_own_export:
+            self._refuse_for(collapse.signs_of_collapse(self._sources, old, self._report))
+        self._refuse_for(collapse.lost_titles(self._sources, old))
+        self._refuse_for(losses.lost_attributes(self._sources, self._options, old))
+
+    def _network_until(self) -> float:
+        """Return the newest time that the old networks have learned from."""
+        if self._old is None:
+            return -math.inf
+        manifest, times = self._old.manifest, self._sources.log.times
+        if (until := manifest.network_until or manifest.learned_until) is not None:
+            return until
+        # An export dates the events of a bundle without times in 1970, before all live ones.
+        return EARLIEST_DATE if times is not None and times.min() < EARLIEST_DATE else math.inf
+
+    def _train(self, trial: Trial | None) -> Bundle:
+        sources, options, writer = self._sources, self._options, self._bundle.beside("trial")
+        if trial:
+            cut = collapse.moment(trial.cut)
+            self._report(f"Gate: training up to {cut}, to judge the model on what came after.")
+            sources, options = trial.sources, replace(options, holdout="none")
+        writer.finish(train(sources, options, writer, self._report, self._old))
+        return Bundle(writer.folder)
+
+    def _judge(self, new: Bundle, trial: Trial | None) -> Verdict:
+        sources, options, old = self._sources, self._options, self._old
+        if old:
+            self._refuse_for(losses.lost_signals(new.manifest, old.manifest, options))
+            if reasons := list(losses.lost_with_cases(new.manifest, old.manifest, options)):
+                # An earlier release's bundle did not keep its cases, and nobody forgot a flag.
+                return Verdict(
+                    outcome="kept" if self._is_own_export else "refused", reasons=reasons
+                )
+        unproven = losses.unproven_attributes(options, old) if old else []
+        if trial is None:
+            evaluations, cut, known = self._held_out_evaluations(new), None, sources
+            replay = Replay(sources, math.inf, {}, options.device)
+        else:
+            evaluations, cut, known = trial.evaluations, trial.cut, trial.sources
+            is_live = self._is_own_export or any(case.is_logged for case in sources.cases)
+            then = values_at(sources.attribute_history, cut)
+            replay = Replay(sources, cut if is_live else math.inf, then, options.device)
+            if old:  # with the same tables, the networks alone are compared
+                rival = self._bundle.beside("rival")
+                rival.finish(refresh(old, known, rival, options.device))
+                old = Bundle(rival.folder)
+        asked = {kind: probes(known, kind, cut) for kind in kinds_asked(sources)}
+        return judge(new, old, evaluations, asked, replay, self._report, unproven)
+
+    def _held_out_evaluations(self, new: Bundle) -> list[Evaluation]:
+        """Return an evaluation on the cases that every contender held out, if there are enough."""
+        held_out = _held_out(new)
+        shared = _held_out(self._old) if self._old else held_out
+        cases = [held_out[key] for key in shared if key in held_out][:MOST_CASES]
+        if not are_enough(cases):
+            self._report(
+                f"Gate: no fair comparison{' with the old bundle' * bool(self._old)} is possible. "
+                f"It takes {FEWEST_USERS} users with events that no contender has learned from: "
+                "later than the old network's, or held out."
+            )
+            return []
+        if self._sources.cases:
+            return [Evaluation("rerank", "held-out cases", cases)]
+        whole = [replace(case, retrieved=[], retriever="nextrank") for case in cases]
+        return [Evaluation("recommend", "held-out cases", whole)]
+
+    def _ship(self, new: Bundle, trial: Trial | None) -> Manifest:
+        bundle, options = self._bundle, self._options
+        if trial is None:
+            bundle.folder.rmdir()
+            new.path.rename(bundle.folder)
+            return new.manifest
+        if self._old is None or options.holdout != "none":
+            # A first bundle should learn everything, and one with a holdout must not learn that.
+            return train(self._sources, options, bundle, self._report, new)
+        manifest = refresh(new, self._sources, bundle, options.device)
+        manifest.metrics = new.manifest.metrics
+        return manifest
+
+    def _refuse_for(self, reasons: Iterable[str]) -> None:
+        if found := list(reasons):
+            raise GateError(self._bundle.destination, Verdict(outcome="refused", reasons=found))
+
+
+def _held_out(bundle: Bundle) -> dict[Hashable, Case]:
+    return {
+        (case.user_id, case.time, len(case.history or ()), *sorted(case.targets)): case
+        for case in read_cases(bundle.case_files()[:1], lambda message: None)
+    }

@@ -1,0 +1,76 @@
+"""Plays a log into the counters that live state keeps, up to one moment after another."""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from nextrank.numeric.arrays import Arrays, Ints, Times
+from nextrank.schema.activity import Activity
+from nextrank.schema.cases import Case
+from nextrank.schema.events import Events
+from nextrank.schema.items import NO_ROW
+from nextrank.training.prepare.corpus import Corpus
+from nextrank.training.prepare.split import TargetTypes
+
+
+class Stream(NamedTuple):
+    times: Times  # ascending
+    rows: Ints
+
+
+class Timeline(NamedTuple):
+    """A stream for each of `Activity`'s counters."""
+
+    events: Stream
+    targets: Stream
+    shown: Stream
+
+    @classmethod
+    def of(
+        cls, corpus: Corpus, events: Events, target_types: TargetTypes, cases: Sequence[Case] = ()
+    ) -> "Timeline":
+        order = events.times.argsort(kind="stable") if events.timed else np.arange(0)
+        wanted = order[target_types[events.types[order]]] if corpus.target_types else order[:0]
+        timed = sorted((c for c in cases if c.time is not None), key=lambda case: case.time or 0)
+        lists = [case.ids() if case.shown is None else case.shown for case in timed]
+        row = corpus.catalog.rows.get
+        rows = np.array([row(name, NO_ROW) for names in lists for name in names], np.int64)
+        times = np.array([case.time for case in timed], np.float64).repeat(list(map(len, lists)))
+        return cls(
+            Stream(events.times[order], events.items[order]),
+            Stream(events.times[wanted], events.items[wanted]),
+            Stream(times[rows != NO_ROW], rows[rows != NO_ROW]),
+        )
+
+
+class Feed:
+    """A set of counters that follows a timeline, as a service's follow live events."""
+
+    def __init__(self, corpus: Corpus, timeline: Timeline, with_shown: bool = True) -> None:
+        self._corpus, self._streams = corpus, timeline[: 2 + with_shown]
+        self._start({}, -np.inf)
+
+    def resumed_at(self, time: float) -> "Feed":
+        """Return a feed that has this one's counts, misses what follows, and goes on at `time`."""
+        resumed = copy(self)
+        resumed._start({name: each.copy() for name, each in self._activity.arrays().items()}, time)
+        return resumed
+
+    def before(self, time: float) -> Activity:
+        """With all that came strictly before `time`, which must not go back."""
+        if np.isnan(time):  # nothing is known to precede a case without a time
+            return self._activity
+        counters = self._activity.events, self._activity.targets, self._activity.shown
+        for at, (times, rows) in enumerate(self._streams):
+            start, stop = self._played[at], int(times.searchsorted(time))
+            if stop > start:
+                counters[at].add(rows[start:stop], times[start:stop])
+                self._played[at] = stop
+        return self._activity
+
+    def _start(self, counts: Arrays, time: float) -> None:
+        corpus = self._corpus
+        self._activity = Activity(counts, corpus.catalog.stored.ids, corpus.target_types)
+        self._played = [int(times.searchsorted(time)) for times, _ in self._streams]

@@ -1,0 +1,94 @@
+"""Divides a log into training, validation and held-out events, and never divides a basket."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nextrank.numeric.arrays import Bools, Ints, Times
+from nextrank.schema.events import Events
+
+TargetTypes = Bools  # by type; NO_TYPE selects the last entry, which is true
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The events that a model may learn from, and later baskets for it to predict."""
+
+    visible: Events
+    whole: Events
+    target_types: TargetTypes
+    users: Ints  # one per basket
+    starts: Ints  # in `whole.items`, where the user's history ends
+    stops: Ints
+    picks: Ints  # one of the basket's targets, for models that are judged on one
+    cut: float | None = None  # the first time that is not visible, where all users share one
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    @property
+    def targets(self) -> Ints:
+        return self.whole.items[self.picks]
+
+    @property
+    def times(self) -> Times:
+        return self.whole.times[self.starts]
+
+    def all_targets(self, basket: int) -> Ints:
+        span = slice(self.starts[basket], self.stops[basket])
+        return np.unique(self.whole.items[span][self.target_types[self.whole.types[span]]])
+
+    def past(self, basket: int) -> slice:
+        return slice(self.whole.offsets[self.users[basket]], self.starts[basket])
+
+    def histories(self) -> list[Ints]:
+        return [self.whole.items[self.past(basket)] for basket in range(len(self))]
+
+    def select(self, chosen: Ints | slice) -> "Stage":
+        names = ("users", "starts", "stops", "picks")
+        return replace(self, **{name: getattr(self, name)[chosen] for name in names})
+
+    def sample(self, size: int, seed: int) -> "Stage":
+        return self.select(np.random.default_rng(seed).permutation(len(self))[:size])
+
+    def first_of_each_user(self) -> "Stage":
+        return self.select(np.unique(self.users, return_index=True)[1])
+
+
+def without(events: Events, hidden: Bools, target_types: TargetTypes) -> Stage:
+    """To predict are the hidden baskets that have a target and a history."""
+    places = np.flatnonzero(hidden & target_types[events.types])
+    baskets, firsts = np.unique(events.baskets[places], return_index=True)
+    picks, bounds = places[firsts], events.basket_offsets
+    users, starts = events.users[picks], bounds[baskets]
+    visible = events.where(~hidden)
+    stage = Stage(visible, events, target_types, users, starts, bounds[baskets + 1], picks)
+    return stage.select(np.flatnonzero(starts > events.offsets[users]))
+
+
+def split_at(events: Events, cut: float, target_types: TargetTypes) -> Stage:
+    return replace(without(events, events.times >= cut, target_types), cut=cut)
+
+
+def cut_before_newest(events: Events, share: float) -> float:
+    """Events that share the boundary's time stay together, on the earlier side."""
+    return float(np.nextafter(np.quantile(events.times, 1 - share, method="lower"), np.inf))
+
+
+def split_last(events: Events, target_types: TargetTypes, wanted: int = 0) -> Stage:
+    """Hides each user's last basket with a target, and what follows it.
+
+    Where that gives fewer than `wanted`, it hides up to a tenth of each user's. A user's first
+    basket stays, as there would be no history to predict it from.
+    """
+    bounds = events.basket_offsets
+    starts = bounds[np.unique(events.baskets[target_types[events.types]])]
+    users = events.users[starts]
+    counts = np.bincount(users, minlength=len(events))
+    depth = np.maximum(np.minimum(-(-wanted // len(events)), counts // 10), 1)
+    from_end = counts.cumsum()[users] - np.arange(len(starts))
+    chosen = (from_end == depth[users]) & (starts > events.offsets[users])
+    first_hidden = events.offsets[1:].copy()
+    first_hidden[users[chosen]] = starts[chosen]
+    hidden = np.arange(len(events.items)) >= np.repeat(first_hidden, events.lengths)
+    return without(events, hidden, target_types)

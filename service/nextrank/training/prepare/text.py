@@ -1,0 +1,59 @@
+"""The catalog's words and embeddings, computed once and stored in the bundle."""
+
+from collections import ChainMap
+
+import numpy as np
+
+from nextrank.bundle import Bundle
+from nextrank.numeric.arrays import Floats, Ints
+from nextrank.numeric.vectors import Rows
+from nextrank.schema.catalog import StoredItems
+from nextrank.schema.items import ItemText
+from nextrank.text.encoder import Encoder
+from nextrank.text.table import TextTable
+from nextrank.text.terms import blank_terms, terms_of
+from nextrank.training.progress import progress
+
+CHUNK = 512
+INLINE_TEXTS_KEPT = 500_000
+
+
+class CatalogText:
+    """The terms and the embedding of every item. Items without text keep zeros."""
+
+    def __init__(
+        self, catalog: StoredItems, encoder: Encoder | None, earlier: Bundle | None = None
+    ) -> None:
+        """`earlier` lends the embeddings of unchanged items, if it has the same encoder."""
+        embed = encoder.embed_items if encoder else lambda texts: np.empty((len(texts), 0), "f")
+        self.terms = blank_terms(len(catalog.ids))
+        width = embed([ItemText("item")]).shape[1]
+        self.embeddings = np.zeros((len(catalog.ids), width), np.float32)
+        rows = np.flatnonzero(catalog.has_text)
+        known = _embedded_in(earlier, encoder)
+        with progress("item text", len(rows), "item") as bar:
+            for start in range(0, len(rows), CHUNK):
+                chunk = rows[start : start + CHUNK]
+                texts = [catalog.text(row) for row in chunk]
+                new = [text for text in texts if text not in known]
+                found = ChainMap(dict(zip(new, embed(new) if new else (), strict=True)), known)
+                self.terms[chunk] = terms_of(texts)
+                self.embeddings[chunk] = [found[text] for text in texts]
+                bar.update(len(chunk))
+        self._tables = [
+            TextTable(compute, stored, (), INLINE_TEXTS_KEPT, lambda hits, misses: None)
+            for compute, stored in ((embed, self.embeddings), (terms_of, self.terms))
+        ]
+
+    def rows(self, rows: Ints, texts: dict[int, ItemText]) -> tuple[Rows, Rows]:
+        return self._tables[0].locate(rows, texts, {}), self._tables[1].locate(rows, texts, {})
+
+
+def _embedded_in(bundle: Bundle | None, encoder: Encoder | None) -> dict[ItemText, Floats]:
+    record = bundle.manifest.encoder if bundle else None
+    if not (bundle and record and encoder):
+        return {}
+    if (record.name, record.revision) != (encoder.name, encoder.revision):
+        return {}
+    stored, embeddings = bundle.items, bundle.arrays("text")["embeddings"]
+    return {stored.text(row): embeddings[row] for row in np.flatnonzero(stored.has_text).tolist()}

@@ -1,0 +1,81 @@
+"""Writes what a bundle holds, whether its networks were just trained or carried over."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nextrank.bundle.manifest import DataRecord
+from nextrank.bundle.users import ALL_EVENTS, USERS, write_users
+from nextrank.bundle.writing import BundleWriter
+from nextrank.models.popularity import PopularityModel
+from nextrank.numeric.arrays import Arrays
+from nextrank.schema.events import EventLog, Sequences
+from nextrank.training.evaluate.cases import own_case_line
+from nextrank.training.prepare.corpus import Corpus
+from nextrank.training.prepare.dataset import Dataset
+from nextrank.training.prepare.replay import Feed, Timeline
+
+
+def popularity(dataset: Dataset) -> PopularityModel:
+    counts = np.bincount(dataset.test.visible.items, minlength=dataset.trained_items)
+    return PopularityModel({"items": counts.astype(np.float32)[:, None]})
+
+
+def counters(dataset: Dataset, corpus: Corpus) -> Arrays:
+    """Return the counters as of the last event that is learned."""
+    timeline = Timeline.of(corpus, dataset.test.visible, dataset.test.target_types, dataset.cases)
+    return Feed(corpus, timeline).before(np.inf).arrays()
+
+
+def write_contents(
+    dataset: Dataset, corpus: Corpus, arrays: Mapping[str, Arrays], bundle: BundleWriter
+) -> None:
+    """Write the items, the users and each set of `arrays`, with what retraining will need."""
+    log, text, learned = dataset.log, corpus.text, dataset.test.visible
+    bundle.items(dataset.catalog.stored)
+    bundle.arrays("text", {"terms": text.terms, "embeddings": text.embeddings})
+    for name, named in arrays.items():
+        bundle.arrays(name, named)
+    histories = replace(
+        log,
+        item_ids=dataset.item_ids[: dataset.trained_items],
+        sequences=Sequences(learned.offsets, learned.items),
+        times=None if log.times is None else learned.times,
+        types=None if log.types is None else learned.types,
+    )
+    write_users(bundle.folder / USERS, histories)
+    if len(learned.items) < len(log.sequences.items):
+        write_users(bundle.folder / USERS / ALL_EVENTS, log)
+    # Logged cases stay in the live state, whose retention decides how long they are kept.
+    if own := [c for c in (*dataset.cases, *dataset.held_out_cases) if not c.is_logged]:
+        bundle.own_cases(map(own_case_line, own))
+    if dataset.attribute_history:
+        bundle.attribute_history(dataset.attribute_history)
+
+
+def describe_data(dataset: Dataset) -> dict[str, Any]:
+    """Return the manifest's fields that follow from the data alone."""
+    learned = dataset.test.visible
+    times = [learned.times.max(), *(case.time or 0 for case in dataset.cases)]
+    return {
+        "holdout": dataset.holdout,
+        "fingerprint": dataset.fingerprint,
+        "trained_at": time.time(),
+        "learned_until": float(max(times)) if learned.timed else None,
+        "data": data_record(dataset.log),
+    }
+
+
+def data_record(log: EventLog) -> DataRecord:
+    counts = np.bincount(log.types) if log.types is not None else np.arange(0)
+    return DataRecord(
+        events=len(log.sequences.items),
+        users=len(log.user_ids),
+        items=len(log.item_ids),
+        first_time=None if log.times is None else log.times.min(),
+        last_time=None if log.times is None else log.times.max(),
+        types={name: int(n) for name, n in zip(log.type_names, counts, strict=False) if name},
+    )
