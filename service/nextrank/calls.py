@@ -1,4 +1,4 @@
-"""The methods of `Reranker` and `Client`, each described once for its blocking and async forms."""
+"""Describes each method of `Reranker` and `Client` once, for its blocking and async forms."""
 
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
@@ -83,7 +83,7 @@ def rerank(
     candidates: Sequence[Id | Fields],
     **options: Unpack[Options],
 ) -> Call[RerankResponse]:
-    """Ranks the candidates. The arguments are the fields of POST /rerank."""
+    """Rank the candidates. The arguments are the fields of POST /rerank."""
     return _ranking("/rerank", {"history": history, "candidates": candidates, **options})
 
 
@@ -94,35 +94,35 @@ def recommend(
     retrieve: int | None = None,
     **options: Unpack[Options],
 ) -> Call[RerankResponse]:
-    """Ranks from the whole catalog. The arguments are the fields of POST /recommend."""
+    """Rank items from the whole catalog. The arguments are the fields of POST /recommend."""
     fields = {"history": history, "item_id": item_id, "retrieve": retrieve, **options}
     return _ranking("/recommend", fields)
 
 
 def send_events(events: Sequence[Fields]) -> Call[Json]:
-    """Stores all of the events or none. Returns `accepted` and `duplicates`."""
+    """Store all of the events or none. Return the counts `accepted` and `duplicates`."""
     # The service dates an event that has no time, so a second copy would count again.
     dated = all(isinstance(event, Mapping) and event.get("time") is not None for event in events)
     return Call("POST", "/events", orjson.loads, _encoded({"events": events}), dated)
 
 
 def send_items(items: Sequence[Fields]) -> Call[Json]:
-    """Adds items, or changes the fields given."""
+    """Add items, or change the fields given."""
     return Call("POST", "/items", orjson.loads, _encoded({"items": items}))
 
 
 def delete_item(item_id: Id) -> Call[Json]:
-    """Makes the item unknown."""
+    """Delete the item, which is then unknown until it is sent again."""
     return Call("DELETE", f"/items/{_segment(item_id)}", orjson.loads)
 
 
 def user(user_id: Id) -> Call[Json]:
-    """What the service holds on this user."""
+    """Return what the service holds on this user."""
     return Call("GET", f"/users/{_segment(user_id)}", orjson.loads)
 
 
 def delete_user(user_id: Id) -> Call[Json]:
-    """Erases what the service holds on this user."""
+    """Erase what the service holds on this user."""
     return Call("DELETE", f"/users/{_segment(user_id)}", orjson.loads)
 
 
@@ -143,7 +143,7 @@ def _encoded(document: Json) -> bytes:
 
 
 def _plain(value: Any) -> object:
-    """For what data frames and databases hand out."""
+    """Convert a value from a data frame or a database to a type that orjson can write."""
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, Decimal):

@@ -1,4 +1,4 @@
-"""`Client`: a running service, from Python."""
+"""Provides `Client`, which calls a running service from Python."""
 
 import asyncio
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ ERRORS: dict[int, type[NextrankError]] = {
 
 
 class Client:
-    """Safe to share between threads. Each method has an async form, whose name starts with `a`."""
+    """Calls a service, safely from any thread. Each method has an async form prefixed `a`."""
 
     def __init__(
         self, url: str, *, api_key: str | None = None, timeout_s: float = 30, retries: int = 2
@@ -108,7 +108,7 @@ class Client:
         return _read(call, response)
 
     def _policy(self, call: Call[Any]) -> dict[str, Any]:
-        """A timeout is final: the caller's patience is spent, and the service may be at work."""
+        """Return the retry policy. A timeout is final, as time is up and the call may still run."""
         lost = (httpx2.NetworkError, httpx2.RemoteProtocolError)
         return {
             "retry": tenacity.retry_if_result(_says_try_again)

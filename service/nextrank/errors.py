@@ -1,4 +1,4 @@
-"""Errors whose messages are written for the user, and are safe to show and to log."""
+"""Defines errors whose messages are written for the user, and are safe to show and to log."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from nextrank.telemetry.usage import Usage
 
 
 class NextrankError(Exception):
-    """`code` is stable, so that clients can branch on it."""
+    """Every nextrank error has a `code`, which is stable so that clients can branch on it."""
 
     code = "error"
 
@@ -19,7 +19,7 @@ class NextrankError(Exception):
 
 
 class ConfigError(NextrankError):
-    """A setting stops start-up."""
+    """A setting is wrong, which stops start-up."""
 
     code = "bad_config"
 
@@ -98,7 +98,7 @@ class GateError(NextrankError):
 
 @contextmanager
 def naming_missing_packages(feature: str) -> Iterator[None]:
-    """The slim image leaves out what only some features import."""
+    """Turn a missing package into a ConfigError, since the slim image omits optional ones."""
     try:
         yield
     except ModuleNotFoundError as error:

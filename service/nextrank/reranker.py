@@ -1,4 +1,4 @@
-"""`Reranker`: the service's engine, in the caller's process."""
+"""Provides `Reranker`, which runs the service's engine in the caller's process."""
 
 import asyncio
 import os
@@ -24,7 +24,7 @@ LONGEST_CLOSE_S = 30
 
 
 class Reranker:
-    """Made by `load`, and safe to share between threads.
+    """Ranks in this process. Make one with `load`; it is safe to share between threads.
 
     The engine has an event loop on a thread of its own, so the caller's may be running or not.
     """
@@ -41,7 +41,7 @@ class Reranker:
 
     @classmethod
     def load(cls, bundle: str | os.PathLike[str] | None = None, **settings: Any) -> Self:
-        """Takes the service's settings, or a TOML file as `config`, but no NEXTRANK_ variable."""
+        """Load from the service's settings or a TOML `config`. NEXTRANK_ variables are ignored."""
         checked = load_settings({"bundle": bundle, **settings}, environment={})
         return cls(load_engine(checked), RequestParser(checked))
 
@@ -51,7 +51,7 @@ class Reranker:
     arecommend = awaitable(calls.recommend)
 
     def close(self) -> None:
-        """Waits for the calls that are running, and for the ranking log."""
+        """Wait for running calls and for the ranking log, then stop the engine."""
         with self._submitting:
             self._stop()
 

@@ -1,1 +1,1 @@
-"""The only layer that knows HTTP."""
+"""Defines the service's HTTP routes, on top of the server in `nextrank.http`."""

@@ -1,4 +1,4 @@
-"""Which key a route needs."""
+"""Decides which key a route needs, and checks that a request has it."""
 
 from collections.abc import Sequence
 from hashlib import blake2s
@@ -14,10 +14,10 @@ FORBIDDEN = problem(403, "forbidden", "This route needs one of NEXTRANK_WRITE_KE
 
 
 class Access:
-    """A write key opens every route. With write keys alone, ranking stays open to all."""
+    """Checks keys. A write key opens every route; with only write keys set, anyone may rank."""
 
     def __init__(self, keys: Sequence[str], write_keys: Sequence[str]) -> None:
-        # A lookup's time depends on the digest alone, which tells nothing about a key.
+        # Keys are looked up by digest, so the time of a lookup reveals nothing about a key.
         self._readers = {blake2s(key.encode()).digest() for key in keys}
         self._writers = {blake2s(key.encode()).digest() for key in write_keys}
 

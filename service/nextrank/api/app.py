@@ -68,14 +68,14 @@ def create_app(
 
 
 async def _keep_reporting_stalls(engine: Engine) -> None:
-    """A probe reaches just one worker, which learns of the others through their metrics."""
+    """Publish this worker's stalls regularly, since a probe may reach any other worker."""
     while True:
         engine.report_stalls()
         await asyncio.sleep(0.5)
 
 
 async def _keep_reporting_retrains(bundle: Path, metrics: Metrics) -> None:
-    """Retraining runs in another process, or on another machine, and leaves only its record."""
+    """Publish retraining's record, the only trace of a run in another process or machine."""
     while True:
         publish(await asyncio.to_thread(read_runs, bundle), metrics)
         await asyncio.sleep(RETRAINS_READ_EVERY_S)

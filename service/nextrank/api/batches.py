@@ -1,4 +1,4 @@
-"""The bodies of POST /events and POST /items: from bytes to records, or a 422 that names why."""
+"""Turns the bodies of POST /events and POST /items into records, or a 422 that says why not."""
 
 from time import time as now
 from typing import Annotated, Any, Generic, NotRequired, TypeVar
@@ -130,7 +130,7 @@ def item_records(batch: Batch[PostedItem], body: bytes) -> list[Record]:
             if isinstance(value, dict | list) and value and read_value(value) is None:
                 expected = "must be a number, a boolean, a string or a list of strings."
                 raise _refusal(f"items[{index}].{key[:NAME_CHARS]}", expected)
-    # The reader of requests, so that the same text gives the same item.
+    # Ranking requests use the same reader, so the same text gives the same item.
     read = EntryReader().read("items", list(map(dict, items)))
     return [
         item_record(item_id, ItemData(read.texts.get(at, ItemText()), read.attributes.get(at, {})))

@@ -1,4 +1,4 @@
-"""One of the bundle's held-out cases, for the playground."""
+"""Serves a random held-out case of the bundle to the playground."""
 
 import random
 from collections.abc import Callable
@@ -37,7 +37,7 @@ def case_routes(bundle: Bundle | None, is_erased: Callable[[str], bool]) -> APIR
 
 
 def _random_line(path: Path) -> bytes:
-    """The line after a random byte, so that a large file costs no more than a small one."""
+    """Return the line after a random byte, so a large file costs no more than a small one."""
     with path.open("rb") as file:
         file.seek(random.randint(0, path.stat().st_size))
         file.readline()

@@ -1,4 +1,4 @@
-"""What every request passes through: the key check, its route, the log line and the count."""
+"""Takes every request through the key check, its route, the request log and the metrics."""
 
 import asyncio
 import time
@@ -26,7 +26,7 @@ SWEEP_EVERY_S = 0.25
 
 
 class Gateway:
-    """This is each connection's `Handler`. uvicorn calls it as an app for the lifespan alone."""
+    """Acts as every connection's `Handler`. uvicorn calls it as an app only for the lifespan."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Gateway:
             self.metrics.shared.leave()
 
     def screen(self, exchange: Exchange) -> Reply | None:
-        # A redirect for a final slash could not know the scheme and prefix of a proxy in front.
+        # Strip a final slash here: a redirect could not know a proxy's scheme and prefix.
         if (bare := exchange.path.rstrip("/")) in KNOWN_PATHS and bare != "/docs":
             exchange.path = bare
         exchange.is_cancellable = exchange.method == "POST" and exchange.path in self._rankings

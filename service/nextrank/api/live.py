@@ -1,4 +1,4 @@
-"""The routes that write and show live state. The gateway checks their key."""
+"""Defines the routes that write and show live state. The gateway checks their key."""
 
 import math
 import random
@@ -35,7 +35,7 @@ IdInPath = Annotated[str, Path(alias="id", min_length=1)]
 
 
 class AnyId(PathConvertor):
-    regex = r"[\s\S]+"  # `path` stops at a line break, and would name another id
+    regex = r"[\s\S]+"  # `path` stops at a line break, and so would match a different id
 
 
 register_url_convertor("any_id", AnyId())
@@ -87,7 +87,7 @@ def live_routes(live: Live, settings: LiveSettings) -> APIRouter:
     router = APIRouter(generate_unique_id_function=lambda route: route.name, responses=problems)
     events = Batch("events", PostedEvent, settings.max_batch)
     items = Batch("items", PostedItem, settings.max_batch)
-    if not live.is_on:  # these match first
+    if not live.is_on:  # added first, so they match before the real routes
         for path, method in WRITES.items():
             router.add_api_route(path, _no_state, methods=[method], include_in_schema=False)
 

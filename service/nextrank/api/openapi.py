@@ -1,4 +1,4 @@
-"""The OpenAPI document: FastAPI's, plus /rerank, the problem responses and the key."""
+"""Builds the OpenAPI document: FastAPI's, plus the ranking routes, problems and the key."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""The playground and the API's page. Neither loads anything from outside the service."""
+"""Serves the playground and the API docs. Neither loads anything from outside the service."""
 
 from pathlib import Path
 
@@ -23,7 +23,7 @@ async def _playground(request: Request) -> Response:
 
 
 async def _docs(request: Request) -> Response:
-    """Addresses are relative, so that the page also works under a proxy's prefix."""
+    """Return the Swagger page, with relative URLs so that it works under a proxy's prefix."""
     return get_swagger_ui_html(
         title="nextrank API",
         openapi_url="openapi.json",

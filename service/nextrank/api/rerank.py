@@ -1,4 +1,4 @@
-"""The routes that rank. They are outside the framework, whose routing costs more than a refusal."""
+"""Answers /rerank and /recommend outside FastAPI, whose routing costs more than a refusal."""
 
 from functools import partial
 from time import perf_counter

@@ -1,4 +1,4 @@
-"""The routes beside /rerank."""
+"""Defines the read-only routes: backends, items, retraining runs, probes and metrics."""
 
 import asyncio
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The shapes of the responses that are no ranking."""
+"""Declares the bodies of problem documents and of the responses in `routes.py`."""
 
 from typing import Any
 

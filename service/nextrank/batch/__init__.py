@@ -1,1 +1,1 @@
-"""`nextrank batch`: the service's answers for many cases or users, written to a file."""
+"""Implements `nextrank batch`, which writes answers for many cases or users to a file."""

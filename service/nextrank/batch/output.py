@@ -1,4 +1,4 @@
-"""The file of answers. It gets its name only once it is whole."""
+"""Writes the file of answers, which gets its name only once it is complete."""
 
 import gzip
 import shutil
@@ -24,7 +24,7 @@ COLUMNS = {
     "backend": pl.String,
 }
 ONLY_OVER_HTTP = ("ranking_id", "timing_ms")
-FORMULA = r"^[=+\-@\t\r]"  # a spreadsheet would run a cell that starts so
+FORMULA = r"^[=+\-@\t\r]"  # a spreadsheet would run a cell that starts like this
 NEGATIVE_NUMBER = r"^-\d+$"
 ROWS_PER_PART = 250_000
 
@@ -90,7 +90,7 @@ def write(path: Path, chunks: Iterator[Rendered]) -> None:
 
 
 def _write_parquet(path: Path, frames: Iterator[pl.DataFrame]) -> None:
-    """Polars cannot append to a file, but it can stream parts into one."""
+    """Write the frames as parts and stream those into one file, since Polars cannot append."""
     parts: list[Path] = []
     held = pl.DataFrame(schema=COLUMNS)
     for frame in frames:
@@ -104,7 +104,7 @@ def _write_parquet(path: Path, frames: Iterator[pl.DataFrame]) -> None:
 
 @contextmanager
 def _workspace(path: Path) -> Iterator[Path]:
-    """A hidden folder beside `path`. The next run takes over one that a killed run left."""
+    """Yield a locked, hidden folder beside `path`, taking over any that a killed run left."""
     if path.is_dir():
         raise ConfigError(f"--out is the folder {path}. Name a file.")
     folder = path.with_name(f".{path.name}.partial")

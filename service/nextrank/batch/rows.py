@@ -1,4 +1,4 @@
-"""What a batch answers: the cases of some files, or every user. One shard takes its share."""
+"""Lists one shard's share of a batch's rows: the cases of some files, or every user."""
 
 import re
 import zlib
@@ -57,7 +57,7 @@ def of_users(settings: Settings, shard: Shard) -> BatchInput:
     def each() -> Iterator[Row]:
         with closing(live):
             for number, user_id in enumerate(live.user_ids(), 1):
-                # By id, so that shards agree even if users arrive between their starts.
+                # Shard by id, so that shards agree even if users arrive between their starts.
                 if zlib.crc32(user_id.encode()) % shard.of == shard.number:
                     yield Row(number, f"user {user_id!r}", {"user_id": user_id})
 

@@ -87,7 +87,7 @@ def _follow_the_parent() -> None:
 
 
 def _answer(job: BatchJob, rows: list[Row]) -> Done:
-    """Loads here and not as the pool starts, so that a bad setting's message reaches the user."""
+    """Answer a chunk. The worker loads here, not at pool start, so its errors reach the user."""
     global _worker
     if _worker is None:
         _worker = BatchWorker(job)

@@ -30,13 +30,13 @@ class Row(NamedTuple):
 @dataclass(frozen=True)
 class BatchJob:
     settings: Settings
-    fields: dict[str, Any]  # those of a request, for every case
+    fields: dict[str, Any]  # request fields that apply to every case
     recommend: bool
     file_format: str
     skip_bad_rows: bool
 
     def template(self) -> Request:
-        """Raises a RequestError for a bad field."""
+        """Return the request that every case starts from. Raise RequestError for a bad field."""
         body = json.dumps(self.fields | {"record": False}).encode()
         request = RequestParser(self.settings).parse(body, "/recommend")
         return request if self.recommend else replace(request, retrieve=0)
@@ -129,7 +129,7 @@ class BatchWorker:
         return Answered(row.number, case.user_id, answer, spent)
 
     def _check(self, request: Request) -> None:
-        """What the service checks while it parses a body."""
+        """Make the checks that the service makes while it parses a body."""
         settings = self._job.settings
         if request.history is None and request.user_id is None:
             raise RequestError("it needs a `history` or a `user_id`.")

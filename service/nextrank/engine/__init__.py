@@ -1,1 +1,1 @@
-"""The work that all backends share: resolve, shortlist, admit, score, check, sort, fall back."""
+"""Does the work common to backends: resolve, shortlist, admit, score, check, sort, fall back."""

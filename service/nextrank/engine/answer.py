@@ -1,4 +1,4 @@
-"""What the engine answers, and what the answer cost."""
+"""Describes the engine's answer, and what that answer cost."""
 
 from dataclasses import dataclass, field
 from time import perf_counter
@@ -12,7 +12,7 @@ from nextrank.telemetry.usage import Usage
 
 @dataclass(slots=True)
 class Spent:
-    """Time and tokens so far. The caller holds it, as a request that fails has costs too."""
+    """Tracks a request's time and tokens. The caller holds it, as a failed one has costs too."""
 
     started: float = field(default_factory=perf_counter)
     queue_s: float = 0.0

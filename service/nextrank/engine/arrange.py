@@ -1,4 +1,4 @@
-"""Presentation orders for backends whose scores depend on them, and how to combine them."""
+"""Chooses the orders in which an order-sensitive backend sees candidates, and merges scores."""
 
 from collections.abc import Sequence
 from hashlib import blake2b
@@ -14,7 +14,7 @@ from nextrank.schema.columns import Items
 
 
 def hashed_order(history: Items, candidates: Items, salt: int = 0) -> list[int]:
-    """Places in `candidates`, in an order that follows only from the ids and the history."""
+    """Return places in `candidates`, in an order set only by the ids, the history and `salt`."""
     seed = blake2b(orjson.dumps([salt, history.ids]), digest_size=16).digest()
     keys = [blake2b(seed + key.encode(), digest_size=16).digest() for key in candidates.ids]
     return sorted(range(len(keys)), key=keys.__getitem__)
@@ -28,7 +28,7 @@ def presentations(query: Query, order: PresentationOrder, permutations: int) -> 
 
 
 def combine(orders: Sequence[Sequence[int]], answers: Sequence[Scores]) -> Scores:
-    """Each candidate's mean score, back in the order from before it was arranged."""
+    """Return each candidate's mean score over the presentations, in the original order."""
     inverses = [np.argsort(order) for order in orders]
     values = [answer.values[inverse] for answer, inverse in zip(answers, inverses, strict=True)]
     first = answers[0]
@@ -45,12 +45,12 @@ def combine(orders: Sequence[Sequence[int]], answers: Sequence[Scores]) -> Score
 
 
 def _mean(values: Sequence[NDArray[np.floating[Any]]]) -> NDArray[np.float64]:
-    """To twelve digits, so that 0.01 and 0.06 tie with 0.03 and 0.04."""
+    """Return means rounded to twelve digits, so that 0.01 and 0.06 tie with 0.03 and 0.04."""
     means = np.array(values, np.float64).mean(axis=0)
     return np.array([float(f"{mean:.12g}") for mean in means])
 
 
 def _joined(explanations: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """The first one, with the prompts of every presentation."""
+    """Return the first explanation, with the prompts of every presentation."""
     prompts = [prompt for each in explanations for prompt in each.get("prompts", ())]
     return explanations[0] | ({"prompts": prompts} if prompts else {})

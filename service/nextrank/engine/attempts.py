@@ -34,7 +34,7 @@ async def score_in_orders(
 async def _concurrently(
     served: ServedBackend, queries: list[Query], spent: Spent, until: float
 ) -> list[Scores]:
-    """All are paid for, but the time that counts is the slowest one's."""
+    """Score the queries at once. Charge `spent` the tokens of all and the time of the slowest."""
     parts = [Spent(spent.started) for _ in queries]
     try:
         async with asyncio.TaskGroup() as group:

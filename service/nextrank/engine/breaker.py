@@ -1,4 +1,4 @@
-"""A circuit breaker, which stops calling a backend that keeps failing."""
+"""Implements a circuit breaker, which stops calls to a backend that keeps failing."""
 
 from time import monotonic
 
@@ -22,7 +22,7 @@ class Breaker:
         return 0 < self._threshold <= self.failures
 
     def refuse_if_open(self) -> None:
-        """While open, it lets one trial request through per cooldown."""
+        """Raise `CircuitOpenError` while open, except for one trial request per cooldown."""
         if not self.is_open:
             return
         if monotonic() < self._next_trial:

@@ -38,7 +38,7 @@ class RequestQueue:
     ) -> None:
         self.on_loop = on_loop
         self.scoring_s = MovingAverage()
-        self._round_s = MovingAverage(0.001 if on_loop else 0)  # with all else that the loop does
+        self._round_s = MovingAverage(0.001 if on_loop else 0)  # includes the loop's other work
         self._name, self._capacity, self._gauge = name, capacity, gauge
         self._concurrency = self._free_turns = 1 if on_loop else concurrency
         self._admitted = 0
@@ -75,7 +75,7 @@ class RequestQueue:
             await self._wait((spent.started, asyncio.get_running_loop().create_future()))
         finally:
             spent.queue_s += perf_counter() - arrived
-        # Otherwise, in a long queue, every request would start too late and be cut off half done.
+        # Give up if too little time is left, or a long queue would cut off every request half done.
         if perf_counter() + SCORING_MARGIN * self.scoring_s.value > until:
             self.end_turn()
             raise DeadlineError(f"The wait for {self._name} left it too little time to answer.")
@@ -87,7 +87,7 @@ class RequestQueue:
             self._pass_turn_on()
 
     async def _wait(self, waiter: Waiter) -> None:
-        # A request that has waited already, for the backend that it falls back from, goes first.
+        # A request that already waited for a backend, and is now falling back, goes first.
         if self._waiting and waiter[0] < self._waiting[0][0]:
             self._waiting.appendleft(waiter)
         else:
@@ -113,11 +113,11 @@ class RequestQueue:
 
 
 class Admission:
-    """The places that one request holds in queues, at most one for each backend."""
+    """Tracks the places that one request holds in queues, at most one for each backend."""
 
     def __init__(self) -> None:
         self.due = math.inf  # when its answer is needed
-        # A request that a backend has failed skips the queues on the loop. A hanging vendor's
+        # A request whose backend failed skips the on-loop queues, because a hanging vendor's
         # callers all fall back at once, and rounds are slow while their calls are cancelled.
         self.is_urgent = False
         self._held: dict[str, RequestQueue] = {}

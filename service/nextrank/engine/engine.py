@@ -1,4 +1,4 @@
-"""A request from start to end."""
+"""Runs a request from start to end: route, admit, resolve, filter, score, arrange, record."""
 
 import os
 from collections.abc import Mapping
@@ -42,7 +42,7 @@ class Engine:
         self.default = default
         self.resources = resources  # those of the service's own bundle
         self.scenarios = scenarios or Scenarios({})
-        self.live = Live(LiveSettings(), [resources], Metrics())  # until one with a store is set
+        self.live = Live(LiveSettings(), [resources], Metrics())  # `load_engine` replaces this
         self._new_text = NewText()
         self._shadows = Shadows(backends, self.scenarios, self._record)
         self._staleness = {
@@ -79,7 +79,7 @@ class Engine:
             if staleness := self._staleness.get(asked):
                 staleness.observe(lists.history, lists.candidates)
 
-            # The rules that remove, before any backend is paid.
+            # Apply the rules that remove candidates, before any backend is paid.
             ruling = None
             if rules:
                 ruling = rulebook(asked.resources).apply(rules, lists.candidates, events)
@@ -95,7 +95,7 @@ class Engine:
             warnings += ignored_keys(request, rules, heard)
         warnings += ranking.warnings
 
-        # The rules that arrange.
+        # Apply the rules that reorder.
         order = ranking.order
         if ruling:
             order = ruling.arrange(order, request.explain)
@@ -199,7 +199,7 @@ class Engine:
             ) from None
 
     def all_resources(self) -> list[Resources]:
-        """One for each bundle, the service's own first."""
+        """Return the resources of each bundle once, the service's own first."""
         found = [self.resources, *(served.resources for served in self.backends.values())]
         return list({id(resources): resources for resources in found}.values())
 

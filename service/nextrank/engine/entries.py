@@ -73,7 +73,7 @@ class EntryReader:
         self.warnings: list[Notice] = []
 
     def read(self, name: str, sent: list[Any]) -> Entries:
-        """Raise ValueError with a message that names the first bad item."""
+        """Return the list as columns, or raise a ValueError that names the first bad item."""
         if (kinds := set(map(type, sent))) <= {str}:
             return Entries(sent)
         if kinds != {dict}:

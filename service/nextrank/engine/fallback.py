@@ -44,7 +44,7 @@ class FallbackChain:
         backends: Mapping[str, ServedBackend],
         asked: ServedBackend,
     ) -> None:
-        self.served = self._asked = asked  # the one whose turn it is
+        self.served = self._asked = asked  # `served` is the backend now being tried
         self.admission = Admission()
         self._request, self._started, self._backends = request, spent.started, backends
         self._budget_s = (request.deadline_ms or asked.deadline_ms or math.inf) / 1000
@@ -79,7 +79,7 @@ class FallbackChain:
         self.admission.leave(served.name)
         self.admission.is_urgent = isinstance(error, DeadlineError | BackendError)
         if isinstance(error, NoHistoryError):
-            # Retrieval's own order has what is trending and new, which all-time counts would bury.
+            # Keep retrieval's order: it has trending and new items, which all-time counts bury.
             following = "passthrough" if self._request.retrieve else served.without_history
         elif not isinstance(error, RequestError):
             following = served.fallback

@@ -1,4 +1,4 @@
-"""From settings to an engine: reads the files and loads the backends."""
+"""Builds an engine from settings: reads the files and loads the backends."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -31,7 +31,7 @@ def load_engine(
     *,
     follow: bool = True,
 ) -> Engine:
-    """`ready` holds backends that are already made; they take the place of any of that name.
+    """Load and warm up an engine. Already made backends in `ready` replace any of the same name.
 
     Without `follow`, the live state is read once and never written.
     """
@@ -58,7 +58,7 @@ class Loader:
         self._resources: dict[Path | None, Resources] = {}
 
     def resources(self, bundle_path: Path | None = None) -> Resources:
-        """Without a path, those of the service's own bundle."""
+        """Return the resources of the bundle at this path, by default the service's own."""
         settings = self._settings
         path = bundle_path or settings.bundle
         if (key := path and path.resolve()) not in self._resources:

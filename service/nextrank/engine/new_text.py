@@ -14,11 +14,11 @@ from nextrank.schema.items import ItemText
 from nextrank.telemetry.logs import log_crash
 from nextrank.text.table import Array, TextTable
 
-TEXTS_A_TURN = 32  # requests take turns, so one with a few new texts passes one with many
+TEXTS_A_TURN = 32  # requests take turns, so one with few new texts can overtake one with many
 
 
 class NewText:
-    """Each table has a thread of its own, since words take far less time than embeddings."""
+    """Computes unseen text on one thread per table, as words are far quicker than embeddings."""
 
     def __init__(self) -> None:
         self._workers: defaultdict[TextTable, _Worker] = defaultdict(_Worker)
@@ -26,7 +26,7 @@ class NewText:
     async def prepare(
         self, served: ServedBackend, query: Query, spent: Spent, admission: Admission
     ) -> None:
-        """The rows travel with the query's items, as a cache may have lost them by its turn."""
+        """Attach the rows for new text to the query, as a cache may lose them before its turn."""
         first = len(query.history) - served.backend.text_history
         texts = [text for place, text in query.history.own_texts.items() if place >= first]
         texts += query.candidates.own_texts.values()

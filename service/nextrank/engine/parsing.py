@@ -14,13 +14,13 @@ from nextrank.settings import Settings
 from nextrank.text.messages import NAME_CHARS, PROBLEMS_SHOWN, suggestion
 
 RETRIEVED = 200
-MOST_FIELDS = 100  # describing each unknown one would hold up other requests
+MOST_FIELDS = 100  # describing more unknown fields than this would hold up other requests
 STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 TYPE_WANTED = {"string_type": "a string", "int_type": "a whole number"}
 
 
 def decode(body: bytes) -> Any:
-    """Decode any route's JSON. It takes NaN, which Python writes, and ids beyond 64 bits."""
+    """Decode any route's JSON. Accept NaN, which Python writes, and ids beyond 64 bits."""
     try:
         return from_json(body.removeprefix(BOM_UTF8), cache_strings="keys")
     except ValueError as error:

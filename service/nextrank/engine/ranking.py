@@ -1,4 +1,4 @@
-"""Scores for all of a request's candidates, and the one place where they are sorted."""
+"""Holds the scores of all of a request's candidates. This is the one place that sorts them."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -29,7 +29,7 @@ class Ranking:
 
     @classmethod
     def of(cls, scores: Scores, places: Ints, count: int) -> "Ranking":
-        """`scores` are for the candidates at `places`, which ascend. Ties keep that order."""
+        """Rank by `scores`, given for the candidates at ascending `places`. Ties keep order."""
         if len(places) == count:
             values = scores.values.astype(np.float64)
         else:
@@ -44,7 +44,7 @@ class Ranking:
         return ranking
 
     def settle(self, ties: "Ranking | None", unscored: "Ranking | None") -> None:
-        """Orders exact ties, and candidates without a score, as these other rankings do."""
+        """Order exact ties as `ties` does, and candidates without a score as `unscored` does."""
         as_sent = np.arange(len(self.values))
         second = np.where(
             self.values == UNSCORED,
@@ -54,7 +54,7 @@ class Ranking:
         self.order = np.lexsort((second, -self.values))
 
     def explained(self, lists: Resolved) -> dict[str, Any]:
-        """Each list has an entry for every candidate sent, so a result's `index` points into it."""
+        """Return the explanation, with per-candidate lists that a result's `index` points into."""
         explanation = dict(self.explanation)
         for key, by_place in self.per_candidate.items():
             explanation[key] = [None] * len(lists.sent)

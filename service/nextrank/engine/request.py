@@ -1,4 +1,4 @@
-"""What the engine is asked. Each field of a request's body is declared here, once."""
+"""Declares what the engine is asked. Each field of a request's body is declared here, once."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -47,7 +47,7 @@ PresentationOrder = Literal["canonical", "given"]
 
 @dataclass(slots=True)
 class Request:
-    """The parser and the OpenAPI document follow these annotations. The constructor checks none."""
+    """Holds a request, unchecked. The parser and the OpenAPI document follow its annotations."""
 
     history: Annotated[
         Entries | None,

@@ -1,4 +1,4 @@
-"""Looks up a request's lists, once, with each candidate once."""
+"""Looks up a request's history and candidates in the catalog, once, and drops repeat candidates."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ class Resolved:
     events: Entries  # the history, with its times and types
     history: Items
     sent: Entries  # the candidates
-    candidates: Items  # those that are still in
+    candidates: Items  # those that have not been removed
     indices: Ints  # the place of each in `sent`
 
     def keep(self, places: Ints) -> None:
@@ -31,7 +31,7 @@ class Resolved:
             self.candidates, self.indices = self.candidates.take(places), self.indices[places]
 
     def against(self, catalog: Catalog) -> "Resolved":
-        """The same lists, for a backend that may have another bundle."""
+        """Return the same lists looked up in `catalog`, for a backend with another bundle."""
         if catalog.stored is self.history.stored:
             return self
         candidates = catalog.items(self.sent).take(self.indices)
@@ -80,7 +80,7 @@ def is_oldest_first(times: Times) -> bool:
 
 
 def by_time(times: Times) -> Ints:
-    """Places, oldest first. An event without a time stays where it is."""
+    """Return the places that sort events oldest first. An event without a time stays put."""
     places, timed = np.arange(len(times)), (~np.isnan(times)).nonzero()[0]
     places[timed] = timed[times[timed].argsort(kind="stable")]
     return places

@@ -1,4 +1,4 @@
-"""One request's way through a backend: shortlist, queue, score and tie-break."""
+"""Takes one request through a backend: shortlist, queue, score and tie-break."""
 
 import asyncio
 import math
@@ -80,7 +80,7 @@ class Scoring:
 
     def _best(self, places: Ints, first_stage: Ranking, size: int) -> Ints:
         if self.request.order == "canonical":
-            # Otherwise ties at the cut would let the caller's order decide who is scored.
+            # Use the hashed order, or the caller's order would decide ties at the shortlist's cut.
             places = places[hashed_order(self.lists.history, self.lists.candidates.take(places))]
         return np.sort(places[(-first_stage.values[places]).argsort(kind="stable")[:size]])
 

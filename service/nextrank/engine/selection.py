@@ -29,11 +29,11 @@ class Selection:
 
 
 def select(settings: Settings, trained: Collection[str], ready: Mapping[str, Spec]) -> Selection:
-    """`trained` names the bundle's models; `ready` describes backends that are already made."""
+    """Choose the backends. `trained` names the bundle's models; `ready` has those already made."""
     known = list(dict.fromkeys([*ready, *settings.backends, *TYPES, *PRESETS]))
     wanted = settings.enabled_backends or _on_by_default(settings, trained)
     default = settings.default_backend or wanted[0]
-    # A table that is not in use today must not hide a mistake until the day it is.
+    # Check unused tables too, so that a mistake does not stay hidden until one is turned on.
     tables = {name: _spec(name, settings) for name in settings.backends if name not in ready}
     specs: dict[str, Spec] = {}
     queue = [(name, "the backends to load") for name in (*wanted, *ALWAYS_ON)]
@@ -57,7 +57,7 @@ def select(settings: Settings, trained: Collection[str], ready: Mapping[str, Spe
 
 
 def links(settings: BackendSettings) -> dict[str, str]:
-    """The other backends that these settings name, by key."""
+    """Return the other backends that these settings name, keyed by the setting."""
     named = {
         "fallback": settings.fallback,
         "shortlist": settings.shortlist.backend if settings.shortlist else None,
@@ -92,7 +92,7 @@ def _spec(name: str, settings: Settings) -> Spec:
             + suggestion(str(type_name), [*TYPES, *PRESETS])
         )
     if type_name in LANGUAGE_MODELS:
-        # The flag outranks the file for the two backends that it turns on.
+        # `--llm` outranks the settings file for the two backends that it turns on.
         if settings.llm and (name in LANGUAGE_MODELS or "model" not in table):
             table["model"] = settings.llm
         if "model" not in table:

@@ -1,4 +1,4 @@
-"""A named backend, with its queues, its breaker and its fallback."""
+"""Wraps a named backend with its queues, its breaker and its fallback."""
 
 from functools import partial
 from typing import get_args
@@ -33,10 +33,10 @@ class ServedBackend:
         self.settings = settings = backend.settings
         self.resources = resources
         self.fallback = fallback
-        self.without_history = without_history  # the backend that stands in for such a user
+        self.without_history = without_history  # the backend for users with no usable history
         self.deadline_ms = deadline_ms  # for a request that sets none
         self.metrics = metrics
-        self.answer_s = MovingAverage()  # with the queue and any other backends it calls on
+        self.answer_s = MovingAverage()  # includes queueing and any other backends it calls on
         capacity, in_flight = settings.concurrency + settings.queue_size, metrics.in_flight(name)
         queue = partial(RequestQueue, name, settings.concurrency, capacity, in_flight)
         # Slow requests and unseen text have queues of their own, so that they hold up no others.
@@ -48,7 +48,7 @@ class ServedBackend:
         self.breaker = Breaker(
             name, failures, settings.breaker_cooldown_s, metrics.breaker_open(name)
         )
-        # A series that first appears at 1 shows no increase, so alerts would miss the first event.
+        # Start these series at 0: one that first appears at 1 shows no increase to an alert.
         for reason in get_args(Reason) if fallback else ("no_history",):
             metrics.fallbacks(name, reason)
         metrics.retries(name)

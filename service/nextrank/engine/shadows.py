@@ -16,10 +16,10 @@ from nextrank.experiments.scenarios import Scenarios
 from nextrank.live.rankings import Ranked
 from nextrank.telemetry.logs import log_crash
 
-HEAD_START_S = 0.001  # for the caller's answer to leave
-LONGEST_S = 60.0  # for a backend without a deadline
+HEAD_START_S = 0.001  # lets the caller's answer leave first
+LONGEST_S = 60.0  # the time limit for a backend without a deadline
 LONGEST_PAUSE_S = 3600.0
-BUSY_SHARE = 0.8  # of a core, used by the event loop
+BUSY_SHARE = 0.8  # the event loop counts as busy above this share of a core
 BUSY_WINDOW_S = 0.25
 
 Rank = Callable[[ServedBackend, Spent], Awaitable[list[str]]]
@@ -39,7 +39,7 @@ class Shadows:
     def start(
         self, shares: Mapping[str, float], asked: ServedBackend, ranked: Ranked, rank: Rank
     ) -> None:
-        """`rank` gives the ids that a backend would have returned for the request."""
+        """Start shadows by their shares. `rank` gives the ids a backend would have returned."""
         for name, share in shares.items():
             if name != ranked.backend and random.random() < share:
                 busy = self._loop_load.is_high() or asked.queue.is_busy
@@ -53,7 +53,7 @@ class Shadows:
 class _Shadow:
     def __init__(self, served: ServedBackend, record: Callable[[Ranked], None]) -> None:
         self._callers_breaker = served.breaker
-        # It shares the callers' slots, but never retries and cannot open their breaker.
+        # The copy shares the callers' queues, but never retries and cannot open their breaker.
         self._served = copy(served)
         self._served.settings = served.settings.model_copy(update={"max_attempts": 1})
         self._served.breaker = Breaker(served.name, 0, 0, served.metrics.breaker_open(served.name))
@@ -111,7 +111,7 @@ class _Shadow:
         self._record(row)
 
     def _rest_after(self, error: NextrankError) -> None:
-        """A vendor that is failing or asks for a pause hears nothing more from shadows."""
+        """Pause this shadow when its vendor is failing or asks for a pause."""
         if isinstance(error, BackendError) and not isinstance(error, UnusableAnswerError):
             pause_s = max(error.retry_after_s or 0, self._served.settings.breaker_cooldown_s)
             self._paused_until = perf_counter() + min(pause_s, LONGEST_PAUSE_S)
@@ -125,7 +125,7 @@ class _Shadow:
 
 
 class _LoopLoad:
-    """The loop's CPU time shows load before any queue has formed."""
+    """Measures the event loop's CPU time, which shows load before any queue has formed."""
 
     def __init__(self) -> None:
         self._since = self._used = 0.0

@@ -20,7 +20,7 @@ from nextrank.telemetry.metrics import Metrics
 
 TITLES = ("Camping tent", "Camping stove", "Printer ink", "Camping lantern", "Yoga mat")
 HISTORY_ITEMS = 2
-# One call, which no other backend helps with or covers for.
+# These settings make a trial a single call, which no other backend helps with or covers for.
 ALONE = {
     "shortlist": None,
     "tie_break": None,
@@ -75,7 +75,7 @@ async def _try(served: ServedBackend) -> str:
 
 
 def _items(backend: Backend, catalog: Catalog) -> Sequence[str | Mention]:
-    """Made-up items where they will do, so that no vendor is sent any of the catalog."""
+    """Return trial items, made up unless the backend needs ids, so no vendor sees the catalog."""
     if backend.traits.needs != "id":
         return [Mention(title, ItemText(title)) for title in TITLES]
     ids = list(catalog.stored.ids)

@@ -1,1 +1,1 @@
-"""Connections, their limits and the supervisor of workers. Nothing here knows of ranking."""
+"""Handles connections, their limits and the worker processes. Nothing here knows of ranking."""

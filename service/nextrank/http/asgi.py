@@ -1,4 +1,4 @@
-"""Runs a call through an ASGI app, and gathers what it sends into one reply."""
+"""Runs an exchange through an ASGI app, and gathers what the app sends into one reply."""
 
 import asyncio
 

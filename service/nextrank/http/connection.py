@@ -1,7 +1,7 @@
-"""One HTTP/1.1 connection, in place of uvicorn's own.
+"""Serves one HTTP/1.1 connection, in place of uvicorn's own protocol class.
 
-uvicorn's limits neither headers nor reading time, and cannot refuse a request for less than a tenth
-of what a ranking costs. This one reads a request whole, and answers it in one write.
+uvicorn's class limits neither headers nor reading time, and a refusal there costs at least a tenth
+of a ranking. This one reads a request whole, and answers it in one write.
 """
 
 import asyncio
@@ -20,9 +20,9 @@ from nextrank.http.pool import Pool
 from nextrank.http.reader import Reader
 from nextrank.http.replies import HEADER_LINE, Reply, problem
 
-# Longer than proxies keep an idle connection (60 s in nginx), so that they close it first.
+# This is longer than proxies keep an idle connection (60 s in nginx), so they close it first.
 KEEP_ALIVE_S = 75
-# For a request to arrive once the service is stopping, and for a refusal to be read.
+# A caller gets this long to send a request once the service is stopping, or to read a refusal.
 GRACE_S = 2
 MOST_PIPELINED = 64
 CALLERS_ID = re.compile(rb"[\w.:/+=@-]{1,128}")
@@ -30,7 +30,7 @@ STOPPING = problem(503, "unavailable", "The service is stopping. Try again short
 
 
 class Handler(Protocol):
-    """What a connection needs of the application."""
+    """A connection calls these methods of the application for each exchange."""
 
     pool: Pool
 
@@ -53,7 +53,7 @@ class Connection(asyncio.Protocol):
         self._server = server_state
         self._exchanges: deque[Exchange] = deque()  # the first is being answered
         self._task: asyncio.Task[None] | None = None
-        self._since = perf_counter()  # the connection was opened, or last answered
+        self._since = perf_counter()  # when the connection was opened, or last answered
         self._stop_at = math.inf
         self._unsent = 0
         self._has_answered = self._is_ending = False
@@ -79,7 +79,7 @@ class Connection(asyncio.Protocol):
         while len(self._exchanges) > bool(self._task):
             self._pool.release(self._exchanges.pop())
         if self._task and self._exchanges[0].is_cancellable:
-            # Not at once: a task that is cancelled before its first step never cleans up.
+            # Defer the cancel, because a task cancelled before its first step never cleans up.
             asyncio.get_running_loop().call_soon(self._task.cancel)
 
     def pause_writing(self) -> None:
@@ -95,11 +95,12 @@ class Connection(asyncio.Protocol):
         self._advance()
 
     def retire(self, within: float) -> None:
-        """uvicorn calls this as draining starts."""
+        """Close the connection after its next reply. uvicorn calls this as draining starts."""
         self._is_retired = True
 
     def shutdown(self) -> None:
-        """uvicorn calls this once the port is closed. A new connection's request may be near."""
+        """Close if idle, or else allow `GRACE_S`. uvicorn calls this once the port is closed."""
+        # A new connection does not count as idle, because its first request may be on its way.
         self._is_retired, self._stop_at = True, perf_counter() + GRACE_S
         if self._has_answered and not self._exchanges and not self._reader.is_midway:
             self._end()
@@ -131,7 +132,8 @@ class Connection(asyncio.Protocol):
         self._pool.remove(self)
 
     def _hang_up(self, refusal: Reply) -> None:
-        """Only a request gets a reply: a pooled connection would take it for its next one's."""
+        """End the connection, and send `refusal` only if a request is partly read."""
+        # An idle pooled connection would mistake the refusal for the reply to its next request.
         if self._reader.is_midway:
             self._reader.give_up(refusal)
         self._end()
@@ -178,7 +180,7 @@ class Connection(asyncio.Protocol):
             self._advance()
 
     def _finish(self, exchange: Exchange, reply: Reply | None) -> None:
-        """Logs and counts after the write, while the caller is already reading."""
+        """Write the reply first, then log and count it while the caller is already reading."""
         if reply and not self._transport.is_closing():
             keep_alive = exchange.keep_alive and not self._is_retired
             self._transport.write(self._encode(exchange, reply, keep_alive))
@@ -204,7 +206,7 @@ class Connection(asyncio.Protocol):
         )
 
     def _end(self) -> None:
-        """Closing on unread bytes would reset the connection, and destroy the reply with it."""
+        """Close, or half-close if input may be unread, since a reset would destroy the reply."""
         if self._is_ending or self._transport.is_closing():
             self._is_ending = True
             return

@@ -1,5 +1,3 @@
-"""One HTTP request and what is known of it, from its first byte to its log line."""
-
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +6,7 @@ from nextrank.http.replies import Reply
 
 @dataclass(slots=True, eq=False)
 class Exchange:
-    """Its times come from `perf_counter`."""
+    """Holds one HTTP request, from first byte to log line. Its times come from `perf_counter`."""
 
     arrived: float
     received: float = 0.0  # when the body was complete

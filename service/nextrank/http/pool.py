@@ -1,4 +1,4 @@
-"""A worker's connections taken together: how many, the bytes that they hold, and their limits."""
+"""Counts a worker's connections and the bytes that they hold, and enforces the limits on both."""
 
 from collections import OrderedDict
 from time import perf_counter
@@ -24,9 +24,9 @@ class Waiter(Protocol):
 class Pool:
     def __init__(self, limits: HttpSettings, metrics: Metrics) -> None:
         self.limits, self.metrics = limits, metrics
-        self.most_connections = limits.max_connections  # less, where few files may be open
+        self.most_connections = limits.max_connections  # lowered if the open-file limit is low
         self.open: set[Waiter] = set()
-        # Those that wait for their caller and not for the service, the longest first.
+        # These connections are waiting for their caller, not the service; longest wait first.
         self.waiting: OrderedDict[Waiter, None] = OrderedDict()
         self.held = 0
         self.unsent = 0  # bytes of replies that callers have not read
@@ -42,7 +42,7 @@ class Pool:
         return self._refusals[limit]
 
     def add(self, connection: Waiter) -> None:
-        """A newcomer may be a probe, so it takes the place of whoever has been quiet longest."""
+        """Add a connection. If full, evict the longest quiet one, as this may be a probe."""
         if len(self.open) >= self.most_connections and self.waiting:
             next(iter(self.waiting)).evict()
         self.open.add(connection)
@@ -73,7 +73,7 @@ class Pool:
         exchange.held, exchange.body = 0, b""
 
     def sweep(self) -> None:
-        """One pass now and then costs less than a timer for each request."""
+        """Check the timeouts in one pass, which costs less than a timer for each request."""
         now = perf_counter()
         for connection in list(self.waiting):
             connection.check_time(now)

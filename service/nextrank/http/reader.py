@@ -14,7 +14,7 @@ NOT_HTTP = problem(400, "bad_request", "The request is not valid HTTP/1.1.")
 
 
 class Reader:
-    """The `on_` methods are httptools' callbacks. A refused call is delivered without its body."""
+    """Parses requests in httptools' `on_` callbacks. A refused one is delivered with no body."""
 
     def __init__(
         self,
@@ -30,7 +30,7 @@ class Reader:
         self._screen, self._deliver, self._invite_body = screen, deliver, invite_body
         self._body = bytearray()
         self._header_bytes = 0
-        self._undigested = 0  # httptools gathers an unfinished header out of our sight
+        self._undigested = 0  # bytes that httptools may be buffering for an unfinished header
         self._parser = self._new_parser()
 
     def feed(self, data: bytes) -> None:
@@ -44,14 +44,14 @@ class Reader:
                     return self.give_up(NOT_HTTP)
                 data = self._without_upgrade() + data[upgrade.args[0] :]
             except httptools.HttpParserError:
-                self._undigested = 0  # it may be mostly the body
+                self._undigested = 0  # those bytes may be mostly body, not headers
                 too_long = self._has_long_headers()
                 return self.give_up(self._pool.refuse("headers") if too_long else NOT_HTTP)
         if self.is_midway and self._has_long_headers():
             self.give_up(self._pool.refuse("headers"))
 
     def give_up(self, refusal: Reply) -> None:
-        """Ends the connection, since where the next request starts cannot be told."""
+        """Refuse the request and end the connection, as the next request's start is unknown."""
         if not self.is_midway:
             self.on_message_begin()
         self.is_broken, self.exchange.keep_alive = True, False
@@ -129,7 +129,8 @@ class Reader:
         return size > self._most_header_bytes or len(self.exchange.headers) > MOST_HEADERS
 
     def _without_upgrade(self) -> bytes:
-        """Java's client offers HTTP/2 with each request, and httptools then stops at the body."""
+        """Start a new parser, and return the request's head without `Upgrade` to feed to it."""
+        # Java's client offers HTTP/2 with each request, and httptools then stops at the body.
         exchange, method = self.exchange, self._parser.get_method()
         del exchange.headers[b"upgrade"]
         lines = b"".join(HEADER_LINE % header for header in exchange.headers.items())
@@ -138,5 +139,5 @@ class Reader:
 
     def _new_parser(self) -> httptools.HttpRequestParser:
         parser = httptools.HttpRequestParser(self)
-        parser.set_dangerous_leniencies(lenient_data_after_close=True)  # it is ignored, not read
+        parser.set_dangerous_leniencies(lenient_data_after_close=True)  # such data is ignored
         return parser

@@ -1,4 +1,4 @@
-"""Responses as plain values, RFC 9457 problem documents among them."""
+"""Represents responses as plain values, including RFC 9457 problem documents."""
 
 from http import HTTPStatus
 from typing import Any
@@ -21,7 +21,7 @@ STATUS_LINES = {
 
 
 class Reply:
-    """`head` is the status line and the headers, made once so that a refusal can be reused."""
+    """Holds a response. Its `head` (status line and headers) is built once, so reuse is cheap."""
 
     __slots__ = ("body", "code", "head", "status")
 

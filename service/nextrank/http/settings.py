@@ -1,5 +1,3 @@
-"""The settings of the HTTP server."""
-
 from typing import Annotated
 
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt

@@ -37,7 +37,8 @@ class Supervisor(Multiprocess):
     when_ready: Callable[[], None]
 
     def keep_subprocess_alive(self) -> None:
-        """With our copy of its end closed, a worker that exits ends the wait for its ping."""
+        """Watch the workers, but restart dead ones only after the service has first started."""
+        # Close our copy of each worker's pipe end, so its exit ends the wait for its ping.
         for worker in self.processes:
             worker.child_conn.close()
         if self.has_served:
@@ -46,7 +47,8 @@ class Supervisor(Multiprocess):
             self._watch_first_start()
 
     def _watch_first_start(self) -> None:
-        """uvicorn would restart for ever a worker that, say, runs out of memory as it loads."""
+        """Announce the service once a worker is ready, or give up if one dies first."""
+        # uvicorn would restart for ever a worker that, say, runs out of memory as it loads.
         for worker in self.processes:
             if worker.is_ready(self.config.timeout_worker_healthcheck):
                 return self._announce()
@@ -72,7 +74,7 @@ class Supervisor(Multiprocess):
     def _give_up(self, worker: Process) -> None:
         worker.process.join(5)
         worker.kill()
-        if worker.exitcode != STARTUP_FAILURE:  # with that status, it has said why
+        if worker.exitcode != STARTUP_FAILURE:  # with that status, the worker has logged why
             hint = " Is memory short?" if worker.exitcode == -signal.SIGKILL else ""
             logger.error("Cannot start: a worker ended with status %s.%s", worker.exitcode, hint)
         self._fail()
@@ -82,7 +84,7 @@ class Supervisor(Multiprocess):
         self.should_exit.set()
 
     def terminate_all(self) -> None:
-        """Lets go of the port, so that once the workers do, callers are refused and not queued."""
+        """Close the port first, so callers are refused, not queued, once the workers stop."""
         for listener in self.sockets:
             listener.close()
         super().terminate_all()
@@ -111,7 +113,7 @@ def uvicorn_config(make_app: Callable[[], ASGIApp], settings: HttpSettings) -> C
 def run(
     make_app: Callable[[], ASGIApp], settings: HttpSettings, when_ready: Callable[[], None]
 ) -> bool:
-    """Serves until told to stop. Returns False if a worker could not start."""
+    """Serve until told to stop. Return False if a worker could not start."""
     with tempfile.TemporaryDirectory(prefix="nextrank-metrics-") as folder:
         config = uvicorn_config(partial(prepare_worker, make_app, Path(folder)), settings)
         listener = _bind(settings.host, settings.port)
@@ -124,7 +126,8 @@ def run(
 
 
 def _bind(host: str, port: int) -> socket.socket:
-    """Only a loaded worker listens. uvicorn's own binding would announce the service already."""
+    """Bind the port without listening, which is left to a worker that has loaded."""
+    # uvicorn's own binding would announce the service before it is ready.
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -148,7 +151,7 @@ def _url(host: str, listener: socket.socket) -> str:
 
 
 def stop_with_supervisor() -> None:
-    """Called in a worker, so that a killed supervisor leaves nothing holding the port."""
+    """Stop this worker when its supervisor dies, so that nothing is left holding the port."""
 
     def wait() -> None:
         if supervisor := multiprocessing.parent_process():
@@ -160,7 +163,7 @@ def stop_with_supervisor() -> None:
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """uvicorn's handlers only ask its loop to stop, so Ctrl-C would wait for a model to load."""
+    """Let SIGINT and SIGTERM kill at once. uvicorn's handlers would wait for a model to load."""
     stops = (signal.SIGINT, signal.SIGTERM)
     handlers = {stop: signal.signal(stop, signal.SIG_DFL) for stop in stops}
     try:

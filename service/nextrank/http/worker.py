@@ -1,4 +1,4 @@
-"""What a worker process needs beside its app: the others' metrics, files and a fair lock."""
+"""Prepares a worker process: shared metrics, enough open files and quick GIL switches."""
 
 import sys
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from nextrank.http.connection import Handler
 from nextrank.telemetry.logs import logger
 
 SPARE_FILES = 256  # for models, the store and vendors
-# While a thread does slow work, the loop waits this long for Python's lock, several times a
+# While a thread does slow work, the event loop waits this long for the GIL, several times a
 # request. The default is 5 ms.
 SWITCH_INTERVAL_S = 0.0005
 
@@ -26,7 +26,7 @@ def prepare_worker(make_app: Callable[[], ASGIApp], metrics_folder: Path) -> ASG
 
 
 def _make_room_for(connections: int) -> int:
-    """Raises the limit on open files as far as is allowed, and returns how many then fit."""
+    """Raise the open-file limit as far as is allowed, and return how many connections fit."""
     if sys.platform == "win32":
         return connections
     import resource

@@ -1,4 +1,4 @@
-"""The service's settings: flags, then NEXTRANK_* variables, then the TOML file."""
+"""Loads the service's settings. Flags outrank NEXTRANK_* variables, which outrank the TOML file."""
 
 import os
 import re
@@ -93,7 +93,7 @@ class Settings(HttpSettings, LiveSettings):
     @field_validator("encoder")
     @classmethod
     def _names_a_model(cls, name: str | None) -> str | None:
-        if name == "none":  # as `train` takes it; the hub would be asked for a model of that name
+        if name == "none":  # `train` accepts "none", but here the hub would be asked for it
             raise ValueError("to serve without an encoder, leave `semantic` out of --backends")
         return name
 
@@ -101,7 +101,7 @@ class Settings(HttpSettings, LiveSettings):
 def load_settings(
     flags: Mapping[str, Any], environment: Mapping[str, str] = os.environ
 ) -> Settings:
-    """`flags` holds settings and `config`, the TOML file; None means that one was not given."""
+    """Merge and check the settings. In `flags`, `config` is the TOML file and None is unset."""
     given = {name: value for name, value in flags.items() if value is not None}
     config = given.pop("config", None) or environment.get(CONFIG)
     merged: dict[str, Any] = {}
@@ -119,7 +119,7 @@ def api_keys() -> list[str]:
 
 
 def validated(model: type[Model], values: Mapping[str, Any], prefix: str = "") -> Model:
-    """Messages name the setting and leave out its value, which may be a misplaced secret."""
+    """Return the checked model. Errors leave out values, which may be misplaced secrets."""
     try:
         return model.model_validate(values)
     except ValidationError as error:
@@ -181,7 +181,7 @@ def _read_environment(environment: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _with_backend_list(layer: dict[str, Any]) -> dict[str, Any]:
-    """Outside a TOML file's tables, `backends` lists those to load, the default first."""
+    """Read a `backends` that is not a table as the list to load, with the default first."""
     if isinstance(layer.get("backends"), str | list):
         layer["enabled_backends"] = layer.pop("backends")
     names = layer.get("enabled_backends")

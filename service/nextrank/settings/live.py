@@ -1,5 +1,3 @@
-"""The settings of live state."""
-
 import os
 
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
@@ -11,7 +9,7 @@ class LiveSettings(BaseModel):
     state: str | None = Field(None, repr=False)  # a folder, or a URL that may hold a password
     max_batch: PositiveInt = 10_000
 
-    # Both count from arrival, so that an old log can be replayed. The first limit met applies.
+    # Records are deleted at either limit. Age counts from arrival, so an old log can be replayed.
     keep_events_days: PositiveFloat = 90
     keep_events_mb: PositiveFloat = 1024
     keep_rankings_days: PositiveFloat = 30

@@ -1,1 +1,0 @@
-"""Logs, metrics and token usage."""

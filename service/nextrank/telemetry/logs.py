@@ -1,4 +1,4 @@
-"""Logs as JSON Lines on standard error. They hold no items, user ids or keys."""
+"""Writes logs as JSON Lines to standard error. They hold no items, user ids or keys."""
 
 import logging
 import sys
@@ -14,7 +14,7 @@ request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
 def log_request(its_id: str, fields: dict[str, Any]) -> None:
-    """Skips `logging`'s records and handlers, which cost several times the write itself."""
+    """Write a request's line directly, as `logging` costs several times the write itself."""
     if logger.isEnabledFor(logging.INFO):
         try:
             sys.stderr.write(_line("info", "request", its_id, fields) + "\n")
@@ -23,7 +23,7 @@ def log_request(its_id: str, fields: dict[str, Any]) -> None:
 
 
 def log_crash(message: str, error: BaseException) -> None:
-    """Says where it happened, and leaves out the exception's text, which may quote a request."""
+    """Log an exception's type and stack, but not its text, which may quote a request."""
     frames = traceback.extract_tb(error.__traceback__)
     stack = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames]
     logger.error(message, extra={"fields": {"exception": type(error).__name__, "stack": stack}})

@@ -1,4 +1,4 @@
-"""Prometheus metrics. Every label takes its values from the configuration or a fixed list."""
+"""Declares Prometheus metrics. Label values come only from the configuration or a fixed list."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ def k_bucket(candidates: int) -> str:
 
 
 class Metrics:
-    """Any module declares its own with `counter`, `gauge` or `histogram`.
+    """Holds the metrics. Any module declares its own with `counter`, `gauge` or `histogram`.
 
     Each returns a function from label values to that series, cached as lookups are slow. Declaring
     a name again returns the same function.
@@ -81,9 +81,9 @@ class Metrics:
         self.cache_lookups(name, "miss").inc(misses)
 
     def render(self) -> bytes:
-        """Over every worker, with the counts of past ones. It may wait a moment for the others."""
+        """Return the metrics of all workers, with past ones' counts. It may wait a moment."""
         return generate_latest(self.shared)
 
     def longest_stall_s(self) -> float:
-        """Of any backend or event loop, in any worker."""
+        """Return the longest current stall of any backend or event loop, in any worker."""
         return self.shared.longest_stall_s()

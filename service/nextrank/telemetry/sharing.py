@@ -1,4 +1,4 @@
-"""A folder where each worker posts its metrics, so that any one of them can speak for all.
+"""Shares metrics through a folder where each worker posts its own, so any one can report all.
 
 The values themselves live in memory. If the folder is lost, the next posting makes it again.
 """
@@ -20,12 +20,12 @@ POST_EVERY_S = 0.5
 LONGEST_WAIT_S = 2.0
 STALLED = "nextrank_stalled_seconds"
 
-# Name, help text, type, and samples of name, labels and value.
+# A family is a name, help text, type and samples. A sample is a name, labels and a value.
 Family = tuple[str, str, str, list[tuple[str, dict[str, str], float]]]
 
 
 class Posting(TypedDict):
-    """Times are the machine's monotonic clock, which all processes share."""
+    """Holds one worker's metrics. Times are on the monotonic clock, which all processes share."""
 
     pid: int | None  # None once the worker has gone; only its counts remain
     posted: float
@@ -54,7 +54,7 @@ class SharedMetrics:
         self._post()
 
     def collect(self) -> list[Metric]:
-        # Posting what is shown keeps counters from falling when another worker is asked next.
+        # Post the values about to be shown, so counters don't fall if another worker is asked next.
         own = self._post()
         while True:
             others = list(self._others())
@@ -118,8 +118,8 @@ class SharedMetrics:
 def _read(file: Path) -> Posting:
     posting: Posting = orjson.loads(file.read_bytes())
     if posting["pid"] and not _is_running(posting["pid"]):
-        # It is read again because the worker may have posted once more before it ended, and
-        # written back because another process may later get the same id.
+        # Read the file again because the worker may have posted once more before it ended. Write
+        # it back as retired because another process may later get the same pid.
         posting = _retired(orjson.loads(file.read_bytes()))
         _write(file, posting)
     return posting

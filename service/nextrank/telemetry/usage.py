@@ -1,4 +1,4 @@
-"""What a language model was paid for."""
+"""Counts the tokens that a language model used, and their cost."""
 
 from dataclasses import dataclass
 
