@@ -1,1 +1,1 @@
-"""`nextrank check --device`: everything that uses a device, on made-up data and models."""
+"""`nextrank check --device` runs everything that uses a device, on made-up data and models."""

@@ -21,10 +21,10 @@ from nextrank.text.encoder import load_encoder
 from nextrank.training.options import RECIPE_MODELS
 
 EPOCHS = {"sasrec": 4, "fusion": 2, "dcnv2": 1, "lightgcn": 1}
-SLOW_LEARNER = "dcnv2"  # it needs minutes to pass chance, so only that it runs is checked
-CHANCE_NDCG = 0.05  # of a random order of the shop's items
+SLOW_LEARNER = "dcnv2"  # it needs minutes to beat chance, so we check only that it runs
+CHANCE_NDCG = 0.05  # what a random order of the shop's items scores
 NDCG_GAP = 0.15  # devices draw different random numbers, so two trainings never match exactly
-LEAST_COSINE = 0.97  # a CPU embeds in 8 bits
+LEAST_COSINE = 0.97  # below 1, because a CPU embeds in 8 bits
 SCORE_GAPS = {"float32": 1e-3, "bfloat16": 0.2}  # as a share of the highest score
 
 
@@ -77,7 +77,7 @@ def _embedding(folder: Path, device: str) -> str:
 
 def _language_model(kind: str, folder: Path, device: str) -> str:
     model = write_chat_model(folder)
-    # Other chunks than the device's, so that there is something to compare on a CPU too.
+    # The reference uses another chunk size, so that the check compares something on a CPU too.
     expected, _ = _scores(kind, model=model, device="cpu", precision="float32", chunk_tokens=100)
     facts = []
     for precision, allowed in SCORE_GAPS.items():

@@ -33,7 +33,7 @@ def compile_everything() -> None:
 
 
 def _write_bundle(bundle: BundleWriter) -> None:
-    """Write a bundle whose arrays have the types of a trained one, and mean nothing."""
+    """Write a bundle whose arrays have a trained bundle's types, but meaningless values."""
     log = EventLog(["user"], IDS, Sequences(np.array([0, 2]), np.arange(2)), np.arange(2.0))
     sasrec, embeddings, terms = _sasrec_weights(), _ones(2, 0), blank_terms(2)
     layout = Layout(text_window=2, features=["popularity.all"])

@@ -1,4 +1,4 @@
-"""Random-weight models that build and run in milliseconds."""
+"""Writes tiny language models with random weights, which build and run in milliseconds."""
 
 from pathlib import Path
 from string import ascii_uppercase
@@ -70,7 +70,7 @@ def write_chat_model(folder: Path, model_type: str = "qwen2", **changes: Any) ->
 
 
 def write_encoder(folder: Path) -> str:
-    """A mean-pooled BERT, laid out as the default encoder is."""
+    """Write a mean-pooled BERT with the default encoder's file layout, and return its folder."""
     _write(folder, AutoModel, "bert", {"max_position_embeddings": 512})
     modules = [("", "Transformer"), ("1_Pooling", "Pooling")]
     files = {

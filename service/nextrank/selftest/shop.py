@@ -1,4 +1,4 @@
-"""A made-up shop whose customers buy a series in order, so that any model can learn it."""
+"""Trains on a made-up shop whose customers buy a series in order, which any model can learn."""
 
 import random
 from pathlib import Path

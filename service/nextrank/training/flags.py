@@ -1,4 +1,4 @@
-"""The flags of `train`, and how they combine with an old bundle's settings. This stays light."""
+"""This module defines `train`'s flags and merges in old settings. It imports nothing heavy."""
 
 import logging
 import os
@@ -47,7 +47,7 @@ def _per_model(help_text: str) -> Flag:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
-    """The settings that a bundle remembers. One that is not given is the old bundle's, or usual."""
+    """A bundle remembers these settings. An omitted one is the old bundle's, or the default."""
 
     target_types: Annotated[Names, _setting("The types to predict.", "all but returns", Text)] = ()
     recipe: Annotated[Recipe | None, _setting("Ours, or the study's.", _USUAL.recipe)] = None
@@ -118,7 +118,7 @@ def settings_of(manifest: "Manifest") -> TrainOptions:
 
 
 def reading_as_before(training: Training, before: TrainOptions, manifest: "Manifest") -> Training:
-    """Fill in the reading flags that say what the events mean, and not how a file spells them."""
+    """Inherit the old reading flags that say what events mean, not how a file spells them."""
     types = manifest.event_types if before.only_these_types else ()
     return replace(
         training,

@@ -1,4 +1,4 @@
-"""What training tells the user along the way."""
+"""This module words the messages that training reports to the user as it goes."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime

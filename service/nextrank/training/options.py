@@ -1,4 +1,4 @@
-"""What `nextrank train` was asked for. This module stays light, for the command line's sake."""
+"""This module holds the training options. It imports little, so the command starts quickly."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -36,7 +36,7 @@ class TrainOptions:
     max_steps: Mapping[str, int] = field(default_factory=dict)
 
     def chosen_models(self) -> list[str]:
-        """With what they rest on: `fusion` reads SASRec, and `popularity` answers new users."""
+        """Return the chosen models, plus SASRec for `fusion` and `popularity` for new users."""
         chosen = {"popularity", *(self.models or RECIPE_MODELS[self.recipe])}
         if "fusion" in chosen:
             chosen.add("sasrec")

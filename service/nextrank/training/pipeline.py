@@ -1,4 +1,4 @@
-"""From what was read to a bundle: split, fit, evaluate and write."""
+"""Turns the loaded data into a bundle: it splits, fits, evaluates and writes."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -40,7 +40,7 @@ def train(
     report: notes.Report,
     earlier: Bundle | None = None,
 ) -> Manifest:
-    """Train every model afresh. An `earlier` bundle only saves embedding its items again."""
+    """Train every model afresh. An `earlier` bundle only lends its item embeddings."""
     dataset = build_dataset(sources, options)
     options = replace(options, holdout=dataset.holdout)
     notes.on_dataset(dataset, report)
@@ -98,7 +98,7 @@ def prepare_job(
 
 
 def _newest_own_lists(cases: Sequence[Case]) -> Sequence[Case]:
-    """Return the cases on which the table sets `fusion` beside the user's retriever."""
+    """Return the newest `rerank` cases, on which `fusion` is compared with their retriever."""
     lists = [case for case in cases if case.kind == "rerank"]
     return lists[len(lists) - min(int(len(lists) * TRIAL_SHARE), MOST_TRIAL_CASES) :]
 

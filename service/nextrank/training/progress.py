@@ -1,4 +1,4 @@
-"""Progress bars, which a caller in Python can turn off."""
+"""Draws progress bars, which a caller in Python can turn off."""
 
 import sys
 from contextvars import ContextVar

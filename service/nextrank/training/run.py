@@ -1,4 +1,4 @@
-"""One run of `train`: read the files, train with or without the gate, and finish the bundle.
+"""Runs `train` once: reads the files, trains with or without the gate, and finishes the bundle.
 
 Heavy libraries are imported late, so that a bad flag or file is reported without waiting for them.
 """
@@ -32,7 +32,7 @@ def run(training: Training) -> "Manifest":
 def fill(
     bundle: "BundleWriter", training: Training, old: "Bundle | None", is_own_export: bool = False
 ) -> "Manifest":
-    """Read the files and train. The settings of `old` stand wherever none is given."""
+    """Read the files and train, using the settings of `old` wherever none is given."""
     from nextrank.data.sources import attributes_named, read_sources, target_types_named
     from nextrank.fusion.compiling import start_compiling
 

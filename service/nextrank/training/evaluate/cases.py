@@ -25,7 +25,7 @@ def case_line(question: Question, user_id: str | None, popularity: int) -> dict[
 
 
 def own_case_line(case: Case) -> dict[str, Any]:
-    """Return a line that is read as the same case."""
+    """Return a line of a cases file that reads back as the same case."""
     line = {
         "user_id": case.user_id,
         "time": case.time,

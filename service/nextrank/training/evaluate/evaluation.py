@@ -1,4 +1,4 @@
-"""Each model's quality on cases that it has not learned from, beside the simple rules'."""
+"""Measures the models and the simple rules on cases that they have not learned from."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -37,7 +37,7 @@ def scorers(
     frozen: Activity,
     live: Feed | None,
 ) -> dict[str, Scorer]:
-    """With `live`, questions must come oldest first."""
+    """Return a scorer for each rule and model. With `live`, questions must come oldest first."""
     found: dict[str, Scorer] = {
         "buy-again": lambda question: simple.buy_again(question.moment, corpus.target_types),
         "recent": lambda question: simple.recent(question.moment),
@@ -54,7 +54,7 @@ def scorers(
 
 
 def quality(scorers: Mapping[str, Scorer], questions: Iterable[Question]) -> dict[str, Any]:
-    """`ndcg_at_10` counts every target; `retrieved_` figures only those in the list."""
+    """Return each scorer's mean figures. Only `retrieved_` ones ignore unretrieved targets."""
     totals: defaultdict[str, NDArray[np.float64]] = defaultdict(lambda: np.zeros(3))
     asked = covered = 0
     for question in questions:
@@ -100,7 +100,7 @@ def _fused(model: FusionModel, corpus: Corpus, feed: Callable[[float], Activity]
 
 
 def _by_id(model: IdModel) -> Scorer:
-    """As it is served: an item that it does not know goes last."""
+    """Return a scorer that ranks as serving does, with items unknown to the model last."""
 
     def score(question: Question) -> NDArray[np.float64]:
         history, rows = question.moment.history.rows, question.moment.candidates.rows

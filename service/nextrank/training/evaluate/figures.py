@@ -1,4 +1,4 @@
-"""The table that `nextrank train` ends with, and its verdict."""
+"""Formats the quality table that `nextrank train` ends with, and its verdict."""
 
 from typing import Any
 

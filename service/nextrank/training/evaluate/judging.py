@@ -1,4 +1,4 @@
-"""Puts the trained models to the held-out events or cases, and writes those as cases."""
+"""Evaluates the trained models on held-out events or cases, and writes those out as cases."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -29,7 +29,7 @@ class Judge:
     def on_events(
         self, models: Mapping[str, IdModel], fusion: FusionModel | None, frozen: Activity
     ) -> dict[str, Any]:
-        """Reranking the top of each model that can retrieve."""
+        """Return the quality of reranking each retrieving model's top items, saved as cases."""
         job, corpus = self._job, self._job.corpus
         stage = self._dataset.test.sample(job.options.case_users, job.options.seed)
         if stage.cut is not None:
@@ -56,7 +56,7 @@ class Judge:
     def on_cases(
         self, cases: Sequence[Case], models: Mapping[str, IdModel], fusion: FusionModel | None
     ) -> dict[str, Any]:
-        """The counters stop before the first of them, but for the rows that say `live`."""
+        """Return the quality on `cases`. Only `live` rows count events from the first one on."""
         corpus, events = self._job.corpus, self._dataset.test.whole
         cases = [case for case in cases if case.targets and case.kind]
         if not cases:

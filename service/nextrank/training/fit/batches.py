@@ -11,7 +11,7 @@ from nextrank.schema.events import Events, Sequences
 
 @dataclass(frozen=True)
 class Windows:
-    """Stretches of a log's events."""
+    """Each window is a stretch of one user's events, given by its start in the log."""
 
     starts: Ints
     lengths: Ints
@@ -23,7 +23,7 @@ class Windows:
 
     @classmethod
     def covering(cls, sequences: Sequences, length: int) -> "Windows":
-        """They overlap by one item, so every item but a user's first is predicted once."""
+        """Return windows that overlap by one item, to predict all but a user's first once."""
         positions = sequences.positions
         from_end = np.repeat(sequences.lengths, sequences.lengths) - 1 - positions
         ends = np.flatnonzero((from_end % (length - 1) == 0) & (positions > 0))
@@ -31,13 +31,13 @@ class Windows:
         return cls(ends + 1 - lengths, lengths)
 
     def padded(self, chosen: Ints) -> tuple[Ints, Bools]:
-        """Places in the log, padded on the right with the last, and which of them are real."""
+        """Return the windows' places in the log, right-padded with the last, and the real ones."""
         lengths = self.lengths[chosen, None]
         steps = np.arange(lengths.max())
         return self.starts[chosen, None] + np.minimum(steps, lengths - 1), steps < lengths
 
     def by_length(self, tokens: int, rng: np.random.Generator) -> Iterator[Ints]:
-        """Shuffled batches of similar length, and so with little padding."""
+        """Yield shuffled batches of windows of similar length, which need little padding."""
         order = np.argsort(self.lengths + rng.random(len(self.lengths)))
         cuts = np.flatnonzero(np.diff(np.cumsum(self.lengths[order]) // tokens)) + 1
         batches = np.split(order, cuts) if len(order) else []
@@ -46,7 +46,7 @@ class Windows:
 
 
 def next_items(events: Events, rng: np.random.Generator) -> tuple[Ints, Bools]:
-    """For each event, an item drawn from the user's next basket, and whether there is one.
+    """Return for each event an item drawn from the user's next basket, and whether there is one.
 
     No item is predicted from its own basket, so the order inside one teaches nothing.
     """

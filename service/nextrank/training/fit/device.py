@@ -1,4 +1,4 @@
-"""Where training runs."""
+"""Chooses the device that training runs on, and makes torch deterministic."""
 
 import torch
 

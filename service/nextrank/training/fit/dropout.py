@@ -1,4 +1,4 @@
-"""Dropout that is cheap on a CPU, where drawing each mask anew takes much of a step."""
+"""Makes dropout cheap on a CPU, where drawing each mask anew takes much of a step."""
 
 import torch
 from torch import Tensor, nn

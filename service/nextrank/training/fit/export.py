@@ -1,4 +1,4 @@
-"""From torch's parameters to the arrays that `models` reads."""
+"""Converts torch's parameters to the arrays that the served models in `nextrank.models` read."""
 
 from torch import Tensor, nn
 
@@ -10,7 +10,7 @@ def to_array(tensor: Tensor) -> Floats:
 
 
 def linear_arrays(name: str, weight: Tensor, bias: Tensor) -> Arrays:
-    """For `IdModel.linear`, which multiplies from the left."""
+    """Return a layer's arrays, transposed because `IdModel.linear` computes `x @ weight`."""
     return {f"{name}.weight": to_array(weight.T), f"{name}.bias": to_array(bias)}
 
 

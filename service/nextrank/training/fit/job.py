@@ -1,5 +1,3 @@
-"""What every model's training starts from."""
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -21,33 +19,33 @@ CHECKED_TARGETS = 8000
 
 @dataclass(frozen=True)
 class Job:
-    """It holds no held-out event, so no model can see one."""
+    """A job holds what every model trains from. It has no held-out event, so no model sees one."""
 
     options: TrainOptions
     validation: Stage
     corpus: Corpus
     cases: Sequence[Case]  # those with targets, oldest first if they have times
-    impressions: Sequence[Case]  # those and the others, for counting what was shown
+    impressions: Sequence[Case]  # all cases, with or without targets, to count what was shown
     attribute_history: AttributeHistory
-    items: int  # those with training events; they are the first rows
+    items: int  # how many items have training events; they are the first rows
     mask_seen: bool
     device: torch.device
 
     def steps(self, events: Events) -> Events:
-        """As a model of order reads them."""
+        """Return the events for a sequence model: with ordered ties, each is its own basket."""
         return events.in_order() if self.options.ordered_ties else events
 
     def checked(self) -> Stage:
-        """The validation targets that early stopping scores after each epoch."""
+        """Return the validation targets that early stopping scores after each epoch."""
         return self.validation.sample(CHECKED_TARGETS, self.options.seed)
 
     def start(self) -> np.random.Generator:
-        """Each model seeds afresh, so it comes out the same whichever others are trained."""
+        """Reseed torch and return a new generator, so no model depends on which others train."""
         torch.manual_seed(self.options.seed)
         return np.random.default_rng(self.options.seed)
 
     def schedule(self, model: str, default: Schedule) -> Schedule:
-        """Models go on to learn from the validation events, but for the paper's."""
+        """Return `default` with the flags applied. `paper` refits only without a holdout."""
         refits = self.options.recipe == "tuned" or self.options.holdout == "none"
         epochs = self.options.epochs.get(model, default.epochs)
         return Schedule(

@@ -25,7 +25,7 @@ L2 = 1e-4
 
 
 class Graph:
-    """The distinct user-item pairs. Its nodes are the users, followed by the items."""
+    """The graph links each distinct user-item pair. Its nodes are the users, then the items."""
 
     def __init__(self, events: Sequences, items: int, device: torch.device) -> None:
         self.users, self.items = len(events), items
@@ -47,7 +47,7 @@ class Graph:
         return total
 
     def triples(self, rng: np.random.Generator) -> Ints:
-        """Nodes of users, of an item that each has, and of one that each has not."""
+        """Draw a batch of node triples: a user, an item that they have, and one that they lack."""
         users, liked = np.divmod(rng.choice(self.pairs, min(BATCH, len(self.pairs))), self.items)
         others, owned = liked.copy(), np.ones(len(users), np.bool_)
         for _ in range(20):  # bounded, since a user of a tiny catalog may have every item
@@ -60,7 +60,7 @@ class Graph:
 
 
 class _Propagate(torch.autograd.Function):
-    """The matrix is symmetric, so the gradient is the same propagation, with nothing stored."""
+    """Averages the layers. The matrix is symmetric, so backward does the same, storing nothing."""
 
     @staticmethod
     def forward(context: Any, nodes: Tensor, graph: Graph) -> Tensor:
@@ -117,7 +117,7 @@ def train_lightgcn(job: Job) -> Arrays:
 def _losses(
     job: Job, network: LightGCNNetwork, graph: Graph, rng: np.random.Generator
 ) -> Iterator[Tensor]:
-    """Bayesian personalised ranking, without end: an epoch is a number of steps."""
+    """Yield Bayesian personalised ranking losses endlessly, as an epoch is a number of steps."""
     while True:
         triples = job.tensor(graph.triples(rng))
         users, liked, others = functional.embedding(triples, network(graph))

@@ -1,4 +1,4 @@
-"""The epoch loop with early stopping that every model trains in."""
+"""Runs the epoch loop, with early stopping, that every model trains in."""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -13,8 +13,8 @@ from tqdm import tqdm
 from nextrank.training.progress import progress
 
 Network = TypeVar("Network", bound=nn.Module)
-Losses = Callable[[], Iterator[Tensor]]  # one epoch's, a batch at a time
-STEPS_AVERAGED = 30  # spread over the average's span; more would add time and change nothing
+Losses = Callable[[], Iterator[Tensor]]  # yields one epoch's losses, a batch at a time
+STEPS_AVERAGED = 30  # updates within the average's span; more add time and change nothing
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,11 @@ class Schedule:
     epochs: int
     patience: int
     max_steps: int | None = None  # in one epoch
-    refit_epochs: int = 0  # of `epochs`, those that are kept for `Trainer.refit`
+    refit_epochs: int = 0  # how many of `epochs` are reserved for `Trainer.refit`
 
 
 class Trainer(Generic[Network]):
-    """With `averaging`, what is scored and kept is a moving average of the weights."""
+    """Trains a network. With `averaging`, it scores and keeps a moving average of the weights."""
 
     def __init__(
         self,
@@ -43,12 +43,12 @@ class Trainer(Generic[Network]):
         self._stride = max(int(1 / (1 - averaging) / STEPS_AVERAGED), 1)
 
     def fit(self, losses: Losses, validate: Callable[[Network], float] | None) -> int:
-        """Keeps the weights that `validate` scored highest, or the last. Returns their epoch."""
+        """Train, keep the weights that `validate` scores best or the last; return their epoch."""
         epochs = self._schedule.epochs - self._schedule.refit_epochs
         return self._run(self._label, epochs, losses, validate)
 
     def refit(self, losses: Losses) -> None:
-        """Goes on briefly, once nothing is left to validate on."""
+        """Train for the remaining `refit_epochs`, once nothing is left to validate on."""
         if self._schedule.refit_epochs:
             self._run(f"{self._label} on all events", self._schedule.refit_epochs, losses, None)
 
@@ -83,7 +83,7 @@ class Trainer(Generic[Network]):
             self._steps += 1
             if self._averaging and self._steps % self._stride == 0:
                 self._update_average()
-            if step % 100 == 0:  # an epoch of a large log takes minutes
+            if step % 100 == 0:  # redraw the bar, as an epoch of a large log takes minutes
                 bar.update(0)
 
     @torch.no_grad()

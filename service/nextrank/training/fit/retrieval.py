@@ -17,7 +17,7 @@ RETRIEVED = 200
 
 @dataclass(frozen=True)
 class CatalogScorer:
-    """A model as the dot product of `users`, one for each of the stage's targets, and `items`."""
+    """Scores the catalog as the dot product of `items` and `users`, one for each stage basket."""
 
     stage: Stage
     users: Tensor
@@ -28,7 +28,7 @@ class CatalogScorer:
     def of(
         cls, model: DotProductModel, stage: Stage, mask_seen: bool, device: torch.device
     ) -> "CatalogScorer":
-        """Uses the code that serves, so cases hold exactly what the backend would rank first."""
+        """Build a scorer with the serving code, so cases hold what the backend ranks first."""
         users = np.empty((len(stage), model.items.shape[1]), np.float32)
         for vector, history, user in zip(users, stage.histories(), stage.users, strict=True):
             vector[:] = model.vector(history[history < len(model.items)], user)
@@ -36,10 +36,10 @@ class CatalogScorer:
         return cls(stage, torch.as_tensor(users, device=device), items, mask_seen)
 
     def top(self, count: int = RETRIEVED) -> list[Ints]:
-        """Best first. A list is shorter than `count` only where the catalog is."""
+        """Return each user's top `count` items, best first, or fewer if the catalog runs out."""
         found = []
         for _, scores in self._blocks():
-            if scores.is_cpu:  # where `topk` takes three times as long
+            if scores.is_cpu:  # on a CPU, `topk` takes three times as long as `highest`
                 found += [highest(row, count) for row in scores.numpy()]
                 continue
             best = scores.topk(min(count, len(self.items)))
@@ -51,7 +51,7 @@ class CatalogScorer:
         return float(ndcg_at_10(self.target_ranks()).mean())
 
     def target_ranks(self) -> Tensor:
-        """From 1. A target that is masked or that the model does not know ranks at infinity."""
+        """Return each target's rank from 1, or infinity if it is masked or unknown."""
         ranks = []
         for block, scores in self._blocks():
             targets = torch.as_tensor(self.stage.select(block).targets, device=scores.device)

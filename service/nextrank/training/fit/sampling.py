@@ -1,4 +1,4 @@
-"""Negative items, and the losses over them."""
+"""Samples negative items, and computes the losses over them."""
 
 from typing import Any
 
@@ -26,14 +26,14 @@ class ItemSampler:
 
 
 def with_negatives(targets: Ints, items: int, rng: np.random.Generator) -> Ints:
-    """Each target, followed by uniformly drawn other items."""
+    """Return one row for each target: the target, then uniformly drawn other items."""
     steps = rng.integers(1, max(items, 2), (len(targets), 1 + PAPER_NEGATIVES))
     steps[:, 0] = 0
     return (targets[:, None] + steps) % items
 
 
 def binary_loss(logits: Tensor) -> Tensor:
-    """Binary cross-entropy where the first column's positive weighs as much as all the others."""
+    """Return binary cross-entropy, with column 0's positive weighing as much as all negatives."""
     return functional.softplus(-logits[:, 0]).mean() + functional.softplus(logits[:, 1:]).mean()
 
 
@@ -53,6 +53,5 @@ class _LogSumExp(torch.autograd.Function):
 
 
 def log_sum_exp(logits: Tensor) -> Tensor:
-    """Of each row."""
     result: Tensor = _LogSumExp.apply(logits)  # type: ignore[no-untyped-call]
     return result

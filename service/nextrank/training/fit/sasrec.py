@@ -30,7 +30,7 @@ ID_DECAY_PER_EPOCH = 0.3
 
 
 def train_sasrec(job: Job) -> tuple[Arrays, Arrays]:
-    """The weights from before the validation events were learned, and the final ones."""
+    """Train SASRec; return its weights before and after it learns the validation events."""
     rng, options, tuned = job.start(), job.options, job.options.recipe == "tuned"
     depth = options.sasrec_depth or (1 if tuned else 2)
     shape = Shape(options.sasrec_width, depth, options.sasrec_history)
@@ -52,7 +52,7 @@ def train_sasrec(job: Job) -> tuple[Arrays, Arrays]:
 
 
 def _head_start(job: Job, width: int) -> Tensor:
-    """Items that the same users have start out close, which saves half of the epochs."""
+    """Return starting vectors that put items with the same users close, halving the epochs."""
     taste = taste_vectors(job.validation.visible, job.items)
     taste -= taste.mean(axis=0)
     start = taste @ np.linalg.eigh(taste.T @ taste)[1][:, ::-1][:, :width]
@@ -61,7 +61,7 @@ def _head_start(job: Job, width: int) -> Tensor:
 
 
 def _batch_tokens(job: Job) -> int:
-    """Small batches learn more from an epoch, but each step updates every item."""
+    """Return the batch size. Small ones learn more per epoch, but each step updates every item."""
     most = np.clip(job.items // 16, 1024, 2048)
     return int(np.clip(len(job.validation.visible.items) // 30, 256, most))
 
@@ -88,7 +88,7 @@ def _paper_trainer(job: Job, network: SASRecNetwork) -> Trainer[SASRecNetwork]:
 def _softmax_losses(
     job: Job, network: SASRecNetwork, rng: np.random.Generator, events: Events
 ) -> Iterator[Tensor]:
-    """A sampled softmax at every position, against negatives that the batch shares."""
+    """Yield each batch's sampled softmax loss at every position, against shared negatives."""
     windows, tokens = Windows.covering(events, network.shape.history + 1), _batch_tokens(job)
     following, exists = next_items(job.steps(events), rng)
     sampler = ItemSampler(np.bincount(events.items, minlength=job.items) ** 0.5)
@@ -111,7 +111,7 @@ def _softmax_losses(
 def _binary_losses(
     job: Job, network: SASRecNetwork, rng: np.random.Generator, events: Events
 ) -> Iterator[Tensor]:
-    """About 256 next items a batch; binary cross-entropy on each and its 64 negatives."""
+    """Yield binary cross-entropy on batches of about 256 next items, with 64 negatives each."""
     users = np.flatnonzero(events.lengths > 1)
     windows = Windows.before(events, users, events.offsets[users + 1], network.shape.history + 1)
     following, exists = next_items(job.steps(events), rng)

@@ -1,4 +1,4 @@
-"""SASRec (Kang and McAuley, 2018) in torch. `model` runs the same network compiled."""
+"""Defines SASRec (Kang and McAuley, 2018) in torch. `models.sasrec` serves it compiled."""
 
 from dataclasses import dataclass
 
@@ -90,7 +90,7 @@ class SASRecNetwork(nn.Module):
         return self.ids.index_select(0, rows) + self.text.index_select(0, rows) @ self.from_text
 
     def forward(self, vectors: Tensor) -> Tensor:
-        """From item vectors, padded on the right, to the user's state after each item."""
+        """Return the user's state after each item, given item vectors padded on the right."""
         hidden = self.drop(self.input_norm(vectors + self.positions[: vectors.shape[1]]))
         for block in self.blocks:
             hidden = block(hidden, self.drop)
@@ -113,7 +113,7 @@ class SASRecNetwork(nn.Module):
 
 
 def _principal_axes(embeddings: Floats, count: int) -> tuple[Floats, Floats]:
-    """The mean, and half-whitened axes on which items lie at about unit length."""
+    """Return the mean, and half-whitened axes on which items lie at about unit length."""
     centre = embeddings.mean(axis=0)
     covariance = embeddings.T @ embeddings / len(embeddings) - np.outer(centre, centre)
     variances, axes = np.linalg.eigh(covariance)

@@ -64,11 +64,11 @@ def _times(before: DataRecord, now: DataRecord) -> Iterator[str]:
 
 
 def _lost_events(log: EventLog, old: Bundle, report: Report) -> Iterator[str]:
-    """Over the period that both runs cover, a user must still have had the same items."""
+    """Yield a reason to refuse if users have lost items from the period that both runs cover."""
     if (users := old.users) is None:
         report("Gate: ids are not checked against the last run's, as its bundle has no users/.")
         return
-    # The window may have moved on, and one stray old event must not hide that.
+    # The export may start later than the last did. A quantile ignores a stray old event.
     start = None if log.times is None else np.quantile(log.times, 0.01)
     places = {user_id: place for place, user_id in enumerate(log.user_ids)}
     items, offsets, shares = log.sequences.items, log.sequences.offsets, []
@@ -83,7 +83,7 @@ def _lost_events(log: EventLog, old: Bundle, report: Report) -> Iterator[str]:
             shares.append(len(wanted.difference(map(log.item_ids.__getitem__, has))) / len(wanted))
     if len(shares) < TOO_FEW_TO_TELL:
         report("Gate: ids are not checked against the last run's, as the two share too few events.")
-    # Without times, a window that moved on cannot be told from a loss.
+    # Without times, an export that starts later looks like a loss, so the limit is looser.
     elif (lost := np.mean(shares)) > (LARGEST_LOSS if start is None else LARGEST_GAP):
         yield (
             f"On average {lost:.0%} of a user's items from the last run are gone from the same "

@@ -1,4 +1,4 @@
-"""The gate's statistics: a ranking's quality, a paired difference, and how alike two are."""
+"""Computes the gate's statistics: NDCG, paired differences and the overlap of two rankings."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,14 +10,14 @@ from scipy import stats
 from nextrank.schema.cases import Case
 
 TOP = 10
-CONFIDENCE = 0.99  # there are several comparisons, every night
-SEED_NOISE = 0.01  # a smaller share of the rival's figure is no reason to refuse
+CONFIDENCE = 0.99  # high, because every nightly run makes several comparisons
+SEED_NOISE = 0.01  # losing less than this share of the rival's figure is no reason to refuse
 
 Gains = NDArray[np.float64]  # NDCG, one per case
 
 
 class Difference(NamedTuple):
-    """One ranker's lead over another, with its interval."""
+    """A difference is one ranker's lead over another, with its confidence interval."""
 
     mean: float
     low: float
@@ -25,11 +25,11 @@ class Difference(NamedTuple):
     rival: float  # the other's own figure
 
     def is_worse(self, by_share: float = SEED_NOISE) -> bool:
-        """Say whether it is shown to lose more than this share of the rival's figure."""
+        """Say whether the ranker is shown to lose more than this share of the rival's figure."""
         return self.high < -by_share * self.rival
 
     def holds_up(self, within_share: float) -> bool:
-        """Say whether it is shown to lose less than this share of the rival's figure."""
+        """Say whether the ranker is shown to lose less than this share of the rival's figure."""
         return self.low >= -within_share * self.rival
 
     def __str__(self) -> str:
@@ -37,7 +37,7 @@ class Difference(NamedTuple):
 
 
 def difference(ours: Gains, theirs: Gains, cases: Sequence[Case]) -> Difference:
-    """Compare two rankers in pairs. A user's cases are one cluster."""
+    """Return the paired difference of two rankers, treating a user's cases as one cluster."""
     names = [case.user_id or f"\0{place}" for place, case in enumerate(cases)]
     clusters = np.unique(np.array(names, object), return_inverse=True)[1]
     mean = float((ours - theirs).mean())
@@ -64,7 +64,7 @@ def ndcg(ranked: list[str], case: Case) -> float:
 
 
 def overlap(ours: list[str], theirs: list[str]) -> float:
-    """Return the share of the first ten that both have, or of a short list's first third."""
+    """Return the overlap of two rankings' first ten items, or of a short list's first third."""
     top = int(np.clip(len(theirs) // 3, 1, TOP))
     return len(set(ours[:top]).intersection(theirs[:top])) / top if theirs else 1.0
 

@@ -30,11 +30,11 @@ Rankings = dict[str, list[str]]  # by MODEL, RETRIEVER or the name of a rule
 
 
 class Replay(NamedTuple):
-    """The log that the cases come from, and how it is played around them."""
+    """A replay holds the log that the cases come from, and says how to play it between them."""
 
     sources: Sources
     live_from: float  # events and rankings later than this reach the counters at their time
-    attributes: Mapping[str, Attributes]  # by item, those that were other than today's
+    attributes: Mapping[str, Attributes]  # by item, past values that differ from today's
     device: str
 
 
@@ -54,7 +54,7 @@ def answers(
     catalog = engine.resources.catalog
     engine.resources.catalog = catalog.with_changes({k: v for k, v in then.items() if k in catalog})
     asking = _ask_all(engine, cases, replay, with_rules or [False] * len(cases))
-    with ThreadPoolExecutor(1) as thread:  # a notebook's own thread has a loop running
+    with ThreadPoolExecutor(1) as thread:  # in a notebook, this thread already runs an event loop
         return thread.submit(asyncio.run, asking).result()
 
 

@@ -1,4 +1,4 @@
-"""What the gate judges on: events and lists that came after all that the contenders learned."""
+"""Builds the gate's evaluations from events and lists that are newer than both models."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -25,7 +25,7 @@ JudgedOn = Literal["later events", "logged clicks", "held-out cases"]
 
 
 class Evaluation(NamedTuple):
-    """Cases of one kind. One without `retrieved` is ranked over the whole catalog."""
+    """An evaluation holds cases of one kind. One without `retrieved` ranks the whole catalog."""
 
     kind: Kind
     judged_on: JudgedOn
@@ -39,9 +39,9 @@ class Trial(NamedTuple):
 
 
 def recent_trial(sources: Sources, options: TrainOptions, after: float) -> Trial | None:
-    """Divide what came later than `after`: half to learn from, and half to judge on.
+    """Split the data later than `after` into a half to learn from and a half to judge on.
 
-    Returns None if too few users did anything since.
+    Return None if the log has no times, or if too few users did anything since.
     """
     log = sources.log
     if log.times is None:
@@ -71,13 +71,13 @@ def recent_trial(sources: Sources, options: TrainOptions, after: float) -> Trial
 
 
 def kinds_asked(sources: Sources) -> list[Kind]:
-    """Return the kinds of request in the log. `recommend` stands for any other, so it is in."""
+    """Return the logged kinds of request, and always `recommend`, which stands for any other."""
     asked = {"recommend", *(case.kind for case in sources.cases)}
     return [kind for kind in KINDS if kind in asked]
 
 
 def probes(sources: Sources, kind: Kind, time: float | None) -> list[Case]:
-    """Return typical requests. They need no targets, as they only show how much has changed."""
+    """Return typical requests, without targets: they only measure how much rankings changed."""
     log = sources.log
     if kind == "rerank":
         lists = [case for case in sources.cases if case.kind == kind]
@@ -100,7 +100,7 @@ def are_enough(cases: Sequence[Case]) -> bool:
 def _evaluations(
     kind: Kind, baskets: list[Case], lists: list[Case], pasts: Pasts, is_target: Bools
 ) -> Iterator[Evaluation]:
-    """Yield the evaluation that favours no model, and then the one on what was shown."""
+    """Yield the evaluation on later events, which favours no model, then that on clicks."""
     if kind == "recommend":
         later = baskets
     elif kind == "similar":
@@ -115,7 +115,7 @@ def _evaluations(
 
 
 def _about_one_item(basket: Case, pasts: Pasts) -> Case:
-    """Ask for the rest of a basket by one of its items, or for a lone item by the one before."""
+    """Return a case that asks for a basket's rest by one item, or a lone item by the previous."""
     seed, *others = basket.targets
     if not others:
         seed, others = pasts.before(basket.user_id, basket.time).ids[-1], basket.targets
@@ -123,7 +123,7 @@ def _about_one_item(basket: Case, pasts: Pasts) -> Case:
 
 
 def _with_what_followed(case: Case, pasts: Pasts, is_target: Bools) -> Case:
-    """Judge a logged list whole: what its user took counts, whether or not it was shown."""
+    """Return the case with all that its user took soon after as targets, shown or not."""
     if case.shown is None or case.time is None:
         return case
     taken = pasts.between(case.user_id, case.time, case.time + FOLLOWS_WITHIN_S, is_target)
@@ -144,7 +144,7 @@ def _baskets(log: EventLog, times: Times, chosen: Bools) -> list[Case]:
 
 
 def _middle(cases: Sequence[Case], after: float) -> float | None:
-    """Return the time that the newer half follows, or the newest MOST_CASES if those are enough."""
+    """Return the cut before the newer half of the cases (MOST_CASES at most), if enough users."""
     times = np.sort(np.array([case.time for case in cases], np.float64))
     if len(times) < FEWEST_USERS:
         return None

@@ -15,7 +15,7 @@ class Pasts:
         self._types = np.array([*(name or None for name in log.type_names), None], object)
 
     def before(self, user_id: str | None, time: float | None) -> Entries:
-        """Return the user's events strictly before `time`, or all of them if there is none."""
+        """Return the user's events strictly before `time`, or all of them if it is None."""
         return self.entries(self._span(user_id, -np.inf, np.inf if time is None else time))
 
     def between(self, user_id: str | None, start: float, end: float, chosen: Bools) -> list[str]:

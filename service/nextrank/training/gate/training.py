@@ -47,7 +47,7 @@ class GatedTraining:
         report: Report,
         is_own_export: bool = False,
     ) -> None:
-        """With `is_own_export`, the sources hold all that `old` kept, so no file can be missing."""
+        """`is_own_export` means that the sources hold all `old` kept, so no file is missing."""
         self._sources, self._bundle, self._old, self._report = sources, bundle, old, report
         self._options = replace(options, holdout=holdout_of(sources, options))
         self._is_own_export = is_own_export
@@ -65,7 +65,7 @@ class GatedTraining:
             reasons = "".join(f"\n- {reason}" for reason in verdict.reasons)
             report(f"Gate: kept the old network, with new tables, counters and items.{reasons}")
             manifest = refresh(old, sources, self._bundle, options.device)
-            manifest.settings = new.manifest.settings  # so that the next run tries them again
+            manifest.settings = new.manifest.settings  # the next run retries the new settings
         else:
             report("Gate: passed.")
             manifest = self._ship(new, trial)
@@ -106,7 +106,7 @@ class GatedTraining:
         if old:
             self._refuse_for(losses.lost_signals(new.manifest, old.manifest, options))
             if reasons := list(losses.lost_with_cases(new.manifest, old.manifest, options)):
-                # An earlier release's bundle did not keep its cases, and nobody forgot a flag.
+                # Our own export lacks cases only if an earlier release's bundle did not keep them.
                 return Verdict(
                     outcome="kept" if self._is_own_export else "refused", reasons=reasons
                 )
@@ -119,7 +119,7 @@ class GatedTraining:
             is_live = self._is_own_export or any(case.is_logged for case in sources.cases)
             then = values_at(sources.attribute_history, cut)
             replay = Replay(sources, cut if is_live else math.inf, then, options.device)
-            if old:  # with the same tables, the networks alone are compared
+            if old:  # give it the same tables, so that only the networks are compared
                 rival = self._bundle.beside("rival")
                 rival.finish(refresh(old, known, rival, options.device))
                 old = Bundle(rival.folder)
@@ -150,7 +150,7 @@ class GatedTraining:
             new.path.rename(bundle.folder)
             return new.manifest
         if self._old is None or options.holdout != "none":
-            # A first bundle should learn everything, and one with a holdout must not learn that.
+            # Train again: a first bundle should learn all events, and a holdout must stay unseen.
             return train(self._sources, options, bundle, self._report, new)
         manifest = refresh(new, self._sources, bundle, options.device)
         manifest.metrics = new.manifest.metrics

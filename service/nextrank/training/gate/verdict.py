@@ -1,4 +1,4 @@
-"""Sets a new bundle against the old one and the simple rules, and says what may go live."""
+"""Compares a new bundle with the old one and the simple rules, and says what may go live."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
@@ -27,7 +27,7 @@ from nextrank.training.gate.evaluations import Evaluation
 NEW, OLD = "the new model", "the old bundle"
 TOLERANCE = 0.05  # a model that changed much must be shown to lose less than this share
 LEAST_OVERLAP = 0.6  # with less, a model has changed much
-LARGEST_LIFT = 0.05  # that an attribute without a past may give before it is taken for a leak
+LARGEST_LIFT = 0.05  # a new attribute that lifts NDCG by more than this share counts as a leak
 
 
 class ExamResult(NamedTuple):
@@ -51,9 +51,9 @@ def judge(
     report: Report,
     unproven: Sequence[str] = (),
 ) -> Verdict:
-    """Judge two bundles that have learned nothing from the evaluations.
+    """Return the verdict on `new`. Neither bundle may have learned from the evaluations.
 
-    The attributes `unproven` were not known at the evaluations' time, so they are hidden.
+    The `unproven` attributes were not known at the evaluations' time, so they are hidden.
     """
     hidden = dict.fromkeys(unproven, MISSING)
     then = {key: {**replay.attributes.get(key, {}), **hidden} for key in new.items.ids if hidden}

@@ -12,7 +12,7 @@ MOST_PERIODS = 100
 
 
 def with_attribute_history(sources: Sources, old: Bundle, names: Collection[str]) -> Sources:
-    """Add what `old` knew of earlier values, and its own where they are not today's.
+    """Return `sources` with `old`'s attribute history, plus its values that have since changed.
 
     Nobody knows when they changed, so every event so far counts as coming before the change.
     """
@@ -29,6 +29,6 @@ def with_attribute_history(sources: Sources, old: Bundle, names: Collection[str]
         later = [*(case.time or 0 for case in sources.cases), *(each.until for each in history)]
         until = max([times.max(), *later])
         history.append(FormerValues(float(until), changed))
-    if len(history) > MOST_PERIODS:  # merged, the oldest values hold for longer than they did
+    if len(history) > MOST_PERIODS:  # merge the oldest two, which prolongs the oldest values
         history[:2] = [FormerValues(history[1].until, values_at(history[:2], history[0].until))]
     return replace(sources, attribute_history=history)

@@ -27,7 +27,7 @@ class Corpus:
         type_names: Sequence[str],
         target_types: Sequence[str],
     ) -> None:
-        """`item_ids` go on past the catalog, with the items that only held-out events have."""
+        """`item_ids` lists the catalog's items, then those that only held-out events have."""
         self.catalog, self.text, self.item_ids = catalog, text, item_ids
         self.user_ids, self.type_names, self.target_types = user_ids, type_names, target_types
         self._ids = np.array(item_ids, dtype=object)
@@ -64,7 +64,7 @@ class Corpus:
 
 
 def past_of(case: Case, events: Events, user_ids: Sequence[str], catalog: Catalog) -> slice:
-    """The user's events before the case's time or, without one, before they had its targets."""
+    """Return the user's events before the case's time or, without one, before its targets."""
     user = bisect_left(user_ids, case.user_id or "")
     if user == len(user_ids) or user_ids[user] != case.user_id:
         return slice(0, 0)

@@ -1,4 +1,4 @@
-"""Events, items and cases on one numbering, with the held-out part set aside."""
+"""Puts events, items and cases on one numbering, and sets the held-out part aside."""
 
 import hashlib
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ HELD_OUT_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Dataset:
-    """Rows are the items with training events, then the catalog's others, then held-out ones.
+    """A dataset numbers items with training events first, then the catalog's, then held-out ones.
 
     The last kind is not in `catalog`, so nothing in a bundle's models depends on held-out events.
     """
@@ -33,7 +33,7 @@ class Dataset:
     item_ids: list[str]
     trained_items: int
     catalog: Catalog
-    target_types: tuple[str, ...]  # empty where every type is one
+    target_types: tuple[str, ...]  # empty if every type is a target
     holdout: Holdout
     test: Stage
     cases: Sequence[Case]  # oldest first
@@ -43,7 +43,7 @@ class Dataset:
 
     @cached_property
     def cases_with_targets(self) -> list[Case]:
-        """The cases to learn from, which leaves out those that do not say what was asked."""
+        """Return the cases to learn from: those that have targets and say what was asked."""
         return [case for case in self.cases if case.targets and case.kind]
 
     def corpus(self, text: CatalogText) -> Corpus:
@@ -52,7 +52,7 @@ class Dataset:
 
 
 def build_dataset(sources: Sources, options: TrainOptions, first: Sequence[str] = ()) -> Dataset:
-    """The items `first` keep their rows, for a network that was trained on them."""
+    """Number and split the data. Items in `first` keep their rows, for a network that has them."""
     log, holdout = sources.log, holdout_of(sources, options)
     target_types = _target_types(log, options)
     test = _hold_out(log, holdout, target_types)
@@ -98,7 +98,7 @@ def _target_types(log: EventLog, options: TrainOptions) -> tuple[str, ...]:
 
 
 def _hold_out(log: EventLog, holdout: Holdout, target_types: tuple[str, ...]) -> Stage:
-    """The targets are each user's first held-out basket."""
+    """Split off the held-out events. The targets are each user's first held-out basket."""
     events = log.events
     wanted = np.array(
         [not (name and target_types) or name in target_types for name in (*log.type_names, "")]
@@ -113,7 +113,7 @@ def _hold_out(log: EventLog, holdout: Holdout, target_types: tuple[str, ...]) ->
 
 
 def _in_order(cases: Sequence[Case], events: Events) -> Sequence[Case]:
-    """Put the oldest first, after any without a time. Times count only if the events have them."""
+    """Sort the cases oldest first, after any without a time, if the events have times."""
     if not events.timed:
         return cases
     return sorted(cases, key=lambda case: -np.inf if case.time is None else case.time)

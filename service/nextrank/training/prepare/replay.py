@@ -21,7 +21,7 @@ class Stream(NamedTuple):
 
 
 class Timeline(NamedTuple):
-    """A stream for each of `Activity`'s counters."""
+    """A timeline holds one stream for each of `Activity`'s counters."""
 
     events: Stream
     targets: Stream
@@ -46,7 +46,7 @@ class Timeline(NamedTuple):
 
 
 class Feed:
-    """A set of counters that follows a timeline, as a service's follow live events."""
+    """A feed plays a timeline into a set of counters, as a service does with live events."""
 
     def __init__(self, corpus: Corpus, timeline: Timeline, with_shown: bool = True) -> None:
         self._corpus, self._streams = corpus, timeline[: 2 + with_shown]
@@ -59,7 +59,7 @@ class Feed:
         return resumed
 
     def before(self, time: float) -> Activity:
-        """With all that came strictly before `time`, which must not go back."""
+        """Return the counters with all that came strictly before `time`. It must not go back."""
         if np.isnan(time):  # nothing is known to precede a case without a time
             return self._activity
         counters = self._activity.events, self._activity.targets, self._activity.shown

@@ -12,7 +12,7 @@ TargetTypes = Bools  # by type; NO_TYPE selects the last entry, which is true
 
 @dataclass(frozen=True)
 class Stage:
-    """The events that a model may learn from, and later baskets for it to predict."""
+    """A stage holds the events that a model may learn from, and later baskets to predict."""
 
     visible: Events
     whole: Events
@@ -56,7 +56,7 @@ class Stage:
 
 
 def without(events: Events, hidden: Bools, target_types: TargetTypes) -> Stage:
-    """To predict are the hidden baskets that have a target and a history."""
+    """Return a stage that predicts the `hidden` baskets that have a target and a history."""
     places = np.flatnonzero(hidden & target_types[events.types])
     baskets, firsts = np.unique(events.baskets[places], return_index=True)
     picks, bounds = places[firsts], events.basket_offsets
@@ -71,14 +71,14 @@ def split_at(events: Events, cut: float, target_types: TargetTypes) -> Stage:
 
 
 def cut_before_newest(events: Events, share: float) -> float:
-    """Events that share the boundary's time stay together, on the earlier side."""
+    """Return the time that cuts off the newest `share` of events. Ties stay before the cut."""
     return float(np.nextafter(np.quantile(events.times, 1 - share, method="lower"), np.inf))
 
 
 def split_last(events: Events, target_types: TargetTypes, wanted: int = 0) -> Stage:
-    """Hides each user's last basket with a target, and what follows it.
+    """Hide each user's last basket with a target, and what follows it.
 
-    Where that gives fewer than `wanted`, it hides up to a tenth of each user's. A user's first
+    Where that gives fewer than `wanted` baskets, hide up to a tenth of each user's. A user's first
     basket stays, as there would be no history to predict it from.
     """
     bounds = events.basket_offsets

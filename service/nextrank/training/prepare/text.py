@@ -1,4 +1,4 @@
-"""The catalog's words and embeddings, computed once and stored in the bundle."""
+"""Computes the catalog's words and embeddings once, to be stored in the bundle."""
 
 from collections import ChainMap
 
@@ -19,12 +19,12 @@ INLINE_TEXTS_KEPT = 500_000
 
 
 class CatalogText:
-    """The terms and the embedding of every item. Items without text keep zeros."""
+    """Holds the terms and the embedding of every item. Items without text keep zeros."""
 
     def __init__(
         self, catalog: StoredItems, encoder: Encoder | None, earlier: Bundle | None = None
     ) -> None:
-        """`earlier` lends the embeddings of unchanged items, if it has the same encoder."""
+        """Embed the catalog, reusing `earlier`'s unchanged items if it has the same encoder."""
         embed = encoder.embed_items if encoder else lambda texts: np.empty((len(texts), 0), "f")
         self.terms = blank_terms(len(catalog.ids))
         width = embed([ItemText("item")]).shape[1]

@@ -23,7 +23,7 @@ from nextrank.training.prepare.split import (
 WANTED_BASKETS, FEWEST_BASKETS = 8000, 100
 NEWEST_SHARES, MOST_NEWEST_EVENTS = (0.2, 0.3, 0.4), 400_000
 LEAST_SHARE_BEFORE_CASES = 0.3
-MANY_CASES = 0.2  # against the other lists: so many are worth a worse split for those
+MANY_CASES = 0.2  # cases beyond this share of the other lists justify a worse split for those
 
 
 def validation_stage(dataset: Dataset, options: TrainOptions) -> Stage:
@@ -48,7 +48,7 @@ def validation_stage(dataset: Dataset, options: TrainOptions) -> Stage:
 
     latest = np.inf if usual.cut is None else usual.cut
     if are_many(int(times.searchsorted(latest))):
-        # Where the cases start with the events, the oldest of them give way to the tables.
+        # If the cases start as early as the events, give up the oldest so the tables have data.
         enough = cut_before_newest(events, 1 - LEAST_SHARE_BEFORE_CASES)
         cut = max(times[0], min(enough, times[len(times) // 2]))
     else:

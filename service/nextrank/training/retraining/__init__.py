@@ -1,1 +1,1 @@
-"""Retraining from a bundle and its live state: one run, its record, and a schedule."""
+"""Retrains from a bundle and its live state, records each run, and keeps a schedule."""

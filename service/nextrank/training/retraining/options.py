@@ -1,4 +1,4 @@
-"""The flags of `retrain`. Importing this stays light, for the command line's sake."""
+"""This module defines `retrain`'s flags. It imports little, so the command starts quickly."""
 
 import os
 from collections.abc import Mapping
@@ -41,7 +41,7 @@ class Retraining(ModelOptions):
         return load_settings({name: getattr(self, name) for name in names}, environment)
 
     def training(self, settings: "Settings") -> Training:
-        """Return the training that it stands for, still without the export's files."""
+        """Return the `Training` that these flags describe, still without the export's files."""
         check_values(self)
         if settings.bundle is None or settings.state is None:
             raise ConfigError(

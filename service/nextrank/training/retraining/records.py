@@ -1,4 +1,4 @@
-"""The record of each retraining run, in a file beside the bundle that the service reads."""
+"""Records each retraining run in a file beside the bundle, which the service reads."""
 
 import os
 import threading
@@ -16,7 +16,7 @@ from nextrank.telemetry.metrics import Metrics
 Outcome = Literal["running", "passed", "kept", "ungated", "refused", "failed", "killed"]
 SHIPPED = ("passed", "kept", "ungated")
 RUNS_KEPT = 100
-HEARTBEAT_S, SILENT_FOR_S = 5, 120  # a running one touches the file; without that it was killed
+HEARTBEAT_S, SILENT_FOR_S = 5, 120  # a run that stops touching the file counts as killed
 
 
 class Run(BaseModel):
@@ -37,7 +37,7 @@ _RUNS = TypeAdapter(list[Run])
 
 
 def records_of(bundle: Path) -> Path:
-    """Return the file's place. It lies outside the bundle, which a refused run must not touch."""
+    """Return the records' path. It is outside the bundle, which a refused run must not touch."""
     bundle = bundle.resolve()
     return bundle.with_name(f"{bundle.name}.retrains.json")
 
@@ -53,7 +53,7 @@ def read_runs(bundle: Path) -> list[Run]:
 
 
 def note_killed(bundle: Path) -> None:
-    """Record that no run is going on. Only whoever has claimed the bundle can know that."""
+    """Mark unfinished runs as killed. The caller must hold the bundle's claim to be sure."""
     if (runs := read_runs(bundle)) != (settled := _with_killed(runs)):
         _write(bundle, settled)
 

@@ -1,4 +1,4 @@
-"""One retraining run: export, train, gate and swap."""
+"""Carries out one retraining run: it exports, trains, gates and swaps the bundle."""
 
 import os
 import time

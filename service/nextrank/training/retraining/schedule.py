@@ -47,7 +47,7 @@ def keep_retraining(read_settings: Callable[[], Settings], prepare: Callable[[],
 def _watch(read_settings: Callable[[], Settings], prepare: Callable[[], None]) -> None:
     while True:
         time.sleep(POLL_S)
-        with suppress(NextrankError, OSError):  # a broken edit, or a bundle in mid-swap
+        with suppress(NextrankError, OSError):  # the settings may be broken, or a swap under way
             settings = read_settings()
             bundle, every_s = settings.bundle, settings.retrain_every
             if bundle and every_s and time.time() >= (last := _last_run(bundle)) + every_s:
@@ -71,7 +71,7 @@ def _run_apart(settings: Settings, bundle: Path, prepare: Callable[[], None]) ->
     process.join()
     if process.exitcode and process.exitcode < 0:
         logger.error("Retraining was killed by signal %d. Is memory short?", -process.exitcode)
-        with claim(bundle.resolve()):  # which clears up after it
+        with claim(bundle.resolve()):  # claiming clears up the killed run's files
             note_killed(bundle)
 
 
@@ -96,7 +96,7 @@ def _retrain(settings: Settings, prepare: Callable[[], None]) -> None:
                 "Retrained.", extra={"fields": {"outcome": run.outcome, "bundle": run.bundle}}
             )
     except (NextrankError, OSError) as error:
-        if getattr(error, "code", None) != BUSY:  # another replica is at it
+        if getattr(error, "code", None) != BUSY:  # BUSY means that another replica is retraining
             logger.error("Retraining left the bundle as it was: %s", error)
     except Exception as error:
         log_crash("Retraining failed.", error)

@@ -25,7 +25,7 @@ def popularity(dataset: Dataset) -> PopularityModel:
 
 
 def counters(dataset: Dataset, corpus: Corpus) -> Arrays:
-    """Return the counters as of the last event that is learned."""
+    """Return the counters as of the last event that is not held out."""
     timeline = Timeline.of(corpus, dataset.test.visible, dataset.test.target_types, dataset.cases)
     return Feed(corpus, timeline).before(np.inf).arrays()
 

@@ -49,7 +49,7 @@ def refresh(old: Bundle, sources: Sources, bundle: BundleWriter, device: str) ->
         arrays["signals"] = _tables(old, dataset, corpus.text, SASRecModel(arrays["sasrec"]))
     contents.write_contents(dataset, corpus, arrays, bundle)
     if "lightgcn" in arrays:
-        users = set(dataset.log.user_ids)  # one who was erased leaves only a nameless vector
+        users = set(dataset.log.user_ids)  # an erased user leaves only a nameless vector
         bundle.ids("users", [name if name in users else "" for name in old.ids("users")])
 
     grown = [name for name in ("popularity", "sasrec") if name in before.shapes]

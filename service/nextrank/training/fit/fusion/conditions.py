@@ -1,4 +1,4 @@
-"""The conditions that a served model meets, so that training can meet them too.
+"""Simulates the conditions that a served model meets, so that it learns under them too.
 
 Live events may flow, lag, stop, resume or never come. A caller may send no times, no attributes or
 no history, may ask before the user has looked around, and new items arrive.
@@ -45,7 +45,7 @@ class Conditions:
         seed: int,
         are_requests: bool,
     ) -> None:
-        """Without `are_requests`, the moments are those of the targets themselves."""
+        """Pass `are_requests=False` if the moments are the targets' own times, not requests'."""
         self._may_be_earlier = bool(layout.target_types) and not are_requests
         self._layout, self._rng = layout, np.random.default_rng(seed)
         self._feeds = {name: Feed(corpus, timeline, name != "unrecorded") for name in FEEDS}

@@ -1,4 +1,4 @@
-"""What `fusion` learns from: lists that are sampled from the log, and any cases.
+"""Makes the examples that `fusion` learns from: lists sampled from the log, and any cases.
 
 A sampled list is a validation basket and a draw from the catalog. Every candidate's chance of being
 drawn is taken off its logit, so the ranker learns the chance of an item given the history, and
@@ -26,7 +26,7 @@ LONGEST_SAMPLE = MOST_TARGETS + LIKELY_DRAWS + OTHER_DRAWS + OWN_DRAWS + LATEST_
 
 
 class Example(NamedTuple):
-    """The arrays follow the moment's candidates."""
+    """An example is one training list. Its arrays have an entry for each candidate."""
 
     moment: Moment
     is_target: Bools
@@ -53,11 +53,11 @@ def from_cases(job: Job, cases: Sequence[Case]) -> Iterator[Example]:
 def sampled(
     job: Job, stage: Stage, likely: list[Ints], latest: Stream, rng: np.random.Generator
 ) -> Iterator[Example]:
-    """`likely` holds SASRec's best items for each basket, and `latest` all events by time."""
-    # Over the whole catalog: otherwise the only items without events would be targets.
+    """Yield a list per basket. `likely` has SASRec's best for each, `latest` all events by time."""
+    # Draw from the whole catalog, or an item without events would only ever appear as a target.
     counts = np.bincount(stage.visible.items, minlength=len(job.corpus.catalog.rows))
     sampler = ItemSampler(np.sqrt(counts + 1.0))
-    # By rank, so that the items that compete for the first places are drawn most.
+    # Weigh by rank, so that the items that compete for the first places are drawn most.
     by_rank = cache(lambda size: ItemSampler(1 / (np.arange(size) + 40.0)))
     evenly = cache(lambda size: ItemSampler(np.ones(size)))
     expected = np.zeros(len(counts))

@@ -92,7 +92,7 @@ class FeatureInputs:
 def _names_in(
     cases: Sequence[Case], names_of: Callable[[Case], Iterable[str]]
 ) -> tuple[set[str], set[str]]:
-    """Return the names in the user's own cases, and those plus the usual ones of logged cases.
+    """Return the names in the user's own cases, and those plus the common names in logged cases.
 
     Any caller can put a name into the log, so a rare one there is no signal.
     """

@@ -16,7 +16,7 @@ from nextrank.training.fit.job import Job
 from nextrank.training.fit.loop import Schedule, Trainer
 
 DROPOUT = 0.15
-# It cannot learn this many examples by heart, so it needs no dropout, and then far fewer epochs.
+# The network cannot memorise this many examples, so it needs no dropout and far fewer epochs.
 PLENTY = 30_000
 LEARNING_RATE = 3e-3
 WEIGHT_DECAY = 0.1
@@ -24,12 +24,12 @@ SAMPLED_ROWS = 100_000
 # What a network knew before it is adapted weighs as much as this many cases. The weight falls with
 # the square of their number: a few come from a few days and users, and many need no help.
 PRIOR_CASES = 400
-# Clicks say nothing of the items that were not shown, so there it keeps this weight for good.
+# Clicks say nothing of unshown items, so for those the earlier network always keeps this weight.
 UNSHOWN_WEIGHT = 0.25
 
 
 class Learner:
-    """Trains networks on one set of lists. With `start`, they begin as that one and stay near."""
+    """Trains networks on one set of lists. With `start`, each begins as it and stays near it."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Learner:
         self._first_logits = None if start is None else self._logits_of(start)
 
     def fit(self, taught: Ints, checked: Ints) -> tuple[FusionNetwork, int]:
-        """Stop on the `checked` lists, and return the best network and its epochs."""
+        """Learn `taught`, stopping early on `checked`; return the best network and its epochs."""
 
         def validate(network: FusionNetwork) -> float:
             parts = np.array_split(checked, -(-len(checked) // 256))
@@ -68,7 +68,7 @@ class Learner:
         return self._learn(f"{self._label}, all lists", np.arange(everything), schedule, None)[0]
 
     def loss(self, network: FusionNetwork, chosen: Ints) -> Tensor:
-        """Set each target against its list's other candidates, with all lists weighing the same."""
+        """Return the loss of each target against its list's non-targets. Lists weigh the same."""
         job, offsets = self._job, self._lists.offsets
         sizes = offsets[chosen + 1] - offsets[chosen]
         rows = job.tensor(
@@ -93,7 +93,7 @@ class Learner:
 
     @torch.no_grad()
     def _logits_of(self, start: FusionNetwork) -> Tensor:
-        """Score every row, but for repeats where it never met one and so has no opinion."""
+        """Return `start`'s logit for every row, or -inf for repeats if it never met one."""
         columns = self._job.tensor([self._names.index(name) for name in start.names])
         parts = self._rows[0].split(SAMPLED_ROWS)
         unused = torch.empty(0)  # the general network does not read a list's means

@@ -1,4 +1,4 @@
-"""The features of every training list, computed by the code that serves."""
+"""Computes the features of every training list, with the code that serves."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -23,10 +23,10 @@ MOST_VERSIONS, ENOUGH_LISTS = 5, 50_000
 
 @dataclass(frozen=True)
 class Lists:
-    """List n is the rows offsets[n]:offsets[n + 1]."""
+    """Holds all training lists in flat arrays: list n is the rows offsets[n]:offsets[n + 1]."""
 
     offsets: Ints
-    examples: Ints  # which one each list is a version of; they ascend
+    examples: Ints  # the example that each list is a version of, ascending
     means: Floats  # [lists, features]
     features: NDArray[np.float16]  # [rows, features]
     is_target: Bools
@@ -46,7 +46,7 @@ def make_lists(
     conditions: Conditions,
     new_items: NewItems | None,
 ) -> Lists:
-    """`sizes` bound the examples' lengths. With room to spare, each meets several conditions."""
+    """Build the lists, under several conditions if room allows. `sizes` bound their lengths."""
     room = min(most_rows(model) // (int(sizes.sum()) + 1), ENOUGH_LISTS // (len(sizes) + 1))
     versions = int(np.clip(room, 1, MOST_VERSIONS)) if model.layout.reads_counters else 1
     features = np.empty((sizes.sum() * versions, len(model.signals.names)), np.float16)

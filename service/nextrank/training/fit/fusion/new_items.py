@@ -21,7 +21,7 @@ FEWEST_LISTS, MOST_LISTS = 50, 2000
 def fair_lift(
     job: Job, model: FusionModel, stage: Stage, likely: list[Ints], activity: Activity
 ) -> float:
-    """One that suffices for both a personal retriever's lists and the most popular items."""
+    """Return a bonus for new items that suffices in both SASRec's lists and the most popular."""
     counts = np.bincount(stage.visible.items, minlength=job.items)
     popular = np.argsort(-counts, kind="stable")[:RETRIEVED]
     return max(
@@ -33,7 +33,7 @@ def fair_lift(
 def _least_lift(
     job: Job, model: FusionModel, stage: Stage, lists: list[Ints], activity: Activity
 ) -> float:
-    """At which targets that pose as new rank as well as text alone would rank them."""
+    """Return the least bonus at which simulated new targets rank as well as by text alone."""
     corpus = job.corpus
     new_items = NewItems(len(corpus.catalog.rows), job.start())
     new, words, meaning = (model.row[n] for n in ("new.flag", "words.all.short", "meaning.short"))

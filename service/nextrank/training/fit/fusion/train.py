@@ -29,13 +29,13 @@ from nextrank.training.prepare.split import Stage
 
 MOST_SAMPLED_LISTS = 32_000
 CHECKED_SHARE, MOST_CHECKED = 1 / 8, 3000
-FEWEST_WITH_REPEATS = 500  # cases, to learn from them alone what a repeat is worth
+FEWEST_WITH_REPEATS = 500  # cases with repeats needed to learn a repeat's worth from cases alone
 
 
 class Networks(NamedTuple):
-    trial: FusionNetwork  # it has learned nothing from the trial cases, nor from their time on
+    trial: FusionNetwork  # has learned nothing from the trial cases, or from their time on
     final: FusionNetwork
-    lists: int  # how many it had; with fewer than FEWEST_LISTS it has learned nothing
+    lists: int  # how many lists there were; with fewer than FEWEST_LISTS nothing was learned
     lists_with_repeats: int
 
 
@@ -51,7 +51,7 @@ class Trained:
 def train_fusion(
     job: Job, validated: SASRecModel, final: SASRecModel, trial_cases: Sequence[Case] = ()
 ) -> Trained:
-    """`trial_cases` are the newest of their kind, and only the final model learns from them."""
+    """Train `fusion`. Only the final model learns `trial_cases`, the newest of their kind."""
     stage, inputs = job.validation, FeatureInputs(job, final.history)
     model = inputs.fitted_to(stage.visible, validated)
     timeline = Timeline.of(job.corpus, stage.whole, stage.target_types, job.impressions)
@@ -111,7 +111,7 @@ def _learn_from_events(
 
 
 def _baskets(job: Job, trial_cases: Sequence[Case]) -> tuple[Stage, int]:
-    """Return the baskets to learn from, and how many of the first give no trial case away."""
+    """Return the baskets to learn from, and how many leading ones reveal no trial case."""
     stage = job.validation.sample(MOST_SAMPLED_LISTS, job.options.seed)
     if stage.cut is not None:
         stage = stage.select(stage.times.argsort(kind="stable"))
@@ -149,7 +149,7 @@ def _adapt(
 
 
 def _usable_cases(job: Job, model: FusionModel, kind: Kind) -> Sequence[Case]:
-    """Return those that the tables have not seen the future of; the newest, if memory is short."""
+    """Return the kind's cases whose future no table has seen; the newest, if memory is short."""
     cut = job.validation.cut or -np.inf
     cases = [
         case
@@ -161,7 +161,7 @@ def _usable_cases(job: Job, model: FusionModel, kind: Kind) -> Sequence[Case]:
 
 
 def _reading(model: FusionModel, order: bool, shown: bool) -> FusionModel:
-    """Return a model that computes, of the signals that only cases have, just these."""
+    """Return a copy of the model with the case-only signals, order and shown, on or off."""
     layout = model.layout.model_copy(update={"reads_order": order, "reads_shown": shown})
     return FusionModel(layout, model.tables, model.sasrec, model.weights)
 
@@ -174,9 +174,9 @@ def learn(
     general: Networks | None = None,
     refits: bool = True,
 ) -> Networks:
-    """Learn from the first `open_examples`, stopping on the last of them, and then from all.
+    """Fit a trial network to the first `open_examples`, stopping early on the last of those.
 
-    Learning from all is worth its time where those last ones are the newest.
+    With `refits`, fit the final one to all lists. That pays where those last ones are the newest.
     """
     names, reads_order = model.signals.names, model.layout.reads_order
     count = len(np.unique(lists.examples))
@@ -201,7 +201,7 @@ def learn(
 
 
 def _needs_repeats_priced(job: Job, general: Networks, networks: Networks) -> bool:
-    """Say whether a network met too few items that their user already had to judge one."""
+    """Say whether a network met too few repeated items to have learned how to score one."""
     if networks.lists < FEWEST_LISTS:
         return job.mask_seen
     if general.lists < FEWEST_LISTS:

@@ -1,4 +1,4 @@
-"""The network of `fusion` in torch. `network` runs the same one compiled."""
+"""Defines the network of `fusion` in torch. `nextrank.fusion.network` serves it compiled."""
 
 from collections.abc import Sequence
 from itertools import compress
@@ -41,18 +41,18 @@ class FusionNetwork(nn.Module):
         self.register_buffer("scale", (spread > 1e-4) / spread.clamp(min=0.02))
         self.register_buffer("prior", torch.tensor([float(PRIOR.get(name, 0)) for name in names]))
         self.hidden = nn.Linear(len(names), HIDDEN)
-        # On each feature's distance from its mean over the list.
+        # These weights apply to each feature's distance from its mean over the list.
         self.relative = nn.Parameter(torch.zeros(HIDDEN, len(names)))
         self.deep = nn.Linear(HIDDEN, DEEP)
         self.direct = nn.Parameter(torch.zeros(len(names)))
         self.output = nn.Parameter(torch.zeros(HIDDEN))
         self.deep_output = nn.Parameter(torch.zeros(DEEP))
-        # The log odds that an item loses, times the log of its position on the page.
+        # An item's log odds fall by this cost times the log of its position on the page.
         self.position_cost = nn.Parameter(torch.tensor(0.5))
         self.drop = PooledDropout(dropout)
 
     def forward(self, features: Tensor, means: Tensor, owners: Tensor) -> Tensor:
-        """`owners` says which row of `means` belongs to each row of `features`."""
+        """Return a logit for each row of `features`. `owners` gives each its row of `means`."""
         standard, weight = (features - self.mean).mul_(self.scale), self.hidden.weight
         if self._reads_list:
             shifts = self.hidden.bias - ((means - self.mean) * self.scale) @ self.relative.T
