@@ -1,4 +1,4 @@
-"""The contract between the engine and a backend."""
+"""Defines the contract between the engine and a backend."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ Needs = Literal["nothing", "text", "id", "id_or_text"]
 
 @dataclass(slots=True)
 class Query:
-    """Holds only items that the backend can use, and at least one candidate, each id once."""
+    """A query holds only items that the backend can use, and one or more distinct candidates."""
 
     history: Items  # oldest first
     candidates: Items  # in the order sent, unless the backend is `order_sensitive`
@@ -43,7 +43,7 @@ class Query:
 
 @dataclass(frozen=True, slots=True)
 class Notice:
-    """A warning in the response."""
+    """A notice becomes a warning in the response."""
 
     code: str
     message: str
@@ -55,8 +55,8 @@ class Scores:
     warnings: Sequence[Notice] = ()
     usage: Usage | None = None
     model: str | None = None  # where a vendor says which model answered
-    # With `explain`. Each list in `per_candidate` follows the query's order, and the engine puts
-    # it back into the request's; `explanation` is passed on as it is.
+    # These two are for `explain`. Each list in `per_candidate` follows the query's order, and the
+    # engine restores the request's; `explanation` is passed on as it is.
     per_candidate: dict[str, list[Any]] = field(default_factory=dict)
     explanation: dict[str, Any] = field(default_factory=dict)
 
@@ -68,9 +68,9 @@ class Traits:
     needs_history: bool = True
     order_sensitive: bool = False
     max_candidates: int | None = None
-    # A language model or a vendor: it gets a fallback and a breaker unless configured otherwise.
+    # Language models and vendors are fallible: by default they get a fallback and a breaker.
     fallible: bool = False
-    reads_order: bool = False  # the order of the candidates is the retriever's ranking to it
+    reads_order: bool = False  # it reads the candidates' order as the retriever's ranking
     reads_times: bool = False  # the engine then sorts a history by its times
     attributes: tuple[str, ...] = ()  # of items, the retriever's `score` among them
     event_types: tuple[str, ...] = ()  # those that training saw
@@ -82,18 +82,18 @@ class Backend(ABC):
     Settings: ClassVar[type[BackendSettings]] = BackendSettings
     traits: Traits
     model: str
-    trained_items: int = 0  # it knows the ids of the bundle's first rows, this many
-    # Text that these lack is computed before the backend's turn, so that it holds nobody up.
+    trained_items: int = 0  # it knows the ids of this many of the bundle's first rows
+    # Rows that these tables lack are computed before the backend's turn, so no other request waits.
     slow_tables: Sequence[TextTable] = ()
-    text_history: int = 0  # of how many of the latest history items it looks up the text
-    quick_candidates: int = 0  # up to so many, it scores an ordinary query on the event loop
+    text_history: int = 0  # it looks up the text of this many of the latest history items
+    quick_candidates: int = 0  # it scores an ordinary query up to this size on the event loop
 
     def __init__(self, settings: BackendSettings, resources: Resources) -> None:
         self.settings = settings
 
     @abstractmethod
     async def score(self, query: Query) -> Scores:
-        """One attempt. The engine owns retries and the deadline, and cancels this to stop it."""
+        """Make one attempt. The engine owns retries and the deadline, and may cancel this."""
 
     def is_quick(self, query: Query) -> bool:
         most = self.quick_candidates
@@ -102,7 +102,7 @@ class Backend(ABC):
         )
 
     def knows_user(self, user_id: str) -> bool:
-        """Whether this user can be served without a history."""
+        """Say whether this user can be served without a history."""
         return False
 
     def usable(self, items: Items) -> Bools:
@@ -117,8 +117,8 @@ class Backend(ABC):
         return known if needs == "id" else known | items.has_text
 
     def stalled_s(self) -> float:
-        """How long its worker has been busy without making progress; readiness follows this."""
+        """Return the seconds its worker has been busy without progress, which decide readiness."""
         return 0.0
 
     async def close(self) -> None:  # noqa: B027 (most backends hold nothing)
-        """Releases threads and connections."""
+        """Release threads and connections."""

@@ -1,4 +1,4 @@
-"""A deep and cross network over the pooled history and each candidate."""
+"""Ranks with a deep and cross network over the pooled history and each candidate."""
 
 from nextrank.backends.trained import TrainedBackend
 from nextrank.models.dcnv2 import DCNv2Model

@@ -1,4 +1,4 @@
-"""A learned ranker over sequence, co-occurrence, text, time and attribute signals."""
+"""Ranks with a network over sequence, co-occurrence, text, time and attribute signals."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""How items are written out for every language backend, local or hosted."""
+"""Writes items out as text for every language backend, local or hosted."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,12 +22,12 @@ class LanguageSettings(BackendSettings):
 
 
 def render_item(text: ItemText, description_chars: int, field_chars: int) -> str:
-    """One line, so that an item cannot pose as another item or as part of the prompt."""
+    """Render an item as one line, so that it cannot pose as another item or as the prompt."""
     return _line(_fields(text, description_chars), field_chars)
 
 
 def fill(template: str, **values: str) -> str:
-    """Replaces each `{name}` in one pass; other braces, and braces in the values, stay text."""
+    """Replace each `{name}` in one pass; other braces, and braces in the values, stay text."""
     return re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), template)
 
 
@@ -36,7 +36,7 @@ def recent_history(query: Query, settings: LanguageSettings) -> list[ItemText]:
 
 
 def field_limits(texts: Sequence[ItemText], settings: LanguageSettings) -> Iterator[int]:
-    """Ever shorter field lengths to try, leaving out those that would cut nothing more."""
+    """Yield ever shorter field lengths to try, skipping those that would cut nothing more."""
     limit = settings.field_chars
     yield limit
     longest = _longest_field(texts, settings)
@@ -70,7 +70,7 @@ def render_to_fit(
     count_tokens: Callable[[Sequence[str], Sequence[str]], int],
     budget: int,
 ) -> tuple[list[str], list[str], list[Notice]]:
-    """The history's and the candidates' lines, with all fields cut to one length that fits."""
+    """Return history lines, candidate lines and warnings, with fields cut alike to fit `budget`."""
     history = recent_history(query, settings)
     texts = history + [item.text for item in query.candidates]
     items = [_fields(text, settings.description_chars) for text in texts]

@@ -1,4 +1,4 @@
-"""Word overlap with the recent history."""
+"""Ranks by word overlap with the recent history."""
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Lexical(ThreadedBackend):
         self.slow_tables = [self._terms]
 
     def similarities(self, history: Items, query: Query) -> dict[str, Floats]:
-        """Each signal as [history, candidates]."""
+        """Return each signal's similarities as [history, candidates]."""
         words = terms.words(self._terms.rows(history + query.candidates, query.cache))
         return {"words": terms.cosine(words, terms.idf_among(words), len(history))}
 

@@ -1,4 +1,4 @@
-"""Graph embeddings: a known user's own vector, or else one built from the history."""
+"""Ranks by graph embeddings, with a known user's own vector or else one built from the history."""
 
 from nextrank.backends.resources import Resources
 from nextrank.backends.settings import BackendSettings

@@ -1,4 +1,4 @@
-"""An HTTP client that holds no more of a reply than a set size."""
+"""Provides an HTTP client that refuses replies over a set size."""
 
 from contextlib import aclosing
 from typing import Any
@@ -15,7 +15,7 @@ class ReplyTooLargeError(BackendError):
 
 
 class LimitedClient(httpx2.AsyncClient):
-    """The limit counts bytes after decompression, in error replies too."""
+    """Limits a reply's size after decompression, in error replies too."""
 
     def __init__(self, server: str, max_reply_bytes: int, **options: Any) -> None:
         super().__init__(**options)

@@ -1,4 +1,4 @@
-"""The caller's order."""
+"""Keeps the candidates in the caller's order."""
 
 import numpy as np
 

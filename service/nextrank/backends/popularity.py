@@ -1,4 +1,4 @@
-"""The number of training events, whoever asks."""
+"""Ranks by the number of training events, the same for every user."""
 
 from nextrank.backends.base import Traits
 from nextrank.backends.trained import TrainedBackend

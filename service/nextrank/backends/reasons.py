@@ -1,4 +1,4 @@
-"""What `explain` says about each candidate, for `fusion` and the text rankers."""
+"""Builds what `explain` says about each candidate, for `fusion` and the text rankers."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ NAMED_HISTORY_ITEMS = 3
 def reasons(
     history_ids: Sequence[str], by_history: Floats, by_signal: Mapping[str, Floats]
 ) -> dict[str, list[Any]]:
-    """Takes lifts as [history, candidates], and one per candidate for each signal."""
+    """Explain each candidate from [history, candidates] lifts and each signal's [candidates]."""
     explained = []
     for candidate, lifts in enumerate(by_history.T):
         strongest = (-lifts).argsort(kind="stable")[:NAMED_HISTORY_ITEMS]

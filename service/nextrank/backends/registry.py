@@ -1,4 +1,4 @@
-"""The backend types. Each is imported on first use, so heavy libraries load only when needed."""
+"""Lists the backend types. Each is imported on first use, so heavy libraries load on demand."""
 
 from pkgutil import resolve_name
 from typing import Any

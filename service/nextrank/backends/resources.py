@@ -1,4 +1,4 @@
-"""What the backends of one process share."""
+"""Holds what the backends of one process share."""
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
@@ -25,14 +25,14 @@ class Resources:
     _loaded: dict[Hashable, object] = field(default_factory=dict)
 
     def shared(self, key: Hashable, load: Callable[[], T]) -> T:
-        """Loads once per key, so that backends share one copy of a model."""
+        """Call `load` once per key and return its result, so backends share one copy of a model."""
         if key not in self._loaded:
             self._loaded[key] = load()
         return cast(T, self._loaded[key])
 
     @cached_property
     def activity(self) -> Activity:
-        """The bundle's counters, to which live state adds."""
+        """Return the bundle's counters, to which live state adds."""
         if self.bundle is None:
             return Activity({}, (), ())
         manifest = self.bundle.manifest

@@ -1,4 +1,4 @@
-"""A self-attention model of the order of a user's items."""
+"""Ranks with a self-attention model of the order of a user's items."""
 
 from nextrank.backends.trained import TrainedBackend
 from nextrank.models.sasrec import SASRecModel

@@ -1,4 +1,4 @@
-"""Sentence embeddings plus word overlap. It needs no training."""
+"""Ranks by sentence embeddings plus word overlap. It needs no training."""
 
 from nextrank.backends.base import Query
 from nextrank.backends.lexical import Lexical

@@ -1,4 +1,4 @@
-"""The settings that every `[backends.NAME]` table takes. A type adds its own in a subclass."""
+"""Defines the settings of every `[backends.NAME]` table. A type adds its own in a subclass."""
 
 from pathlib import Path
 from typing import Literal

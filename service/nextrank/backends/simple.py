@@ -1,4 +1,4 @@
-"""The simple rules as backends. They need no training, and ties keep the order sent."""
+"""Serves the simple rules as backends. They need no training, and ties keep the order sent."""
 
 from typing import Literal, get_args
 

@@ -1,4 +1,4 @@
-"""The word and embedding tables that `lexical`, `semantic` and `fusion` share."""
+"""Builds the word and embedding tables that `lexical`, `semantic` and `fusion` share."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -21,7 +21,7 @@ def term_table(resources: Resources) -> TextTable:
 
 
 def embedding_table(resources: Resources, name: str | None) -> tuple[str, TextTable]:
-    """The encoder's name and its table. Without a name: the bundle's, or else the default."""
+    """Return an encoder's name and table. No `name` means the bundle's, or else the default."""
     encoder = _encoder(resources, name)
     stored = _made_the_bundle(resources, encoder)
     load = partial(_table, resources, "embeddings", encoder.embed_items, stored)
@@ -29,7 +29,7 @@ def embedding_table(resources: Resources, name: str | None) -> tuple[str, TextTa
 
 
 def trained_embedding_table(resources: Resources) -> TextTable:
-    """The `encoder` setting counts only if it is a copy of the model that the bundle used."""
+    """Return the bundle's embeddings, using the `encoder` setting only if it is the same model."""
     is_copy = _made_the_bundle(resources, _encoder(resources, resources.encoder))
     return embedding_table(resources, resources.encoder if is_copy else None)[1]
 

@@ -1,4 +1,4 @@
-"""Backends that compute in this process."""
+"""Defines the base of backends that compute in this process."""
 
 import asyncio
 import threading
@@ -17,8 +17,8 @@ Outcome = asyncio.Future[Scores | Exception]
 class ThreadedBackend(Backend):
     """Computes quick queries on the event loop, and the rest on a thread of its own.
 
-    So two calls of `compute` can overlap. It is a bare thread because an executor's two futures
-    and their locks double the hop's cost.
+    Two calls of `compute` can therefore overlap. The thread is a bare one because an executor's two
+    futures and their locks double the cost of the hand-over.
     """
 
     quick_candidates = 1000

@@ -1,4 +1,4 @@
-"""The base of backends that serve one of the bundle's id models."""
+"""Defines the base of backends that serve one of the bundle's id models."""
 
 from typing import ClassVar
 

@@ -1,4 +1,4 @@
-"""A trained bundle on disk."""
+"""This package reads and writes a trained bundle on disk."""
 
 from nextrank.bundle.manifest import Manifest
 from nextrank.bundle.reading import Bundle

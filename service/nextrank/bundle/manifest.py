@@ -1,4 +1,4 @@
-"""What a bundle says about itself."""
+"""Defines the manifest, in which a bundle describes itself."""
 
 import zlib
 from mmap import mmap
@@ -79,9 +79,9 @@ class Manifest(BaseModel):
     shapes: dict[str, dict[str, int]] = {}  # by model
     trained_at: float | None = None
     learned_until: float | None = None  # the newest time that any part has learned from
-    # Set where the tables are newer than the networks: what those have learned from.
+    # These two are set if the tables are newer than the networks, and say what those learned from.
     network_until: float | None = None
-    network_items: int | None = None  # they are the first rows
+    network_items: int | None = None  # these items are the first rows
     case_inputs: list[str] | None = None  # the attributes and context of the user's own cases
     gate: Verdict | None = None
     data: DataRecord | None = None
@@ -89,7 +89,7 @@ class Manifest(BaseModel):
     new_item_share: float | None = None  # of the validation targets
     files: dict[str, FileRecord] = {}
     cases: list[str] = []
-    # Those of `users/` and `cases/`, which may be left out. Each is checked when it is read.
+    # These are the files in `users/` and `cases/`, which may be absent. Each is checked when read.
     optional_files: dict[str, FileRecord] = {}
     checksum: int | None = None  # of all the other fields; the first releases wrote none
 

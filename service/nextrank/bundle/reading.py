@@ -114,7 +114,7 @@ class Bundle:
         return arrays
 
     def _stored_arrays(self, name: str) -> Arrays:
-        """Read-only views of a safetensors file; that library's numpy loader would copy them."""
+        """Return read-only views of a safetensors file, whose own numpy loader would copy them."""
         with self.blamed():
             buffer = self._files[f"{name}.safetensors"]
             start = 8 + int.from_bytes(buffer[:8], "little")

@@ -25,7 +25,7 @@ def previous_of(destination: Path) -> Path:
 
 @contextmanager
 def claim(destination: Path) -> Iterator[Path]:
-    """Keeps other commands off `destination`, and yields an empty folder beside it to work in."""
+    """Lock other commands out of `destination`, and yield an empty work folder beside it."""
     if destination.is_mount() or destination == Path.cwd():
         raise DataError(f"{destination} cannot be replaced whole. Give --out a folder inside it.")
     destination.parent.mkdir(parents=True, exist_ok=True)
@@ -48,7 +48,7 @@ def claim(destination: Path) -> Iterator[Path]:
 
 
 def swap_in(new: Path, destination: Path, work: Path) -> None:
-    """The end of the `claim` makes the old bundle the previous one, or puts it back."""
+    """Move `new` into place. When the `claim` ends, the old bundle is kept or put back."""
     _carry_over(destination, new)
     if destination.exists():
         destination.rename(work / "old")
@@ -56,7 +56,7 @@ def swap_in(new: Path, destination: Path, work: Path) -> None:
 
 
 def roll_back(destination: Path) -> str:
-    """Exchanges a bundle with the previous one, and returns the version now in place."""
+    """Exchange a bundle with the previous one, and return the version now in place."""
     destination = destination.resolve()
     previous = previous_of(destination)
     if not previous.exists():
@@ -95,7 +95,7 @@ def _work_folders(destination: Path) -> list[Path]:
 
 
 def _settle(work: Path, destination: Path) -> None:
-    """Finishes or undoes a swap from whichever step it stopped at, and removes its folder."""
+    """Finish or undo a swap from whichever step it stopped at, and remove its work folder."""
     old, previous = work / "old", previous_of(destination)
     if old.exists() and not destination.exists():
         old.rename(destination)
@@ -121,7 +121,7 @@ def _check(folder: Path, advice: str) -> None:
 
 
 def _carry_over(old: Path, new: Path) -> None:
-    """Whatever the user keeps in the old folder stays, also if it came during training."""
+    """Link or copy the user's own files to `new`, including any added during training."""
     for path in _others_files(old):
         top, *rest = path.relative_to(old).parts
         kept = new.joinpath(f"{USERS}.kept" if top == USERS else top, *rest)

@@ -1,4 +1,4 @@
-"""The constants of older bundles: those that format 1 left unsaid, and those to check for."""
+"""Supplies the constants that format 1 bundles did not store, and checks those of format 2."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _FEATURES = [
     *("sequence.odds", "sequence.standardised", "sequence.text", "meaning.typical"),
     *("repeat.count", "repeat.recency", "user.events", "user.last_popularity", "user.confidence"),
 ]
-# What format 2 held as long as its manifest had no checksum.
+# Every format 2 bundle without a manifest checksum was written with these constants.
 _WINDOWS = {
     "Repeats": {"remembered_items": 1_000_000, "decay": 0.98},
     "Rhythm": {
@@ -58,7 +58,7 @@ def describe(manifest: Manifest, reads_text: bool) -> None:
 
 
 def arrays(name: str, stored: Arrays, items: int) -> Arrays:
-    """`items` counts the catalog."""
+    """Add the arrays that format 1 did not store. `items` is the size of the catalog."""
     match name:
         case "dcnv2":
             return stored | {"history": np.array([10])}

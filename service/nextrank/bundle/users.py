@@ -1,6 +1,6 @@
-"""A bundle's `users/`: all that it holds on people. Serving can do without it.
+"""Reads and writes a bundle's `users/`, which holds all its personal data and is optional.
 
-The histories that it learned from are memory-mapped. The rest is there for retraining.
+The training histories are memory-mapped. The rest is there for retraining.
 """
 
 from collections.abc import Iterator, Sequence
@@ -94,7 +94,7 @@ class Users:
         return map(self.id, range(len(self)))
 
     def history(self, user_id: str) -> Entries:
-        """Oldest first, and empty for an unknown user."""
+        """Return the user's events, oldest first, or none for an unknown user."""
         wanted = np.int64(_hash(user_id))
         at = self._hashes.searchsorted(wanted)
         if at == len(self) or self._hashes[at] != wanted:
@@ -110,7 +110,7 @@ class Users:
     def holds(
         self, users: Sequence[str], items: Sequence[str], times: Times, types: Sequence[str | None]
     ) -> Bools:
-        """Which of these events are here. A log without types holds an event of any type."""
+        """Say which of these events are stored. If the log has no types, any type matches."""
         if not len(self._times):
             return np.zeros(len(times), np.bool_)
         hashes = _hashes(users)

@@ -71,7 +71,7 @@ class BundleWriter:
 
 @contextmanager
 def new_bundle(destination: Path) -> Iterator[BundleWriter]:
-    """Checks the destination at once, so that no training is wasted on a bad one."""
+    """Yield a bundle's writer. The destination is checked first, so no training is wasted."""
     destination = destination.resolve()
     with claim(destination) as work, bundle_in(work, destination) as bundle:
         yield bundle

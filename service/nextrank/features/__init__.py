@@ -1,1 +1,1 @@
-"""What `fusion` knows of each candidate at a moment. Training and serving share all of it."""
+"""This package computes `fusion`'s features, with the same code in training and serving."""

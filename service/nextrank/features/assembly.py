@@ -1,4 +1,4 @@
-"""From a moment to its lineup: the one way into the features, for training and for serving."""
+"""Turns a moment into a lineup. Training and serving both reach the features only this way."""
 
 import math
 import zlib
@@ -23,14 +23,14 @@ from nextrank.schema.items import NO_ROW, Attributes, ItemText
 from nextrank.schema.moment import Moment
 from nextrank.text.recency import recency_weights
 
-# From the bundle's rows, and other texts by place, to the embeddings and the terms.
+# This maps the bundle's rows, and other texts by place, to the embeddings and the terms.
 TextRows = Callable[[Ints, dict[int, ItemText]], tuple[Rows, Rows]]
 NO_TYPES = np.empty(0, np.int64)
 
 
 class Assembler:
     def __init__(self, layout: Layout, tables: Arrays) -> None:
-        """Its tables have a row for each of the bundle's items, and a blank one after them."""
+        """`tables` must have a row for each of the bundle's items, and then a blank one."""
         self.layout, has_events = layout, tables["has_events"]
         self._stored = Encoded(tables["numbers"], tables["labels"])
         self._trained_rows = np.where(has_events, np.arange(len(has_events)), UNKNOWN)
@@ -44,7 +44,7 @@ class Assembler:
     def lineup(self, moment: Moment, activity: Activity, text_rows: TextRows) -> Lineup:
         layout, history, candidates = self.layout, moment.history, moment.candidates
         keys, past_keys = _keys(candidates), _keys(history)
-        # A matrix product rounds a row by its position, so the order sent must not show.
+        # Sort the candidates, as a matrix product rounds a row by its position in the order sent.
         places = keys.argsort()
         order = self._history_order(moment.history_times, past_keys)
         times = moment.history_times.astype(np.float64)  # a read-only one would compile anew
@@ -71,7 +71,7 @@ class Assembler:
         )
 
     def _history_order(self, times: Times, keys: Ints) -> Ints:
-        """The places of the newest events, as sent but for a basket's, whose order is shuffled."""
+        """Return the newest events' places in the order sent, but shuffled within each basket."""
         start = max(len(keys) - self.layout.longest_history, 0)
         times, keys = times[start:], keys[start:]
         if self.layout.reads_times and not self.layout.ordered_ties:
@@ -98,14 +98,14 @@ class Assembler:
 
 
 def _counters(rows: Ints, activity: Activity) -> Counters:
-    # The clocks come first: a table is then at least as new as they are.
+    # Read the clocks first, so that each table is at least as new as they are.
     clocks = activity.events.clock, activity.shown.clock
     events, targets, shown = activity.events, activity.targets, activity.shown
     return Counters(rows, events.half_lives, events.table, targets.table, shown.table, *clocks)
 
 
 def _keys(items: Items) -> Ints:
-    """Equal for equal ids: the row, or else a hash that lies above every row."""
+    """Return a key for each id: its row, or for an unknown id a hash above every row."""
     keys = items.rows
     if unknown := (keys == NO_ROW).nonzero()[0].tolist():
         keys = keys.copy()
@@ -125,7 +125,7 @@ def _events(
     trained_rows: Ints,
     is_target: Bools,
 ) -> tuple[Ints, Times, Ints, Bools, Ints]:
-    """The columns of `History`, in `order`. The candidates' keys ascend."""
+    """Return the columns of `History`, in `order`. `candidate_keys` must ascend."""
     count = len(order)
     new_rows, new_times = np.empty(count, np.int64), np.empty(count)
     new_types, targets = np.empty(count, np.int64), np.empty(count, np.bool_)
@@ -145,14 +145,14 @@ def _events(
 
 
 def comparison(layout: Layout, window: int) -> tuple[int, Floats]:
-    """How many history items are compared, and the weights that summarise them."""
+    """Return how many history items are compared, and the weights that summarise them."""
     compared = min(window, layout.compared_items)
     return compared, _summary_weights(compared, tuple(layout.summary_decays))
 
 
 @cache
 def _summary_weights(size: int, decays: tuple[float, ...]) -> Floats:
-    """The last item, the one before it, and a weighted mean for each decay."""
+    """Return weights for the last item, the one before it, and a mean for each decay."""
     if not size:
         return np.zeros((2 + len(decays), 0), np.float32)
     single = np.eye(size, dtype=np.float32)

@@ -1,4 +1,4 @@
-"""Attributes as flat arrays: numbers as they are, and strings as hashes."""
+"""Encodes attributes as flat arrays: numbers as they are, and strings as hashes."""
 
 import math
 import zlib
@@ -28,7 +28,7 @@ class Encoded(NamedTuple):
 
 
 def choose_columns(records: Iterable[Attributes]) -> Columns:
-    """An attribute is of the kind that most of its values are."""
+    """Make each attribute a number or a label column, according to most of its values."""
     numbers: Counter[str] = Counter()
     texts: Counter[str] = Counter()
     values: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -60,7 +60,7 @@ def blank(columns: Columns, count: int) -> Encoded:
 
 
 def overwrite(encoded: Encoded, columns: Columns, records: Mapping[int, Attributes]) -> Encoded:
-    """Puts each record into the row that it is listed under."""
+    """Write each record into the row that it is keyed by, in place, and return `encoded`."""
     for column, name in enumerate(columns.numbers):
         if given := {row: record[name] for row, record in records.items() if name in record}:
             encoded.numbers[list(given), column] = list(map(_number, given.values()))
@@ -85,7 +85,7 @@ def stored_attributes(stored: StoredItems, names: Collection[str]) -> list[Attri
 
 
 def of_items(stored: Encoded, columns: Columns, items: Items) -> Encoded:
-    """`stored` has a row for each of the bundle's items, and then a blank one."""
+    """Encode the items' attributes. `stored` has a row per bundle item, then a blank one."""
     encoded = Encoded(stored.numbers[items.rows], stored.labels[items.rows])
     if items.own_texts and columns.labels:
         texts = {place: text_attributes(text) for place, text in items.own_texts.items()}
@@ -94,7 +94,7 @@ def of_items(stored: Encoded, columns: Columns, items: Items) -> Encoded:
 
 
 def text_attributes(text: ItemText) -> Attributes:
-    """The fields of an item's text that can be learned from as attributes too."""
+    """Return the fields of an item's text that can be learned from as attributes too."""
     fields: Attributes = {"categories": text.categories, "main_category": text.main_category}
     return {name: value for name, value in fields.items() if value}
 

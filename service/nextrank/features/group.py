@@ -1,4 +1,4 @@
-"""What a feature group is, and the arithmetic that several share."""
+"""Defines what a feature group is, and the arithmetic that several share."""
 
 import math
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ SUMMARIES = ("last", "previous", "short", "long", "mean", "max")
 
 
 class Signal(NamedTuple):
-    """Features named NAME.PART, which `explain` reports together if there is a `meaning`.
+    """A signal names features NAME.PART, which `explain` reports together if it has a `meaning`.
 
     Where a candidate has nothing of the kind, all of them are zero.
     """
@@ -32,7 +32,7 @@ class Signal(NamedTuple):
 
 @dataclass(frozen=True)
 class Past:
-    """What a group is fitted on. Every moment that it is then asked about comes later."""
+    """A group is fitted on this data. Every moment that it is then asked about comes later."""
 
     layout: Layout
     events: Events
@@ -41,34 +41,34 @@ class Past:
     terms: Terms
     attributes: Encoded
     examples: Encoded  # a sample of the attributes that candidates have
-    contexts: Encoded  # and of contexts
+    contexts: Encoded  # a sample of contexts
     sasrec: SASRecModel
 
     @cached_property
     def counts(self) -> Ints:
-        """Each item's events, with a last row for UNKNOWN."""
+        """Return each item's number of events, with a last row for UNKNOWN."""
         return np.bincount(self.events.items, minlength=self.items + 1)
 
 
 class Group(Protocol):
-    """A NamedTuple. The bundle stores its fields: arrays as tables, and numbers as windows."""
+    """A group is a NamedTuple. The bundle stores its arrays as tables, its numbers as windows."""
 
     @staticmethod
     def signals(layout: Layout) -> list[Signal]:
-        """In the order of `out`'s rows. With none, the group does not run."""
+        """Return the signals in the order of `out`'s rows. A group with none does not run."""
 
     @classmethod
     def fit(cls, past: Past) -> "Group": ...
 
     def compute(self, lineup: Lineup, out: Floats) -> None:
-        """Fills [features, candidates], which starts as zeros. numba compiles it."""
+        """Fill `out`, which is [features, candidates] and starts as zeros. numba compiles this."""
 
     def _asdict(self) -> dict[str, Any]: ...
 
 
 @leaf
 def summarise(weights: Floats, similarities: Floats, out: Floats) -> None:
-    """From [compared history items, candidates] to the SUMMARIES."""
+    """Reduce [compared history items, candidates] similarities to the SUMMARIES in `out`."""
     for item in range(len(similarities)):
         values, peaks = similarities[item], out[len(weights)]
         for summary in range(len(weights)):
@@ -96,7 +96,7 @@ def signed_log(value: float) -> float:
 
 
 def quantiles(numbers: Floats, count: int = 33) -> Floats:
-    """[attributes, count] knots for `quantile_rank`."""
+    """Return each attribute's quantiles, as [attributes, count] knots for `quantile_rank`."""
     knots = np.zeros((numbers.shape[1], count), np.float32)
     for row, values in zip(knots, numbers.T, strict=True):
         if len(present := values[~np.isnan(values)]):
@@ -106,7 +106,7 @@ def quantiles(numbers: Floats, count: int = 33) -> Floats:
 
 @leaf
 def quantile_rank(knots: Floats, value: float) -> float:
-    """From -0.5 to 0.5."""
+    """Return the value's interpolated rank among the knots, from -0.5 to 0.5."""
     below = through = 0
     for at in range(len(knots)):
         below += knots[at] < value

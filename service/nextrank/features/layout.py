@@ -1,4 +1,4 @@
-"""What a bundle's `fusion` reads. It is stored, so no constant can change an old answer."""
+"""Describes what `fusion` reads. Bundles store it, so a new constant cannot change old answers."""
 
 from typing import Any
 
@@ -10,11 +10,11 @@ LONGEST_HISTORY = 10_000
 
 
 class Columns(BaseModel):
-    """Attributes by kind. Booleans count as numbers, and a string as a list of one."""
+    """Lists attributes by kind. Booleans count as numbers, and a string as a list of one."""
 
     numbers: list[str] = []
     labels: dict[str, list[str]] = {}  # each with its commonest values
-    labels_kept: int = 1  # of one item's list
+    labels_kept: int = 1  # how many values of one item's list are read
 
     @property
     def names(self) -> list[str]:
@@ -22,8 +22,8 @@ class Columns(BaseModel):
 
 
 class Layout(BaseModel):
-    text_window: int  # of how many of the newest history items it reads the text
-    longest_history: int = LONGEST_HISTORY  # of how many it reads anything
+    text_window: int  # the text of this many of the newest history items is read
+    longest_history: int = LONGEST_HISTORY  # older events than this many are ignored
     compared_items: int = 20
     summary_decays: list[float] = [0.5, 0.85, 1.0]
     reads_text: bool = False

@@ -1,4 +1,4 @@
-"""One ranking's inputs as flat arrays, which is all that a feature group gets to see."""
+"""Holds one ranking's inputs as flat arrays, which is all that a feature group gets to see."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ UNKNOWN = -1  # the row of an item without training events; tables keep their la
 
 
 class History(NamedTuple):
-    """The events that `fusion` reads, oldest first."""
+    """Holds the events that `fusion` reads, oldest first."""
 
     places: Ints  # in the history as it was sent
     rows: Ints
@@ -33,17 +33,17 @@ class Counters(NamedTuple):
 
 
 class Lineup(NamedTuple):
-    """Candidates are distinct and ascend by the bundle's row, whatever order they were sent in."""
+    """A lineup's candidates are distinct and sorted by bundle row, whatever order was sent."""
 
     now: float
     history: History
     rows: Ints
-    places: Ints  # in the retriever's order, from 0
+    places: Ints  # each candidate's place in the retriever's order, from 0
     attributes: Encoded
     context: Encoded  # one row
     counters: Counters
     window: int  # the text rows hold this many of the newest history items, then the candidates
     embeddings: Rows  # no columns where the bundle has no encoder
     terms: Rows
-    compared: int  # each candidate is set beside this many of the newest history items
+    compared: int  # each candidate is compared with this many of the newest history items
     summary_weights: Floats  # [summaries, compared]

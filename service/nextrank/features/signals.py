@@ -1,4 +1,4 @@
-"""A bundle's feature groups together: fitted, stored, loaded and computed in turn."""
+"""Fits, loads and computes all of a bundle's feature groups."""
 
 from collections.abc import Mapping
 from typing import Any, cast
@@ -19,7 +19,7 @@ SHARED = "sasrec"  # a group's field of this name gets that model's weights, whi
 
 
 def fit_groups(past: Past) -> tuple[dict[str, dict[str, Any]], Arrays]:
-    """Each group's windows, and the tables of all."""
+    """Fit every group, and return each group's windows and the tables of all groups."""
     windows: dict[str, dict[str, Any]] = {}
     tables: Arrays = past.attributes._asdict()
     tables["has_events"] = np.pad(past.counts > 0, (0, len(past.terms) - past.items))
@@ -59,7 +59,7 @@ def _loaded(kind: Any, values: Mapping[str, Any]) -> Group:
 
 
 def _for_numba(table: Any) -> Any:
-    """It has no 16-bit floats, so those go as their bits."""
+    """Return a read-only table. numba has no 16-bit floats, so those are passed as their bits."""
     table = np.ascontiguousarray(table)
     return read_only(table.view(np.uint16) if table.dtype == np.float16 else table)
 
@@ -70,5 +70,5 @@ def compute(group: Group, lineup: Lineup, out: Floats) -> None:
 
 @overload(compute, jit_options=PART_OPTIONS, strict=False)  # type: ignore[untyped-decorator]
 def _compiled_compute(self: Any, lineup: Any, out: Any) -> Any:
-    """Tells numba, which knows no methods of a NamedTuple, to call the group's own."""
+    """Tell numba to call the group's own `compute`, as it knows no methods of a NamedTuple."""
     return self.instance_class.compute

@@ -1,1 +1,1 @@
-"""The `fusion` model as serving runs it: a small network over the feature groups."""
+"""This package serves the `fusion` model, a small network over the feature groups."""

@@ -1,4 +1,4 @@
-"""What moved each candidate's logit. Arrays follow the lineup's order."""
+"""Explains what moved each candidate's logit. Arrays follow the lineup's order."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from nextrank.text.recency import RECENT_ITEMS
 def signal_lifts(
     model: FusionModel, lineup: Lineup, features: Floats, logits: Floats
 ) -> dict[str, Floats]:
-    """How far each signal moves each logit, against that signal at its average."""
+    """Return how far each signal moves each logit, compared with that signal at its average."""
     inputs = model.inputs
     signal_of = np.array([model.signals.signal_of[name] for name in inputs])
     input_rows = np.array([model.row[name] for name in inputs])
@@ -36,8 +36,8 @@ def signal_lifts(
 
 
 def history_lifts(model: FusionModel, lineup: Lineup, logits: Floats) -> tuple[Ints, Floats]:
-    """The newest items' places in the history as sent, and what each candidate would lose,
-    against the others, without each."""
+    """Return the newest history items' places as sent, and an [items, candidates] array of
+    what each candidate would lose, relative to the others, without each item."""
     lifts = np.tile(logits, (min(lineup.window, RECENT_ITEMS), 1))
     if lineup.window > 1:
         for back in range(1, len(lifts) + 1):

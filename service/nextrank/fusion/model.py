@@ -1,4 +1,4 @@
-"""`fusion`: the feature groups and the network, as one compiled call."""
+"""Runs `fusion`'s feature groups and network as one compiled call."""
 
 import math
 import zlib
@@ -24,8 +24,6 @@ from nextrank.schema.subject import Kind
 
 
 class Exported(NamedTuple):
-    """A trained network: the features that it reads, and its weights."""
-
     inputs: list[str]
     weights: Arrays
 
@@ -49,7 +47,7 @@ def compiled_rank(kinds: tuple[type[Group], ...]) -> Any:
 
 
 class FusionModel:
-    """The feature groups with their general network, and any adapted to one kind of request.
+    """Holds the feature groups, the general network, and any adapted to one kind of request.
 
     The weights of an adapted network are named KIND/NAME.
     """
@@ -98,14 +96,14 @@ class FusionModel:
         self._rank = partial(compiled_rank(tuple(signals.kinds)), *constants)
 
     def rank(self, lineup: Lineup) -> tuple[Floats, Floats]:
-        """The features as [names, candidates], and the logits, both in the lineup's order."""
+        """Return the features as [names, candidates] and the logits, in the lineup's order."""
         features, logits = self._rank(lineup)
         if "repeat_chance" in self.weights:
             self._with_repeats_priced(logits, features)
         return features, logits
 
     def logits(self, lineup: Lineup) -> Floats:
-        """In the retriever's order."""
+        """Return the candidates' logits in the retriever's order."""
         logits = np.empty(len(lineup.places), np.float32)
         logits[lineup.places] = self.rank(lineup)[1]
         return logits
@@ -114,8 +112,8 @@ class FusionModel:
         return self._with_repeats_priced(logits_of(self._network, features), features)
 
     def _with_repeats_priced(self, logits: Floats, features: Floats) -> Floats:
-        """A network that never met items that a user already has would take them for perfect
-        matches. They get the chance that the log gives a repeat instead."""
+        """If training saw no repeats, score repeated items by the log's overall repeat rate.
+        The network would otherwise take them for perfect matches."""
         if (chance := self.weights.get("repeat_chance")) is not None:
             _price_repeats(logits, features[self.row["repeat.count"]], float(chance[0]))
         return logits
@@ -135,7 +133,10 @@ def shares_as_sent(logits: Floats, places: Ints) -> NDArray[np.float64]:
 
 @compiled_brief
 def _price_repeats(logits: Floats, counts: Floats, chance: float) -> None:
-    """In both sums, place 0 is for the others and place 1 for the repeats."""
+    """Reset the repeats' logits so that their odds average `chance` times the others' total.
+
+    In `peaks` and `sums`, place 0 is for the others and place 1 for the repeats.
+    """
     peaks, sums, repeats = np.full(2, -np.inf), np.zeros(2), 0
     for c in range(len(logits)):
         side = int(counts[c] > 0)

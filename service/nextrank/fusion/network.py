@@ -1,4 +1,4 @@
-"""The small network that turns features into log odds, as compiled code."""
+"""Runs the small network that turns features into log odds, as compiled code."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from nextrank.numeric.compiled import compiled, kernel
 
 
 class Network(NamedTuple):
-    """Standardising the inputs is folded into the weights."""
+    """Holds the network's weights, which have the standardising of the inputs folded in."""
 
     inputs: Ints  # which of the computed features it reads
     low: Floats  # each input is held to the range that training saw

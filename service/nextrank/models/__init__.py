@@ -1,1 +1,1 @@
-"""The models that know items by id, and the simple rules, as serving runs them."""
+"""This package serves the models that know items by id, and the simple rules."""

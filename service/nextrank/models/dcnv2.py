@@ -1,4 +1,4 @@
-"""DCNv2's forward pass for one user, in numpy."""
+"""Runs DCNv2's forward pass for one user, in numpy."""
 
 import numpy as np
 

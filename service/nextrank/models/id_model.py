@@ -1,4 +1,4 @@
-"""Models that know items by their row in the bundle."""
+"""Defines the bases of the models that know items by their row in the bundle."""
 
 from abc import ABC, abstractmethod
 
@@ -24,7 +24,7 @@ class IdModel(ABC):
 
 
 class DotProductModel(IdModel):
-    """One that can also retrieve from the whole catalog."""
+    """Scores by the dot product of user and item vectors, so it can search a whole catalog."""
 
     @abstractmethod
     def user(self, history: Ints) -> Floats: ...

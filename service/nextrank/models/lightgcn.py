@@ -1,4 +1,4 @@
-"""LightGCN's scores, from the embeddings that training has already propagated."""
+"""Computes LightGCN's scores from the embeddings that training has already propagated."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from nextrank.numeric.arrays import Floats, Ints
 
 class LightGCNModel(DotProductModel):
     def user(self, history: Ints) -> Floats:
-        """What the graph would pass to a new user with these items."""
+        """Return the vector that the graph would pass to a new user with these items."""
         distinct = np.unique(history)
         vector: Floats = self.weights["messages"][distinct].sum(axis=0) / len(distinct) ** 0.5
         return vector

@@ -1,4 +1,4 @@
-"""Each item's number of training events."""
+"""Scores each item by its number of training events."""
 
 import numpy as np
 

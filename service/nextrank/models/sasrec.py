@@ -1,4 +1,4 @@
-"""SASRec's forward pass for one user, compiled. Its shapes are those of its weights."""
+"""Runs SASRec's forward pass for one user, compiled. The weights determine its shapes."""
 
 import math
 from typing import NamedTuple
@@ -12,14 +12,14 @@ from nextrank.numeric.vectors import dot
 
 
 class Layers(NamedTuple):
-    """One linear layer of each block."""
+    """Holds the same linear layer of every block, stacked along the first axis."""
 
     weight: Floats
     bias: Floats
 
 
 class Weights(NamedTuple):
-    """The scale and shift of a block's norms are folded into the next layer."""
+    """Holds SASRec's weights. A block's norms have their scale and shift in the next layer."""
 
     items: Floats
     positions: Floats
@@ -63,7 +63,7 @@ class SASRecModel(DotProductModel):
 
 @kernel
 def user_state(weights: Weights, vectors: Floats) -> Floats:
-    """From the vectors of a history's items, oldest first."""
+    """Return the user's vector, given the vectors of the history's items, oldest first."""
     length, width = vectors.shape
     hidden = np.empty((length, width), np.float32)
     for at in range(length):
@@ -74,7 +74,7 @@ def user_state(weights: Weights, vectors: Floats) -> Floats:
     depth = len(weights.attention_bias)
     for block in range(depth):
         qkv = _linear(_standardised(hidden), weights.qkv, block)
-        first = length - 1 if block == depth - 1 else 0  # nothing reads the earlier ones
+        first = length - 1 if block == depth - 1 else 0  # only the last output is read
         hidden = hidden[first:]
         _add(
             hidden, _linear(_attend(qkv, weights.attention_bias[block], first), weights.mix, block)
@@ -124,7 +124,7 @@ def _columns(values: Floats, start: int, count: int) -> Floats:
 
 @kernel
 def _softmax_of_first(count: int, logits: Floats, bias: Floats) -> None:
-    """In place. The rest, which lie in the future, get nothing."""
+    """Softmax the first `count` biased logits in place, and zero the rest, which are the future."""
     peak, total = np.float32(-np.inf), np.float32(0)
     for at in range(count):
         logits[at] += bias[at]

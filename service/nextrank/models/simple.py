@@ -1,4 +1,4 @@
-"""The one-line rules that every model has to beat. Ties keep the retriever's order."""
+"""Scores by the simple rules that every model has to beat. Ties keep the retriever's order."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -13,7 +13,7 @@ Values = NDArray[np.float64]
 
 
 def buy_again(moment: Moment, target_types: Collection[str]) -> Values:
-    """How often the user had each candidate."""
+    """Return how often the user had each candidate, counting only target and untyped events."""
     had = moment.history.ids
     if target_types and moment.history_types:
         typed = zip(had, moment.history_types, strict=True)
@@ -23,7 +23,7 @@ def buy_again(moment: Moment, target_types: Collection[str]) -> Values:
 
 
 def recent(moment: Moment) -> Values:
-    """1 for the items of the user's last basket, 1/2 for the one before, and 0 for others."""
+    """Score the items of the last basket 1, of the one before 1/2, and so on, and others 0."""
     times = moment.history_times
     baskets = np.append(0, (times[1:] != times[:-1]).cumsum())[: len(times)].tolist()
     last = dict(zip(moment.history.ids, baskets, strict=True))
@@ -32,7 +32,7 @@ def recent(moment: Moment) -> Values:
 
 
 def trending(moment: Moment, activity: Activity, half_life_s: float = HOUR) -> Values:
-    """Everyone's events, each halving in worth with every half-life up to the newest."""
+    """Count all users' events with each candidate, decayed by the half-life up to the newest."""
     counter, values = activity.as_of(moment.time).events, np.zeros(len(moment.candidates))
     rows = activity.rows(moment.candidates)
     counted = counter.has(rows)

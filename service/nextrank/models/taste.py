@@ -1,4 +1,4 @@
-"""A low-rank linear item-to-item model: items are alike if the same kind of user has them."""
+"""Fits a low-rank item-to-item model: items are alike if the same kind of user has them."""
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,7 @@ POWER_STEPS = 5
 
 
 def taste_vectors(events: Sequences, items: int) -> Floats:
-    """Unit vectors from the leading singular vectors of the degree-normalised user-item matrix.
+    """Return unit item vectors from a truncated SVD of the degree-normalised user-item matrix.
 
     They relate items that no user has together, which the neighbour counts cannot.
     """
@@ -25,7 +25,7 @@ def taste_vectors(events: Sequences, items: int) -> Floats:
 
 
 def _orthonormal(vectors: Floats) -> Floats:
-    """Through the small Gram matrix; a QR of a tall matrix takes many times longer."""
+    """Return an orthonormal basis via the small Gram matrix, as a tall QR is many times slower."""
     values, axes = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))
     kept = values > 1e-6 * values[-1]
     basis: Floats = vectors @ (axes[:, kept] / np.sqrt(values[kept])).astype(np.float32)

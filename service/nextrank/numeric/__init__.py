@@ -1,1 +1,1 @@
-"""Arrays, devices and compiled code, which know nothing of recommendations."""
+"""This package holds the array, device and compiler helpers, which know nothing of ranking."""

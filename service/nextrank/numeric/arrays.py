@@ -15,7 +15,7 @@ LOWEST = np.finfo(np.float32).min
 
 
 def dot_products(vectors: Floats, split: int) -> Floats:
-    """Each of the first `split` rows with each of the others.
+    """Return the dot product of each of the first `split` rows with each of the other rows.
 
     A matrix product would round a row by its position, so that equal items would not tie.
     """
@@ -24,7 +24,7 @@ def dot_products(vectors: Floats, split: int) -> Floats:
 
 
 def highest(scores: Floats, count: int) -> Ints:
-    """Places, best first. The earlier wins a tie, and one at -inf is left out."""
+    """Return the places of the top `count` scores, best first. Earlier wins a tie; -inf is out."""
     bar = np.partition(scores, -count)[-count] if len(scores) > count else LOWEST
     places = (scores >= max(bar, LOWEST)).nonzero()[0]
     best: Ints = places[(-scores[places]).argsort(kind="stable")[:count]]

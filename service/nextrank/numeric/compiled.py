@@ -25,7 +25,7 @@ ENTRY_POINTS: list[Any] = []  # every compiled function that Python calls
 
 
 def source_digest(package: Path) -> str:
-    """Hash all of each folder that has compiled code. numba itself notices only one file."""
+    """Hash each folder with compiled code, as numba notices changes only in a function's file."""
     files = {path.relative_to(package): path.read_bytes() for path in package.rglob("*.py")}
     folders = {path.parts[0] for path, source in files.items() if b"numeric.compiled" in source}
     covered = sorted(path for path in files if path.parts[0] in folders)
@@ -52,7 +52,7 @@ def compiled_brief(function: Function) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    """Leave it plain Python, and compile it as a part of any compiled function that calls it."""
+    """Keep a function as plain Python, but compile it into any compiled function that calls it."""
     return cast(Function, register_jitable(**PART_OPTIONS)(function))
 
 

@@ -16,7 +16,7 @@ UNUSABLE_GPU = (
 
 
 def choose_device(name: str, *, cpu_will_do: bool = True) -> torch.device:
-    """`auto` takes a CUDA GPU that works. Beside one that does not, it warns or refuses."""
+    """Return the named device. `auto` takes a working GPU, and warns or raises at a broken one."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
         if name == "cpu" and torch.cuda.device_count():  # counting needs no matching driver
@@ -25,7 +25,7 @@ def choose_device(name: str, *, cpu_will_do: bool = True) -> torch.device:
             log.warning("%s Running on the CPU.", UNUSABLE_GPU)
     try:
         device = torch.empty(1, device=name).device
-    except Exception as error:  # a CPU build asserts, and other devices raise what they like
+    except Exception as error:  # a CPU-only build asserts, and other errors vary by device
         reason = str(error).partition("\n")[0]
         raise ConfigError(f"`device` {name!r} cannot be used: {reason}") from error
     if device.type != "cpu":

@@ -1,4 +1,4 @@
-"""Arithmetic on rows that lie scattered in a large table, without copying them first."""
+"""Computes on rows that lie scattered in a large table, without copying them first."""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from nextrank.numeric.compiled import kernel, leaf
 
 
 class Rows(NamedTuple):
-    """Rows of `table`. A negative place counts from the end of `others` instead."""
+    """A view of the `places` of `table`. A negative place counts from the end of `others`."""
 
     table: NDArray[Any]
     others: NDArray[Any]
@@ -38,7 +38,7 @@ def gathered(rows: Rows, start: int, stop: int) -> NDArray[Any]:
 
 @kernel
 def products(probes: Floats, rows: Rows, start: int) -> Floats:
-    """[probes, rows from `start` on]."""
+    """Return the dot products with the rows from `start` on, as [probes, rows]."""
     result = np.empty((len(probes), len(rows.places) - start), np.float32)
     _multiply(probes, rows, start, result)
     return result
@@ -63,7 +63,7 @@ def _copy(rows: Rows, start: int, result: NDArray[Any]) -> None:
 
 @leaf
 def _multiply(probes: Floats, rows: Rows, start: int, result: Floats) -> None:
-    """Two probes by four rows at a time: the sums stay in registers, and four rows load at once."""
+    """Multiply two probes by four rows at a time, so sums stay in registers and loads overlap."""
     table, others, places = rows.table, rows.others, rows.places[start:]
     last_probe, last = len(probes) - 1, len(places) - 1
     for at in range(0, last + 1, 4):

@@ -1,1 +1,1 @@
-"""Candidates from the whole catalog, for POST /recommend."""
+"""This package finds candidates in the whole catalog, for POST /recommend."""

@@ -1,4 +1,4 @@
-"""Sources that follow from the user's own items and from what other users did with them."""
+"""Finds candidates among the user's own items, and those that other users had with them."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ HALF_FLOATS = np.arange(2**15, dtype=np.uint16).view(np.float16)
 
 
 class OwnItems:
-    """The user's most frequent items, for logs in which people come back to them."""
+    """Finds the user's most frequent items, for logs in which people come back to them."""
 
     weights = SourceWeights(1.5, 0.0)
 
@@ -26,7 +26,7 @@ class OwnItems:
 
 
 class CoOccurrence:
-    """Items that stood near the user's last ones in other users' histories."""
+    """Finds items that stood near the user's last ones in other users' histories."""
 
     weights = SourceWeights(0.2, 1.0)
 

@@ -1,4 +1,4 @@
-"""What every source is asked, and the arithmetic they share. Items are `CatalogIndex` slots."""
+"""Defines a search, and the arithmetic that sources share. Items are `CatalogIndex` slots."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
@@ -23,8 +23,6 @@ class Search(NamedTuple):
 
 
 class SourceWeights(NamedTuple):
-    """How much a source's ranks count."""
-
     for_user: float
     for_item: float  # in "more like this"
 
@@ -33,22 +31,22 @@ class Source(Protocol):
     weights: SourceWeights
 
     def find(self, search: Search) -> Ints:
-        """At most `search.size` allowed items, best first."""
+        """Return at most `search.size` allowed items, best first."""
 
 
 def best(scores: Floats, allowed: Bools, count: int) -> Ints:
-    """`scores` are by slot, and may stop short of the catalog. An item at -inf is left out."""
+    """Return the best allowed slots, without any at -inf. `scores` may omit the last slots."""
     return highest(np.where(allowed[: len(scores)], scores, np.float32(-np.inf)), count)
 
 
 def best_totals(slots: Ints, votes: Floats, allowed: Bools, count: int) -> Ints:
-    """Adds up each item's positive votes. It overwrites `slots` and `votes`."""
+    """Return the allowed slots with the highest sums of positive votes. Overwrites both arrays."""
     voted = _add_up(slots, votes, allowed, np.zeros(len(allowed), np.float32))
     return slots[highest(votes[:voted], count)]
 
 
 def joined(lists: Sequence[Ints], weights: Sequence[float], allowed: Bools, count: int) -> Ints:
-    """Reciprocal rank fusion, which needs no common scale for the sources' scores."""
+    """Join lists by reciprocal rank fusion, which needs no common scale for their scores."""
     by_rank = 1 / np.arange(RANK_OFFSET, RANK_OFFSET + max(map(len, lists)), dtype=np.float32)
     votes = [weight * by_rank[: len(found)] for found, weight in zip(lists, weights, strict=True)]
     return best_totals(np.concatenate(lists), np.concatenate(votes), allowed, count)
@@ -56,7 +54,7 @@ def joined(lists: Sequence[Ints], weights: Sequence[float], allowed: Bools, coun
 
 @compiled
 def _add_up(slots: Ints, votes: Floats, allowed: Bools, totals: Floats) -> int:
-    """Moves each allowed slot to the front, once and with its total, and returns their number."""
+    """Move each allowed slot to the front, once and with its total, and return their number."""
     voted = 0
     for at in range(len(slots)):
         slot = slots[voted] = slots[at]

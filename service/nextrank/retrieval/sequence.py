@@ -1,4 +1,4 @@
-"""The sequence model's best items, by a scan of the whole catalog."""
+"""Finds the sequence model's best items by scanning the whole catalog."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ AT_ONCE = 4  # dimensions
 
 
 class NextItems:
-    """A scan waits for memory, so it reads a copy of the vectors in 8 bits."""
+    """Scans an 8-bit copy of the item vectors, because memory bandwidth limits a scan."""
 
     weights = SourceWeights(1.0, 0.7)
 

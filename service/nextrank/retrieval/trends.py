@@ -1,4 +1,4 @@
-"""Sources that are the same for everyone: what is trending, and what is new."""
+"""Finds the candidates that are the same for everyone: what is trending, and what is new."""
 
 import math
 from time import monotonic
@@ -21,7 +21,7 @@ KEPT_IN_ORDER = 2000
 
 
 class TopItems:
-    """Its first items are kept in order, so that only a narrow filter needs a search."""
+    """Serves fixed scores. The best items are presorted, so only a narrow filter needs a search."""
 
     def __init__(self, scores: Floats, weight: float) -> None:
         self.weights, self._scores = SourceWeights(weight, ONLY_TO_FILL * weight), scores
@@ -35,7 +35,7 @@ class TopItems:
 
 
 class Trends:
-    """Counted as of the newest event, so that a bundle without a live feed keeps its answers."""
+    """Counts trends as of the newest event, so a bundle without a live feed keeps its answers."""
 
     def __init__(self, activity: Activity, event_counts: Floats) -> None:
         self._activity, self._event_counts = activity, event_counts
@@ -74,7 +74,7 @@ class Trends:
         if not activity.trained_until:  # their first events were in a log without times
             ages[: len(self._event_counts)] = math.inf
         ages[ages > NEW_FOR_S] = math.inf
-        # Near 1 on a news site, where last week's favourites are no use, and near 0 in a shop.
+        # New items' share is near 1 on a news site, where old hits are no use, and near 0 in shops.
         turnover = float(shares[ages < math.inf].sum() / max(shares.sum(), 1e-9))
         shares[shares == 0] = -math.inf
         weight = TRENDING_WEIGHT if activity.trained_until else POPULAR_WEIGHT

@@ -1,4 +1,4 @@
-"""Items that share rare title words and categories with the user's last ones."""
+"""Finds items that share rare title words and categories with the user's last ones."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,24 +12,24 @@ from nextrank.text.terms import Terms
 WORDS_OF = 3  # history items
 COMMON_WORD = 0.03  # a word in more of the catalog than this says little, and is slow to follow
 FEWEST_FOLLOWED, MOST_FOLLOWED = 500, 5000
-Postings = NDArray[np.uint64]  # sorted; each is a word's hash over the slot of an item that has it
+Postings = NDArray[np.uint64]  # sorted; the high bits are a word's hash, the low an item's slot
 SLOT_BITS = 32
 SLOT_MASK = 2**SLOT_BITS - 1
 
 
 class SharedWords:
-    """An inverted index. It needs no training, so a new item is found as soon as it is added."""
+    """This inverted index needs no training, so a new item is found as soon as it is added."""
 
     weights = SourceWeights(0.25, 1.0)
 
     def __init__(self, words: Terms) -> None:
-        """`words` has a row for each slot."""
+        """Index `words`, which has a row for each slot."""
         self._first = _postings(np.arange(len(words)), words)
         self._later: Postings = np.zeros(0, np.uint64)  # small, so that a change is cheap
         self._scales = _scales(words)
 
     def update(self, slots: Ints, words: Terms) -> None:
-        """An item also keeps the words that it had at start-up."""
+        """Index new words for these slots. An item also keeps the words it had at start-up."""
         scales = np.pad(self._scales, (0, max(int(slots.max()) + 1 - len(self._scales), 0)))
         scales[slots] = _scales(words)
         self._scales = scales

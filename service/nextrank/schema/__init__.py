@@ -1,1 +1,1 @@
-"""Typed columns and records, shared by reading, training and serving."""
+"""This package holds the typed columns and records that reading, training and serving share."""

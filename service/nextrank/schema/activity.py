@@ -1,4 +1,4 @@
-"""How often each item was lately had and shown. Training and live state feed the same counters."""
+"""Counts each item's recent events and showings. Training and live state feed the same counters."""
 
 import math
 from collections.abc import Sequence
@@ -17,14 +17,14 @@ from nextrank.schema.items import NO_ROW
 HOUR, DAY = 3600.0, 86400.0
 HALF_LIVES = (600.0, HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, math.inf)
 RECENT_S = 300  # a request this far behind the counters still counts as about the present
-PAUSE_S, RESUMED_AFTER = DAY, 20  # a silence this long ends only with this many moments
+PAUSE_S, RESUMED_AFTER = DAY, 20  # a silence this long counts as over after this many new times
 FIRST, LAST = -2, -1  # the columns that follow the counts
 COUNTERS = ("events", "targets", "shown")
 Table = NDArray[np.float64]
 
 
 class Counter:
-    """A row per item: its count at each half-life as of LAST, then its FIRST and LAST times.
+    """Keeps a row per item: its count at each half-life as of LAST, then its FIRST and LAST times.
 
     The order in which events are added changes nothing. One thread may add while others read.
     """
@@ -61,7 +61,7 @@ class Counter:
 
 
 def _clock(latest: Times) -> float:
-    """The time that counts decay up to: the newest, or the start of a pause that has barely ended.
+    """Return the time that counts decay up to: the newest, or the start of a pause just ended.
 
     Otherwise the first click after a pause would leave nothing of any trend.
     """
@@ -70,7 +70,7 @@ def _clock(latest: Times) -> float:
 
 
 class Activity:
-    """Rows are the bundle's, followed by ids that only live events have named."""
+    """Holds the three counters. The bundle's rows come first, then ids seen only in live state."""
 
     def __init__(
         self, arrays: Arrays, item_ids: Sequence[str], target_types: Sequence[str]
@@ -88,7 +88,7 @@ class Activity:
         self._added: dict[str, int] = {}
 
     def add_events(self, ids: Sequence[str], times: Times, types: Sequence[str | None]) -> None:
-        """Give each event once, and none before its time has come."""
+        """Count these events. The caller must pass each only once, and not before its time."""
         rows = self._rows_making_room(ids)
         self.events.add(rows, times)
         if self._target_types:
@@ -117,7 +117,7 @@ class Activity:
     def as_of(self, time: float) -> "Activity":
         """Return counters that know nothing later than `time`, for a request about the past.
 
-        A counter cannot be wound back, so one that is ahead gives way to the bundle's, or to none.
+        A counter cannot be wound back, so one that is ahead is replaced by the bundle's, or empty.
         """
         if not time < max(self.events.until, self.shown.until) - RECENT_S:
             return self

@@ -1,4 +1,4 @@
-"""The answer to a request. The engine builds its JSON by hand, and tests hold it to these."""
+"""Defines the response. The engine builds its JSON by hand, and tests check it against these."""
 
 from typing import Any, Literal
 

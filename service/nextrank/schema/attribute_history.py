@@ -1,4 +1,4 @@
-"""The values that items' attributes had earlier, so that no list learns from a later value."""
+"""Keeps items' former attribute values, so that training never sees a value from the future."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -17,7 +17,7 @@ AttributeHistory = Sequence[FormerValues]  # oldest first
 
 
 def values_at(history: AttributeHistory, time: float) -> dict[str, Attributes]:
-    """Return, by item, the attributes that were other than today's at that time."""
+    """Return, by item, the attribute values at `time` that differ from today's."""
     values: dict[str, Attributes] = {}
     for until, by_item in reversed(history):
         if until < time:

@@ -1,4 +1,4 @@
-"""A list of candidates at a moment, with what the user chose."""
+"""Defines a case: a list of candidates at a moment, with what the user chose."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,10 +19,10 @@ class Case:
     subject: Subject = NO_SUBJECT
     retriever: RetrievedBy | None = "caller"  # None: the ranking's log did not say what was asked
     scenario: str | None = None
-    pinned: Sequence[str] = ()  # those that a rule put in their place
+    pinned: Sequence[str] = ()  # the ids that a pin rule placed
     # The catalog's values at that moment: by attribute, one for each of `retrieved`.
     attributes: Mapping[str, Sequence[Value | None]] = field(default_factory=dict)
-    is_logged: bool = False  # it comes from the service's ranking log, and is not the user's own
+    is_logged: bool = False  # true if it comes from the ranking log, not the user's own cases
 
     @property
     def kind(self) -> Kind | None:
@@ -32,12 +32,12 @@ class Case:
         return list(map(id_of, self.retrieved))
 
     def chosen(self) -> set[str]:
-        """The targets that tell of the user's taste: those that were shown, but not by a pin."""
+        """Return the targets that reflect the user's taste: those shown, but not by a pin."""
         offered = self.ids() if self.shown is None else set(self.shown).intersection(self.ids())
         return set(self.targets).intersection(offered).difference(self.pinned)
 
     def candidates(self) -> list[str | Mention]:
-        """The retrieved items, each with the attributes that it had at that moment."""
+        """Return the retrieved items, each with the attributes that it had at that moment."""
         if not self.attributes:
             return self.retrieved
         spelt: list[str | Mention] = []

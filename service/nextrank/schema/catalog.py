@@ -1,4 +1,4 @@
-"""The items that a service knows: a bundle's, under a catalog file's, under live changes."""
+"""Holds the known items: the bundle's, overridden by a catalog file, then by live changes."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
@@ -16,13 +16,13 @@ from nextrank.schema.columns import Entries, Items
 from nextrank.schema.id_index import IdIndex
 from nextrank.schema.items import NO_ATTRIBUTES, NO_ROW, Attributes, ItemData, ItemText
 
-RECENT_CHANGES = 1000  # a new snapshot copies at most this many, until they are settled
+RECENT_CHANGES = 1000  # beyond this many, changes are settled, so snapshots stay cheap to copy
 SEARCH_CHUNK = 1000
 
 
 @dataclass(frozen=True)
 class StoredItems:
-    """Items as JSON Lines in one buffer, which workers share when it is memory-mapped.
+    """Stores items as JSON Lines in one buffer, which workers share when it is memory-mapped.
 
     A line ends with its `attributes`, and leaves the key out if it has none.
     """
@@ -62,7 +62,7 @@ class StoredItems:
 
     @cached_property
     def attribute_names(self) -> frozenset[str]:
-        """The first call decodes every line that has attributes."""
+        """Return the names of all attributes. The first call decodes every line with any."""
         rows = self.has_attributes.nonzero()[0].tolist()
         return frozenset(chain.from_iterable(map(self.attributes, rows)))
 
@@ -71,9 +71,9 @@ class StoredItems:
 
 
 class Change(NamedTuple):
-    """All that lies on top of the bundle's item, the layers below included."""
+    """A change holds all that overrides the bundle's item, including the lower layers' fields."""
 
-    text: ItemText | None = None  # whole, or None where it is the bundle's
+    text: ItemText | None = None  # the whole text, or None if it equals the bundle's
     attributes: Attributes = NO_ATTRIBUTES
     deleted: bool = False
 
@@ -84,7 +84,7 @@ DELETED = Change(deleted=True)
 
 
 class Catalog:
-    """A snapshot, which never changes: a request sees one catalog from start to end."""
+    """A catalog is an immutable snapshot, so a request sees the same items from start to end."""
 
     def __init__(
         self, stored: StoredItems | None = None, file: Mapping[str, ItemData] | None = None
@@ -97,12 +97,12 @@ class Catalog:
         # The catalog file, settled live changes and recent ones. The later layer wins.
         self.layers: tuple[Layer, Layer, Layer] = (changes, {}, {})
         self._size = len(self.rows) + sum(key not in self.rows for key in changes)
-        # By row, whether a layer may have it. An id without a row always may.
+        # This marks the rows that a layer may override. The last entry, for NO_ROW, is always set.
         self._is_changed = np.append(np.zeros(len(self.stored.ids), np.bool_), True)
         self._is_changed[self._index.find(list(changes))] = True
 
     def with_changes(self, changes: Mapping[str, ItemData | None]) -> "Catalog":
-        """The next snapshot. Fields go on top of the item's; None deletes it.
+        """Return a new snapshot in which the given fields override each item's; None deletes it.
 
         An item that comes back has lost its live fields, and keeps the bundle's and the file's.
         """
@@ -123,7 +123,7 @@ class Catalog:
         return following
 
     def items(self, entries: Entries) -> Items:
-        """Any id resolves; an unknown one has no row and only what was sent with it."""
+        """Look up the entries. An unknown id gets NO_ROW and only the fields sent with it."""
         rows = self._index.find(entries.ids)
         items = Items(entries.ids, rows, self._has_text[rows], {}, {}, self.stored)
         if any(self.layers):
@@ -133,14 +133,17 @@ class Catalog:
         return items
 
     def ids(self) -> Iterator[str]:
-        """Every known id: the bundle's by row, then the others."""
+        """Return every known id: the bundle's in row order, then the others."""
         changes = {key: change for layer in self.layers for key, change in layer.items()}
         deleted = {key for key, change in changes.items() if change.deleted}
         added = (key for key in changes if key not in self.rows)
         return (key for key in chain(self.stored.ids, added) if key not in deleted)
 
     def search(self, phrase: str, limit: int) -> Items:
-        """The first with every word in their id, title or categories. Keep it off the loop."""
+        """Return the first items whose id, title or categories hold every word of `phrase`.
+
+        This may scan the whole catalog, so do not call it on the event loop.
+        """
         words, ids = phrase.casefold().split(), self.ids()
         found: list[str] = []
         while len(found) < limit and (chunk := list(islice(ids, SEARCH_CHUNK))):

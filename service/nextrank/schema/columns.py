@@ -1,4 +1,4 @@
-"""A request's lists as columns: `Entries` as they were sent, and `Items` once looked up."""
+"""Holds a request's lists as columns: `Entries` as they were sent, and `Items` once looked up."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ Computed = dict[Hashable, dict[ItemText, Any]]
 
 @dataclass(slots=True)
 class Entries:
-    """Texts and attributes are by place, and only where some were sent."""
+    """Entries are items as sent. Texts and attributes are keyed by place, where any were sent."""
 
     ids: list[str]
     texts: dict[int, ItemText] = field(default_factory=dict)
@@ -50,7 +50,7 @@ class Stored(Protocol):
 
 @dataclass(slots=True, eq=False)
 class Items:
-    """Made by `Catalog.items`. What the bundle stores is decoded only on demand."""
+    """`Catalog.items` makes these from entries. The bundle's fields are decoded only on demand."""
 
     ids: list[str]
     rows: Ints  # in the bundle's arrays, or NO_ROW
@@ -116,7 +116,7 @@ class Items:
 
 
 class Item(NamedTuple):
-    """One place of `Items`, for code that is slow anyway, such as writing a prompt."""
+    """An item is one place of `Items`, for code that is slow anyway, such as writing a prompt."""
 
     items: Items
     place: int

@@ -1,4 +1,4 @@
-"""What an event's type says."""
+"""Recognises the event types that undo a purchase."""
 
 import re
 
@@ -9,8 +9,8 @@ _UNDOING_STEMS = ("cancel", "refund")
 
 
 def is_return(event_type: str) -> bool:
-    """Whether it undoes a purchase: `cancel`, `Order Refunded`, `itemReturned`."""
+    """Say whether the type undoes a purchase, as `cancel`, `Order Refunded`, `itemReturned` do."""
     words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", event_type)]
-    if "visit" in words:  # a return visit
+    if "visit" in words:  # a "return visit" undoes nothing
         return False
     return any(word in _UNDOING or word.startswith(_UNDOING_STEMS) for word in words)

@@ -1,4 +1,4 @@
-"""Users' events in flat arrays, which stay small for millions of events."""
+"""Holds users' events in flat arrays, which stay small for millions of events."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,18 +25,18 @@ class Sequences:
 
     @property
     def users(self) -> Ints:
-        """Each event's user."""
+        """Return the user of each event."""
         return np.repeat(np.arange(len(self)), self.lengths)
 
     @property
     def positions(self) -> Ints:
-        """Each event's place in its user's sequence."""
+        """Return each event's place in its user's sequence."""
         return np.arange(len(self.items)) - np.repeat(self.offsets[:-1], self.lengths)
 
 
 @dataclass(frozen=True)
 class Events(Sequences):
-    """Sequences with their times and types. One user's events at one time are a basket."""
+    """Adds times and types to sequences. One user's events at one time form a basket."""
 
     times: Times
     types: Ints  # NO_TYPE where the log has none
@@ -47,12 +47,12 @@ class Events(Sequences):
 
     @property
     def by_clock(self) -> bool:
-        """Whether the times are dates, and not steps that each user counts from the start."""
+        """Say whether the times are dates, and not steps counted from each user's start."""
         return self.timed and bool(np.median(self.times) > EARLIEST_DATE)
 
     @cached_property
     def repeat_rate(self) -> float:
-        """The share of events, after each user's first, whose item an earlier basket had."""
+        """Return the share of events, after each user's first, with an earlier basket's item."""
         pairs = self.users << 32 | self.items
         order = pairs.argsort(kind="stable")
         repeats = (np.diff(pairs[order]) == 0) & (np.diff(self.times[order]) != 0)
@@ -61,15 +61,15 @@ class Events(Sequences):
 
     @cached_property
     def basket_offsets(self) -> Ints:
-        """Basket b is events[basket_offsets[b]:basket_offsets[b + 1]]."""
+        """Return the baskets' bounds: basket b is events[bounds[b]:bounds[b + 1]]."""
         opens = np.ones(len(self.items) + 1, np.bool_)
-        opens[1:-1] = self.times[1:] != self.times[:-1]  # as is every NaN
+        opens[1:-1] = self.times[1:] != self.times[:-1]  # NaN != NaN, so untimed events stand alone
         opens[self.offsets] = True
         return np.flatnonzero(opens)
 
     @property
     def baskets(self) -> Ints:
-        """Each event's basket."""
+        """Return the basket of each event."""
         sizes = np.diff(self.basket_offsets)
         return np.repeat(np.arange(len(sizes)), sizes)
 
@@ -78,13 +78,13 @@ class Events(Sequences):
         return Events(offsets, self.items[kept], self.times[kept], self.types[kept])
 
     def in_order(self) -> "Events":
-        """Without baskets: each event is a step of its own."""
+        """Return the events without times, so that there are no baskets and each is a step."""
         return replace(self, times=np.broadcast_to(np.nan, self.times.shape))
 
 
 @dataclass(frozen=True)
 class EventLog:
-    """No user has the same item, type and time twice."""
+    """A log holds events with their ids. No user has the same item, type and time twice."""
 
     user_ids: list[str]  # sorted, so that the order of a file's rows does not matter
     item_ids: list[str]  # sorted

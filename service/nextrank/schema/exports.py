@@ -1,4 +1,4 @@
-"""The files that `nextrank export` writes, and how a reader knows one."""
+"""Names the files that `nextrank export` writes, and recognises them."""
 
 import os
 from contextlib import suppress
@@ -16,7 +16,7 @@ def size_key(kind: str) -> str:
 
 
 def is_exported(source: object, kind: str) -> bool:
-    """Say whether this is that file of an export, as it was written."""
+    """Say whether `source` is an export's `kind` file, still of the size that was written."""
     if isinstance(source, str | os.PathLike) and Path(source).name == f"{kind}.jsonl":
         path = Path(source).expanduser()
         with suppress(OSError, ValueError, KeyError, TypeError):

@@ -1,4 +1,4 @@
-"""From many ids to their rows at once, by 64-bit fingerprints.
+"""Finds the rows of many ids at once, by their 64-bit fingerprints.
 
 A dict misses the CPU's cache three times an id, one after another, and this table once. With a
 million items, an unknown id passes for a known one about once in 10^13 lookups.
@@ -17,13 +17,13 @@ from nextrank.schema.items import NO_ROW
 class IdIndex:
     def __init__(self, ids: Sequence[str]) -> None:
         self.rows = {item_id: row for row, item_id in enumerate(ids)}
-        # A fingerprint and a row for each slot. At least half of them stay empty.
+        # Each slot holds a fingerprint and a row. At least half of the slots stay empty.
         self._table = np.full((2 ** (2 * len(ids)).bit_length(), 2), NO_ROW, np.int64)
         prints = _fingerprints(_joined(ids))
         self._tells_all_apart = len(prints) == len(ids) and _insert(self._table, prints)
 
     def find(self, ids: Sequence[str]) -> Ints:
-        """NO_ROW for an unknown id."""
+        """Return the row of each id, or NO_ROW for an unknown one."""
         if self._tells_all_apart and len(rows := _find(self._table, _joined(ids))) == len(ids):
             return rows
         return np.fromiter(map(self.rows.get, ids, repeat(NO_ROW)), np.int64, len(ids))
@@ -35,7 +35,7 @@ def _joined(ids: Sequence[str]) -> bytes:
 
 @compiled_brief
 def _fingerprints(text: bytes) -> Ints:
-    """FNV-1a of each part. There are too many if an id holds the separator, or if there is none."""
+    """Return each NUL-separated part's FNV-1a hash. No ids, or a NUL in one, gives too many."""
     basis, separators = -0x340D631B7BDDDCDB, 0
     for at in range(len(text)):
         separators += not text[at]
@@ -51,7 +51,7 @@ def _fingerprints(text: bytes) -> Ints:
 
 @compiled_brief
 def _slot(table: Ints, fingerprint: int) -> int:
-    """Where it is, or else where it would go."""
+    """Return the slot that holds the fingerprint, or else the empty slot where it would go."""
     slot = (fingerprint ^ (fingerprint >> 32)) & (len(table) - 1)
     while table[slot, 0] != fingerprint and table[slot, 1] != NO_ROW:
         slot = (slot + 1) & (len(table) - 1)

@@ -1,4 +1,4 @@
-"""What can be said of one item."""
+"""Defines an item's text and attributes."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 NO_ROW = -1
 
-Value = bool | int | float | str | tuple[str, ...]  # a missing one is left out
+Value = bool | int | float | str | tuple[str, ...]  # a missing value is left out
 Attributes = Mapping[str, Value]  # of an item or of a request's context
 NO_ATTRIBUTES: Attributes = MappingProxyType({})
-MISSING: Value = ()  # laid over an item's attribute, it hides that from the models
+MISSING: Value = ()  # overriding an attribute with this hides it from the models
 
 
 class ItemText(NamedTuple):
@@ -24,7 +24,7 @@ class ItemText(NamedTuple):
         return not (self.title.strip() or any(map(str.strip, others)))
 
     def over(self, other: "ItemText") -> "ItemText":
-        """These fields, with `other`'s where they are empty."""
+        """Return this text with its empty fields filled from `other`."""
         return ItemText(
             self.title.strip() or other.title,
             self.main_category.strip() or other.main_category,
@@ -34,14 +34,12 @@ class ItemText(NamedTuple):
 
 
 class ItemData(NamedTuple):
-    """What a catalog says about an item."""
-
     text: ItemText = ItemText()
     attributes: Attributes = NO_ATTRIBUTES
 
 
 class Mention(NamedTuple):
-    """An item as a request or a case spells it out. The retriever's `score` is an attribute."""
+    """Spells out an item in a request or a case. The retriever's `score` is an attribute."""
 
     id: str
     text: ItemText = ItemText()

@@ -1,4 +1,4 @@
-"""What is known of one user and their candidates when a ranking is asked for."""
+"""Defines a moment: what is known of one user and their candidates when a ranking is asked for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

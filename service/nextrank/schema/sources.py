@@ -1,4 +1,4 @@
-"""Everything that training is given, once it has been read."""
+"""Holds everything that training is given, once it has been read."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What a ranking is about, and the kinds of request that follow from it."""
+"""Defines what a ranking is about, and the kinds of request that follow from it."""
 
 from typing import Literal, NamedTuple
 
@@ -19,11 +19,11 @@ class Subject(NamedTuple):
 
     @property
     def stand_in(self) -> list[str] | None:
-        """The ids that take the place of the user's history, if the answer suits everyone."""
+        """Return the ids that replace the user's history, or None if the ranking is personal."""
         return None if self.item_id is None else [self.item_id]
 
     def kind(self, retriever: RetrievedBy) -> Kind:
-        """The kind of a request about this subject, given who retrieved for it."""
+        """Return the kind of a request about this subject, given who chose its candidates."""
         if self.item_id is not None:
             return "similar"
         return "rerank" if retriever == "caller" else "recommend"

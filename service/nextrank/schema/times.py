@@ -22,7 +22,7 @@ ZERO = ord("0")
 
 
 def read_time(value: object) -> float | None:
-    """Seconds since 1970, or None if it is no time.
+    """Return the value as seconds since 1970, or None if it is not a time.
 
     It takes ISO 8601, in UTC unless it names a zone, and epochs in s, ms, us or ns.
     """
@@ -38,7 +38,7 @@ def read_time(value: object) -> float | None:
 
 
 def read_times(values: Sequence[Any]) -> Times:
-    """`read_time` of each, with NaN for None. A column in one spelling is read in bulk."""
+    """Apply `read_time` to each value, with NaN for None. A uniform column is read in bulk."""
     with suppress(ValueError, TypeError, OverflowError):
         if values and isinstance(values[0], str):
             return _from_one_spelling(values)
@@ -59,7 +59,7 @@ def _from_epochs(epochs: Times) -> Times:
 
 
 def _from_one_spelling(values: Sequence[str]) -> Times:
-    """Raise ValueError unless they are ISO 8601, and differ only in the digits before the zone."""
+    """Parse ISO 8601 times that differ only in digits before the zone, or raise ValueError."""
     first, count, text = values[0], len(values), ("\n".join(values) + "\n").encode()
     if not (clock := ISO_CLOCK.fullmatch(first)) or len(text) != (len(first) + 1) * count:
         raise ValueError
@@ -69,7 +69,7 @@ def _from_one_spelling(values: Sequence[str]) -> Times:
 
 @compiled_brief
 def _read_lines(text: bytes, count: int, clock_width: int, offset_s: float) -> Times:
-    """Each must match the first, which is known to be valid."""
+    """Parse lines of the first one's (valid) format to seconds. Raise ValueError at any other."""
     width, seconds, digits = len(text) // count, np.empty(count), np.zeros(32, np.int64)
     for line in range(count):
         start, strays = line * width, 0
@@ -103,7 +103,7 @@ def _number(digits: Ints, start: int, stop: int) -> int:
 
 @leaf
 def _days_before(year: int, month: int) -> int:
-    """Since 1970. Years count from March here, which puts the leap day last."""
+    """Return the days from 1970 to this month. Years start in March, to put the leap day last."""
     year, month = (year, month - 3) if month > 2 else (year - 1, month + 9)
     return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 - 719_468
 

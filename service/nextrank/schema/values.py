@@ -9,7 +9,7 @@ LARGEST_INTEGER = 2**63  # a larger one is read as a float
 
 
 def read_value(value: object) -> Value | None:
-    """None for what counts as missing: null, NaN, "", [], an object, or a list of other things."""
+    """Return an attribute value, or None for null, NaN, "", [], objects and non-string lists."""
     if isinstance(value, str):
         return value or None
     if isinstance(value, int) and abs(value) < LARGEST_INTEGER:

@@ -1,1 +1,1 @@
-"""From an item's text to words and embeddings."""
+"""This package turns an item's text into words and embeddings."""

@@ -1,4 +1,4 @@
-"""A mean-pooled BERT sentence encoder, rebuilt as an 8-bit ONNX graph for the CPU.
+"""Runs a mean-pooled BERT sentence encoder on the CPU, rebuilt as an 8-bit ONNX graph.
 
 Activations are scaled for each text alone, so no text's embedding depends on its neighbours. Texts
 of one length run together: there is no padding, and a layer's weights stay in the CPU's cache.
@@ -126,7 +126,7 @@ class _Graph:
         return self.node("SkipLayerNormalization", inputs, epsilon=self.config["layer_norm_eps"])
 
     def linear(self, source: str, *names: str) -> str:
-        """The layers of these names side by side, for one text after another."""
+        """Add the named layers as one 8-bit product, run text by text, and return its output."""
         weight, bias = (
             np.concatenate([self.weights[f"{name}.{part}"] for name in names]).T
             for part in ("weight", "bias")

@@ -12,10 +12,10 @@ from functools import lru_cache
 
 from nextrank.schema.items import ItemText
 
-# How databases, pandas and spreadsheets write a missing value.
+# Databases, pandas and spreadsheets write a missing value in these ways.
 NULLS = ("\\N", "NULL", "null", "NaN", "nan", "#N/A", "<NA>", "(not set)")
 
-# Only real tags, so that "<Limited Edition>" and "vector<int>" stay.
+# Only real HTML tags are removed, so that "<Limited Edition>" and "vector<int>" stay.
 _INLINE_TAGS = "a|b|big|code|em|font|i|mark|s|small|span|strike|strong|sub|sup|u"
 _BLOCK_TAGS = (
     "article|blockquote|body|br|center|dd|div|dl|dt|figure|h[1-6]|head|hr|html|iframe|img|li|link|"
@@ -25,14 +25,14 @@ _ATTRIBUTES = r"(?:\s[^<>=]*=[^<>]*|\s*/?)"
 _INLINE = re.compile(rf"</?(?:{_INLINE_TAGS}){_ATTRIBUTES}>", re.IGNORECASE)
 _BLOCK = re.compile(rf"</?(?:{_BLOCK_TAGS}){_ATTRIBUTES}>", re.IGNORECASE)
 _HIDDEN = re.compile(r"<(script|style)\b[^<>]*>.*?(?:</\1>|$)|<!--.*?(?:-->|$)", re.I | re.DOTALL)
-_ENTITY = re.compile(r"&#?\w{1,32};")  # with its semicolon: "Cut&copy" is no entity
+_ENTITY = re.compile(r"&#?\w{1,32};")  # the semicolon is required: "Cut&copy" is no entity
 _CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff\ud800-\udfff\ufffd]")
 _ESCAPED_BREAK = re.compile(r"(?<!\b[A-Z]:)(?:\\r)?\\n")  # but not in C:\new
 _ESCAPED_QUOTE = re.compile(r"""\\(["'])""")
 _CATEGORY_BREAK = re.compile(r"\|| > ")
-# Not in "1,000 pieces" or "Clothing, Shoes & Jewelry".
+# A comma separates categories, except in the likes of "1,000 pieces" or "Shoes, Bags & Hats".
 _COMMA_BREAK = re.compile(r"(?<!\\),(?!\d{3}\b|[^>]{0,60} (?:&|and) )| > ")
-_PIECE = re.compile(r".{1,200}(?: |$)|.{200}")  # sorting a run of accents takes its length squared
+_PIECE = re.compile(r".{1,200}(?: |$)|.{200}")  # NFC is quadratic in a run of accents, so cut it
 _LONGEST_LIST = 2000  # characters between its strings; parsing a longer one would stall requests
 _NO_CATEGORY = "(no genres listed)"  # MovieLens
 _STRING = re.compile(r"""('(?:[^'\\]|\\.)*+(?:'|$)|"(?:[^"\\]|\\.)*+(?:"|$))(\s+(?=['"]))?""")
@@ -101,7 +101,7 @@ def _distinct(names: list[str]) -> tuple[str, ...]:
 
 
 def as_list(field: str) -> list[str] | None:
-    """A list as JSON, Python, NumPy or PostgreSQL writes one into a cell."""
+    """Parse a list as JSON, Python, NumPy or PostgreSQL writes it in a cell, or return None."""
     if len(field) <= _LONGEST_LIST and re.fullmatch(r"\{[^:\r\n]*\}", field):
         return next(csv.reader([field[1:-1]], escapechar="\\"))
     if not (field.startswith("[") and field.endswith("]")):

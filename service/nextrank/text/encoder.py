@@ -32,7 +32,7 @@ class Encoder:
 
 
 def sentence(text: ItemText) -> str:
-    """What stands for an item. The description costs more time than it adds quality."""
+    """Return the text to embed. The description, slow for little gain, is used only if untitled."""
     parts = [text.title.strip() or text.description.strip(), *text.categories[-3:]]
     return (". ".join(filter(None, parts)) or text.main_category)[:SENTENCE_CHARS]
 
@@ -52,7 +52,7 @@ def load_encoder(name: str, revision: str | None = None, device: str = "auto") -
 
 
 def _snapshot(name: str, revision: str | None) -> str:
-    """A cached encoder is used without asking the hub."""
+    """Return the encoder's folder. The hub is asked only if the encoder is not cached."""
     try:
         return snapshot_download(
             name, revision=revision, allow_patterns=FILES, local_files_only=True
@@ -75,7 +75,7 @@ def _load(folder: Path, device: str) -> Callable[[Sequence[str]], Floats]:
 
 
 def _resolved(device: str) -> str:
-    """Spares a CPU machine the seconds that importing torch takes, and the need to have it."""
+    """Choose the device. A CPU machine skips importing torch, which is slow and may be absent."""
     may_have_gpu = shutil.which("nvidia-smi") and find_spec("torch")
     if device == "cpu" or (device == "auto" and not may_have_gpu):
         return "cpu"

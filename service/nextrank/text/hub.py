@@ -1,4 +1,4 @@
-"""Keeps a model hub that accepts connections and never answers from holding up a start."""
+"""Detects a model hub that accepts connections but never answers, which would hang start-up."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ PATIENCE_S = 5.0
 
 
 def hub_is_silent(name: str) -> bool:
-    """Some of the hub client's own calls have no timeout, so this one goes first."""
+    """Say whether the hub times out. Ask first, as some of its client's calls have no timeout."""
     if Path(name).is_dir():
         return False
     try:

@@ -1,4 +1,4 @@
-"""How the text rankers weigh a history."""
+"""Weighs a history's items by recency, for the text rankers."""
 
 import numpy as np
 
@@ -9,6 +9,6 @@ DECAY = 0.7
 
 
 def recency_weights(count: int, decay: float = DECAY) -> Floats:
-    """Oldest first; they sum to 1."""
+    """Return `count` weights that decay with age and sum to 1, oldest first."""
     weights = decay ** np.arange(count - 1, -1, -1)
     return np.asarray(weights / weights.sum(), np.float32)

@@ -1,4 +1,4 @@
-"""One array row per item, computed from its text at most once."""
+"""Keeps one array row per item, computed from its text at most once."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
@@ -23,7 +23,7 @@ NO_EMBEDDINGS, NO_TERMS = read_only(np.empty((1, 0), np.float32)), read_only(bla
 
 
 class TextTable:
-    """Looks in the bundle's array, then the catalog file's rows, then a bounded cache."""
+    """Finds a text's row in the bundle's array, the catalog file's rows, or a bounded cache."""
 
     def __init__(
         self,
@@ -40,15 +40,15 @@ class TextTable:
         self._pinned: dict[ItemText, Array] = {}
         for chunk in _chunks(list(dict.fromkeys(pinned))):
             self._pinned.update(zip(chunk, compute(chunk), strict=True))
-        # Keyed by a text's 64-bit hash, so that its size does not follow callers' texts. Live
-        # items pass through it on every request, so it is one that is written in C.
+        # The key is a text's 64-bit hash, so that long texts do not grow the cache. Live items
+        # pass through it on every request, so it is an OrderedDict, which is written in C.
         self._cache: OrderedDict[int, Array] = OrderedDict()
         self._cache_size = cache_size
         self._lock = Lock()
         self._count_lookups = count_lookups
 
     def rows(self, items: Items, use_cache: bool = True, abandoned: Event | None = None) -> Array:
-        """Items without text get zeros."""
+        """Return a copy of each item's row. Items without text get zeros."""
         rows, texts = items.rows, items.own_texts
         if not self._has_stored:
             rows = np.full(len(items), NO_ROW)
@@ -63,7 +63,7 @@ class TextTable:
         use_cache: bool = True,
         abandoned: Event | None = None,
     ) -> Rows:
-        """The bundle's `rows` without a copy, but for the places that have `texts` of their own."""
+        """Return a view of the bundle's `rows`, with computed rows at the places in `texts`."""
         if not texts:
             return Rows(self._stored, self._blank, rows)
         found, numbers = ready.get(self, {}), dict(zip(dict.fromkeys(texts.values()), count()))
@@ -79,7 +79,7 @@ class TextTable:
         return Rows(self._stored, read_only(others), places)
 
     def at_hand(self, texts: Sequence[ItemText], use_cache: bool) -> dict[ItemText, Array]:
-        """The rows that need no computing."""
+        """Return the rows that are pinned or cached, and so need no computing."""
         rows = {text: self._pinned[text] for text in texts if text in self._pinned}
         if use_cache and self._cache_size and len(rows) < len(texts):
             hits = self._cached([text for text in texts if text not in rows])
@@ -115,5 +115,5 @@ def blank_rows(blank: Array, count: int) -> Rows:
 
 
 def _chunks(texts: list[ItemText]) -> list[list[ItemText]]:
-    """Small enough that backends take turns at a shared encoder, and can stop in between."""
+    """Split texts so that backends can take turns at a shared encoder, and stop in between."""
     return [texts[start : start + CHUNK] for start in range(0, len(texts), CHUNK)]

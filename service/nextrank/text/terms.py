@@ -1,4 +1,4 @@
-"""Items as sets of hashed words, and TF-IDF similarity between them."""
+"""Turns items into sets of hashed words, and computes the TF-IDF similarity between them."""
 
 import re
 import unicodedata
@@ -20,7 +20,7 @@ _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 
 
 def terms_of(texts: Sequence[ItemText]) -> Terms:
-    """A row per item: its EDGES, then its distinct categories and words."""
+    """Return a row of hashes per item: its EDGES, then its distinct categories and words."""
     terms = blank_terms(len(texts))
     for row, text in zip(terms, texts, strict=True):
         label = (text.title.strip() or text.description.strip())[:500]
@@ -41,7 +41,7 @@ def words(terms: Terms) -> Terms:
 
 
 def fit_idf(terms: Terms) -> Floats:
-    """By a word's low bits. A word that it has never seen counts as the rarest."""
+    """Return IDF weights indexed by a word's low bits. An unseen word counts as the rarest."""
     counts = np.bincount(terms[terms > 0] % IDF_BUCKETS, minlength=IDF_BUCKETS)
     table = _idf(len(terms), counts)
     table[0] = 0  # padding
@@ -49,7 +49,7 @@ def fit_idf(terms: Terms) -> Floats:
 
 
 def idf_among(terms: Terms) -> Floats:
-    """Weights from these items alone."""
+    """Return the IDF weight of each entry of `terms`, counted among these items alone."""
     _, inverse, counts = np.unique(terms, return_inverse=True, return_counts=True)
     return np.where(terms > 0, _idf(len(terms), counts)[inverse], np.float32(0))
 
@@ -59,7 +59,7 @@ def _idf(items: int, counts: NDArray[np.int64]) -> Floats:
 
 
 def cosine(terms: Terms, weights: Floats, history_size: int) -> Floats:
-    """[history, candidates] similarities, where the first `history_size` rows are the history."""
+    """Return [history, candidates] cosines. The first `history_size` rows are the history."""
     norms = np.sqrt(np.vecdot(weights, weights)) + np.float32(1e-9)
     # Only the history's words can match, so the vectors are dense over those alone.
     history, flat = terms[:history_size], terms.ravel()

@@ -1,4 +1,4 @@
-"""The feature groups. A new one is a file here and its line in GROUPS."""
+"""Lists the feature groups. To add one, write a file here and add its line to GROUPS."""
 
 from nextrank.features.group import Group
 from nextrank.features.groups import (

@@ -1,4 +1,4 @@
-"""Whether the users of an item come back to it, and after how long."""
+"""Measures whether the users of an item come back to it, and after how long."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""The request's context. It is the same for all candidates, and shifts what else counts."""
+"""Encodes the request's context, which is equal for all candidates but shifts what else counts."""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""What the user did with the candidate: a view is not a purchase."""
+"""Counts the user's events with the candidate by type, since a view is not a purchase."""
 
 import math
 from typing import NamedTuple

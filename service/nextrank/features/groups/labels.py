@@ -1,4 +1,4 @@
-"""Strings and lists: the common values themselves, and their share of the user's items."""
+"""Encodes string and list attributes: their common values, and their share of the user's items."""
 
 from typing import NamedTuple
 
@@ -81,7 +81,7 @@ def label_count(labels: Hashes) -> int:
 
 @kernel
 def _own_shares(history: Hashes, column: int, decay: float) -> tuple[Hashes, Floats]:
-    """A hash table of the history's values, with their share of all and of the newest items."""
+    """Return a hash table of the history's values, with their share of all and of recent items."""
     size = 2 * len(history) * history.shape[2] + 1
     keys, shares = np.zeros(size, np.uint32), np.zeros((size, 2), np.float32)
     weight = 1 - decay

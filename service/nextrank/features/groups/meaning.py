@@ -1,4 +1,4 @@
-"""How close a candidate's sentence embedding is to those of the history."""
+"""Measures how close a candidate's sentence embedding is to those of the history."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""How often a candidate stood near the history's items in other users' events."""
+"""Measures how often a candidate stood near the history's items in other users' events."""
 
 import math
 from typing import NamedTuple
@@ -31,7 +31,7 @@ KINDS = {
 
 
 class Neighbours(NamedTuple):
-    """A sparse row per item: each neighbour, and its KINDS of counts."""
+    """Keeps a sparse row per item, with each neighbour and its counts of the three KINDS."""
 
     offsets: Ints
     columns: NDArray[np.int32]
@@ -71,7 +71,7 @@ class Neighbours(NamedTuple):
 
 @leaf
 def _search(values: NDArray[np.int32], wanted: Ints, found: Places, met: Places) -> int:
-    """Counts the `wanted` that are among the ascending `values`, and lists them in `met`.
+    """Count the `wanted` that are among the ascending `values`, and list them in `met`.
 
     Their places go into `found`. All are searched in step, so no branch has to be guessed.
     """
@@ -91,12 +91,12 @@ def _search(values: NDArray[np.int32], wanted: Ints, found: Places, met: Places)
 
 @kernel
 def _from_half(bits: int) -> float:
-    """The value of a 16-bit float that is zero or a normal positive number."""
+    """Decode the bits of a 16-bit float, which must be zero or a normal positive number."""
     return float((1024 | bits & 1023) << (bits >> 10)) / 2**25 if bits else 0.0
 
 
 def count_neighbours(events: Events, items: int) -> Arrays:
-    """Two items of one basket are together, and neither follows the other."""
+    """Count pairs within WINDOW events. In one basket, items are together but neither follows."""
     # One complex number carries two sums through scipy: the decayed count and the plain one.
     forward = sparse.csr_array((items, items), dtype=np.complex64)
     positions, baskets = events.positions, events.baskets

@@ -1,4 +1,4 @@
-"""Numbers and booleans, as themselves and against those of the user's items."""
+"""Encodes numeric and boolean attributes, alone and against those of the user's items."""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Where the retriever put the candidate."""
+"""Encodes where the retriever put the candidate."""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""How many training events an item has, and how late in users' histories they come."""
+"""Measures how many training events an item has, and how late in users' histories they come."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ class Popularity(NamedTuple):
 
     @classmethod
     def fit(cls, past: Past) -> "Popularity":
-        """An item that comes late in users' sequences is a recent one, even without a clock."""
+        """Count events and how late they come, which shows recency even in a log without times."""
         events, counts = past.events, past.counts
         baskets, users = events.baskets, events.users
         first, last = baskets[events.offsets[users]], baskets[events.offsets[users + 1] - 1]

@@ -1,4 +1,4 @@
-"""How often, and how lately, the user had the candidate itself. It needs no times."""
+"""Measures how often, and how lately, the user had the candidate itself. It needs no times."""
 
 import math
 from typing import NamedTuple

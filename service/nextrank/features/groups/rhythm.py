@@ -1,4 +1,4 @@
-"""When the user had the candidate, by the clock and by their visits, and whether it is due."""
+"""Measures when the user had the candidate, by the clock and by visits, and whether it is due."""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""SASRec's scores, set against its scores for a fixed sample of popular items."""
+"""Compares SASRec's score for a candidate with its scores for a fixed sample of popular items."""
 
 import math
 from typing import NamedTuple
@@ -61,7 +61,7 @@ class Sequence(NamedTuple):
 
 @kernel
 def _history_vectors(model: Weights, rows: Ints, embeddings: Rows) -> Floats:
-    """An item without events stands by its text."""
+    """Return the history's item vectors. An item without events gets one from its text."""
     vectors = np.empty((len(rows), model.items.shape[1]), np.float32)
     for item in range(len(rows)):
         vector = vectors[item]
@@ -79,7 +79,7 @@ def _history_vectors(model: Weights, rows: Ints, embeddings: Rows) -> Floats:
 
 @kernel
 def _levels(reference: Floats, user: Floats) -> tuple[float, float, float]:
-    """Of the reference's scores: the mean, the spread and the log of the mean odds."""
+    """Return the mean, the spread and the log of the mean odds of the reference items' scores."""
     count = len(reference)
     scores, mean, peak = np.empty(count, np.float32), 0.0, np.float32(-np.inf)
     for at in range(count):

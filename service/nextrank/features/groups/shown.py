@@ -1,4 +1,4 @@
-"""How often the candidate was lately shown, and how often that led to an event."""
+"""Measures how often the candidate was lately shown, and how often that led to an event."""
 
 from typing import NamedTuple
 
@@ -15,10 +15,10 @@ RECENT = HALF_LIVES[:5]
 
 
 class Shown(NamedTuple):
-    """Rankings may go unrecorded while events flow, and old counts would then mislead."""
+    """Gives zeros if rankings have gone unrecorded for too long, as old counts would mislead."""
 
     longest_silence_s: float = DAY
-    longest_lag_s: float = HOUR  # behind the events
+    longest_lag_s: float = HOUR  # how far the showings may trail the events
     smallest_count: float = 0.1
     prior_events: float = 0.3
     prior_shown: float = 3.0

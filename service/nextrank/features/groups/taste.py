@@ -1,4 +1,4 @@
-"""Whether the same kind of user has the candidate and the history's items."""
+"""Measures whether the same kind of user has the candidate and the history's items."""
 
 import math
 from typing import NamedTuple

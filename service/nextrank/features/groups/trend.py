@@ -1,7 +1,7 @@
-"""Everyone's events with the candidate over several half-lives, and its age.
+"""Measures all users' events with the candidate over several half-lives, and its age.
 
 Counts decay only up to the newest event, and the network is told how long ago that was. So a feed
-that is late, stopped or absent leaves old news, and not silence.
+that is late, stopped or absent leaves the last known trends in place of zeros.
 """
 
 import math
@@ -67,7 +67,7 @@ def is_counted(table: Table, row: int) -> bool:
 def log_counts(
     counters: Counters, table: Table, clock: float, smallest: float, out: Floats
 ) -> None:
-    """As of `clock`, at as many of the shortest half-lives as `out` has rows."""
+    """Write log counts as of `clock`, at as many of the shortest half-lives as `out` has rows."""
     for c in range(len(counters.rows)):
         row = counters.rows[c]
         if is_counted(table, row):

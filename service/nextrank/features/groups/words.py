@@ -1,4 +1,4 @@
-"""Words that a candidate shares with the history, and titles that open or close alike."""
+"""Measures the words a candidate shares with the history, and titles that open or close alike."""
 
 import math
 from typing import NamedTuple
@@ -52,7 +52,7 @@ class Words(NamedTuple):
 
 @kernel
 def _cosines(idf: Floats, history: terms.Terms, candidates: terms.Terms) -> Floats:
-    """TF-IDF, as [history, candidates]. Each word of the history is chained under its low bits."""
+    """Return [history, candidates] TF-IDF cosines, via a chained hash table of history words."""
     heads, links = np.zeros(2048, np.int32), np.zeros(history.size + 1, np.int32)
     words, items = np.empty(len(links), np.uint32), np.empty(len(links), np.int32)
     weights, count = np.empty(len(links), np.float32), 1
@@ -67,7 +67,7 @@ def _cosines(idf: Floats, history: terms.Terms, candidates: terms.Terms) -> Floa
                 count += 1
     cosines = np.zeros((len(history), len(candidates)), np.float32)
     for c in range(len(candidates)):
-        norm = 0.0  # until it is needed
+        norm = 0.0  # computed at the first match
         for at in range(EDGES, candidates.shape[1]):
             word = candidates[c, at]
             if word == 0:
