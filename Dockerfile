@@ -29,8 +29,9 @@ RUN case "$TORCH" in \
     esac \
     && uv pip install -r pyproject.toml -c constraints.txt
 RUN --mount=from=wheel,source=/wheel,target=/wheel uv pip install --no-deps /wheel/*.whl
-# Training a small made-up shop downloads the default encoder, and gives a bundle to compile with.
-RUN "$VIRTUAL_ENV/bin/python" -m nextrank.selftest.shop /shop
+# This downloads the default encoder.
+RUN "$VIRTUAL_ENV/bin/python" -c \
+    "from nextrank.text import encoder; encoder.load_encoder(encoder.DEFAULT_ENCODER)"
 
 FROM python:3.11-slim AS runtime
 RUN useradd --create-home --uid 10001 nextrank && install -d -o nextrank /opt/numba
@@ -48,12 +49,8 @@ CMD ["serve"]
 
 FROM runtime AS slim
 COPY --from=build-slim /opt/venv /opt/venv
-RUN --mount=from=build-full,source=/shop,target=/shop --mount=type=tmpfs,target=/tmp \
-    NUMBA_CACHE_DIR=/opt/numba python -c \
-    "import nextrank; nextrank.Reranker.load('/shop/bundle', state='/tmp/state').close()"
+RUN --mount=type=tmpfs,target=/tmp entrypoint env NUMBA_CACHE_DIR=/opt/numba nextrank compile
 
 FROM runtime AS full
 COPY --from=build-full /opt/venv /opt/venv
-RUN --mount=from=build-full,source=/shop,target=/shop --mount=type=tmpfs,target=/tmp \
-    NUMBA_CACHE_DIR=/opt/numba python -c \
-    "import nextrank; nextrank.Reranker.load('/shop/bundle', state='/tmp/state').close()"
+RUN --mount=type=tmpfs,target=/tmp entrypoint env NUMBA_CACHE_DIR=/opt/numba nextrank compile

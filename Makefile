@@ -12,7 +12,8 @@ run: .venv/installed
 	$(BIN)/nextrank serve --config examples/nextrank.toml --state out/state $(ARGS)
 
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile \
+		--no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,6 +1,8 @@
+import os
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from nextrank.training.options import MODELS
 from tests.support import market, shop
@@ -16,19 +18,32 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
-def shop_bundle(tmp_path_factory):
-    """Every model, with the real encoder. No event has the catalog's item `unsold`."""
-    titles = shop.TITLES | {"unsold": "folding camping chair"}
-    epochs = {"sasrec": 12, "fusion": 10, "dcnv2": 6, "lightgcn": 2}
-    folder = tmp_path_factory.mktemp("shop")
-    return shop.train(
-        folder, shop.make_events(), titles, models=MODELS, encoder=None, epochs=epochs
-    )
+def trained_once(tmp_path_factory):
+    """Return `once(name, train)`, which trains in one test process and lends the result to all."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if os.environ.get("PYTEST_XDIST_WORKER") else root
+
+    def once(name, train):
+        with FileLock(root / f"{name}.lock"):
+            if not (link := root / f"{name}.link").exists():
+                link.symlink_to(train(tmp_path_factory.mktemp(name)))
+        return link.resolve()
+
+    return once
 
 
 @pytest.fixture(scope="session")
-def market_bundle(tmp_path_factory):
+def shop_bundle(trained_once):
+    """Every model, with the real encoder. No event has the catalog's item `unsold`."""
+    titles = shop.TITLES | {"unsold": "folding camping chair"}
+    epochs = {"sasrec": 12, "fusion": 10, "dcnv2": 6, "lightgcn": 2}
+    options = {"models": MODELS, "encoder": None, "epochs": epochs}
+    return trained_once("shop", lambda at: shop.train(at, shop.make_events(), titles, **options))
+
+
+@pytest.fixture(scope="session")
+def market_bundle(trained_once):
     """Trained on cases, with times, event types, attributes and context."""
     events, cases = market.history()
     options = {"attributes": ["brand", "price"], "target_types": ["purchase"]}
-    return market.train_on(tmp_path_factory.mktemp("market"), events, cases[500:], **options)[0]
+    return trained_once("market", lambda at: market.train_on(at, events, cases[500:], **options)[0])

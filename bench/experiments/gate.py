@@ -27,11 +27,14 @@ def main():
     parser.add_argument("--items", type=Path, required=True)
     parser.add_argument("--day", default="2011-06-23", help="the day that the new export adds")
     options = parser.parse_args()
+
+    def days_on(days):
+        return str(date.fromisoformat(options.day) + timedelta(days))
+
     events, day = pl.read_csv(options.events, infer_schema=False), pl.col("timestamp").str.head(10)
     today = events.filter(day <= options.day)
     ids = today["item_id"].unique().sort()
-    is_recent = day > str(date.fromisoformat(options.day) - timedelta(days=60))
-    sales = today.filter(is_recent).group_by("item_id").agg(buyers=pl.len())
+    sales = today.filter(day > days_on(-60)).group_by("item_id").agg(buyers=pl.len())
     with_sales = pl.read_csv(options.items, infer_schema=False).join(sales, "item_id", "left")
     exchanged = pl.col("item_id").replace_strict(ids, ids.shuffle(seed=0))
     runs = {
@@ -42,6 +45,7 @@ def main():
         "item ids exchanged": {"events": today.with_columns(exchanged)},
         "an attribute from the future": {"items": with_sales, "attributes": "buyers"},
         FEW_LISTS: {},
+        f"{FEW_LISTS}, a week later": {"events": events.filter(day <= days_on(7))},
         "the next day": {},
     }
     with tempfile.TemporaryDirectory() as folder:
@@ -51,7 +55,7 @@ def main():
             print(f"\n== {name}")
             out = shutil.copytree(Path(folder, "old"), Path(folder, str(number)))
             given = {"events": today, "out": out, "report": show_the_gates} | usual | changes
-            lists = 57 if name == FEW_LISTS else train.MOST_SAMPLED_LISTS
+            lists = 57 if FEW_LISTS in name else train.MOST_SAMPLED_LISTS
             try:
                 with patch.object(train, "MOST_SAMPLED_LISTS", lists):
                     nextrank.train(gate=True, **given)

@@ -13,29 +13,28 @@ import harness
 import uvloop
 from traffic import Traffic
 
-SPELLS = 4
 
-
-async def measure(sides, seconds):
+async def measure(sides, seconds, spells=4):
+    """Print each side's rate as a ratio to the first one's."""
     answered, cpu_s = Counter(), Counter()
     async with AsyncExitStack() as stack:
         ports = {server.port for server, _ in sides.values()}
         traffic = {port: await stack.enter_async_context(Traffic(port, 8)) for port in ports}
-        for spell in range(SPELLS + 1):
+        for spell in range(spells + 1):
             for name, (server, bodies) in sides.items():
                 before = server.cpu_seconds()
-                outcomes = await traffic[server.port].flat_out(bodies, seconds / SPELLS)
+                outcomes = await traffic[server.port].flat_out(bodies, seconds / spells)
                 assert all(outcome.status == 200 for outcome in outcomes)
                 if spell:  # the first warms up
                     answered[name] += len(outcomes)
                     cpu_s[name] += server.cpu_seconds() - before
     print(f"{'':<14}{'requests/s':>11}{'ratio':>7}{'per CPU second':>16}{'ratio':>7}")
-    floor = answered["empty route"]
+    floor, floor_cpu_s = answered[first := next(iter(sides))], cpu_s[first]
     for name, count in answered.items():
         by_cpu = count / cpu_s[name]
         print(
             f"{name:<14}{count / seconds:>11.0f}{count / floor:>7.2f}"
-            f"{by_cpu:>16.0f}{by_cpu * cpu_s['empty route'] / floor:>7.2f}"
+            f"{by_cpu:>16.0f}{by_cpu * floor_cpu_s / floor:>7.2f}"
         )
 
 

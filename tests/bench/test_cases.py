@@ -111,7 +111,7 @@ def test_a_bad_line_is_named_with_its_cause(tmp_path, line, cause):
     [
         ("empty.jsonl", b"\n", "holds no cases"),
         ("chosen.jsonl", CLEAN.replace("target", "chosen").encode(), "has no targets"),
-        ("cut.jsonl.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot read"),
+        ("cut.jsonl.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         ("absent.jsonl", None, "No such file"),
     ],
 )

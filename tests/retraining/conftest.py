@@ -9,10 +9,10 @@ from tests.support import market
 
 
 @pytest.fixture(scope="session")
-def first_bundle(tmp_path_factory):
+def first_bundle(trained_once):
     """Trained from events alone, with the default holdout, and with flags to remember."""
     options = {"attributes": ["brand", "price"], "target_types": ["purchase"], "seed": 3}
-    return market.train_on(tmp_path_factory.mktemp("first"), PAST, **options)[0]
+    return trained_once("first", lambda folder: market.train_on(folder, PAST, **options)[0])
 
 
 @pytest.fixture

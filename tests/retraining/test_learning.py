@@ -151,7 +151,8 @@ def test_a_logged_list_has_the_attributes_of_its_moment(tmp_path):
         assert ids(post(client, "/rerank", user_id="u2", candidates=listed, time=NOW))[0] == "i7"
 
 
-def test_an_attribute_from_the_future_is_refused(bundle):
+@pytest.mark.parametrize("is_a_quiet_night", [False, True])
+def test_an_attribute_from_the_future_is_refused(bundle, is_a_quiet_night):
     """Late in the log a few items become the only ones bought, and a new column names them."""
     start, hits = len(PAST) * 3 // 4, ITEMS[::10]
     events = [
@@ -159,6 +160,9 @@ def test_an_attribute_from_the_future_is_refused(bundle):
         for at, (user, item, time, kind) in enumerate(EVENTS)
     ]
     late = [item for _, item, _, kind in events[start:] if kind == "purchase"]
+    if is_a_quiet_night:  # too few users since the old network to judge anything on
+        market.train_on(bundle.parent, events[:-10], **OPTIONS)
+        bundle = bundle.with_name("market")
     with pytest.raises(GateError, match="'sold', which the old catalog lacks"):
         gated(bundle, catalog(sold=late.count), events, attributes="price,sold")
 

@@ -22,8 +22,7 @@ from nextrank.api.rerank import RankRoute
 from nextrank.api.routes import routes
 from nextrank.engine.engine import Engine
 from nextrank.engine.parsing import RequestParser
-from nextrank.settings import Settings
-from nextrank.settings.live import write_keys
+from nextrank.settings import Settings, write_keys
 from nextrank.telemetry.metrics import Metrics
 from nextrank.training.retraining.records import publish, read_runs
 

@@ -9,7 +9,7 @@ TYPES = {
     "passthrough": "passthrough:Passthrough",
     "lexical": "lexical:Lexical",
     "semantic": "semantic:Semantic",
-    "popularity": "popularity:Popularity",
+    "popularity": "popularity:PopularityBackend",
     "buy-again": "simple:BuyAgain",
     "recent": "simple:Recent",
     "trending": "simple:Trending",

@@ -16,7 +16,7 @@ from nextrank.bundle.users import USERS
 from nextrank.errors import DataError
 
 BUSY = "bundle_busy"
-WORK_FOLDERS = {"new", "old", "older", "export", "trial", "rival"}
+WORK_FOLDERS = {"new", "old", "older", "export", "trial", "rival", "probe"}
 
 
 def previous_of(destination: Path) -> Path:

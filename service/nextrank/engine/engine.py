@@ -101,7 +101,7 @@ class Engine:
             order = ruling.arrange(order, request.explain)
             warnings += ruling.warnings
             ranking.per_candidate["rules"] = ruling.moves
-        order = order[: min(request.top_n or len(order), len(order))]
+        order = order[: request.top_n]
         served, indices = chain.served, lists.indices[order].tolist()
 
         answer = Answer(

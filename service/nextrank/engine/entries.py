@@ -4,7 +4,7 @@ It works on a column at a time, because checking an object for each of a thousan
 longer than ranking them.
 """
 
-from itertools import chain, repeat
+from itertools import chain
 from typing import Annotated, Any
 
 import numpy as np
@@ -74,17 +74,17 @@ class EntryReader:
 
     def read(self, name: str, sent: list[Any]) -> Entries:
         """Return the list as columns, or raise a ValueError that names the first bad item."""
-        if (kinds := set(map(type, sent))) <= {str}:
+        if _are_strings(sent):
             return Entries(sent)
-        if kinds != {dict}:
+        if set(map(type, sent)) != {dict}:
             _check(sent, (str, int, dict), f"`{name}[%d]` must be {AN_ITEM}.")
             sent = [entry if type(entry) is dict else {"id": entry} for entry in sent]
         entries = Entries(_popped(sent, "id"))
         if name == "history":
             self._read_times(_popped(sent, "time"), entries)
-            if any(sent) and any(types := _popped(sent, "type")):
-                entries.types = [str(kind) if type(kind) in (str, int) else None for kind in types]
         if any(sent):
+            if name == "history" and any(types := _popped(sent, "type")):
+                entries.types = types if _are_strings(types) else list(map(_event_type, types))
             keys = dict.fromkeys(chain.from_iterable(sent), True)
             if not keys.keys().isdisjoint(ItemText._fields):
                 keys = {key: True for key in keys if key not in ItemText._fields}
@@ -141,15 +141,27 @@ def _read_texts(name: str, sent: Objects, entries: Entries) -> None:
 
 
 def _as_ids(name: str, ids: list[Any]) -> list[str]:
-    if set(map(type, ids)) == {str}:
+    if _are_strings(ids):
         return ids
     _check(ids, (str, int, NULL), f"`{name}[%d].id` must be a string or a whole number.")
     _check(ids, (str, int), f"`{name}[%d]` needs an `id`, or a `title` that is not blank.")
     return list(map(str, ids))
 
 
+def _event_type(sent: object) -> str | None:
+    return str(sent) if type(sent) in (str, int) else None
+
+
+def _are_strings(values: list[Any]) -> bool:
+    try:
+        "".join(values)  # several times as fast as asking each for its type
+    except TypeError:
+        return False
+    return True
+
+
 def _popped(sent: Objects, key: str) -> list[Any]:
-    return list(map(dict.pop, sent, repeat(key), repeat(None)))
+    return [entry.pop(key, None) for entry in sent]
 
 
 def _check(values: list[Any], allowed: tuple[type, ...], message: str) -> None:

@@ -1,7 +1,7 @@
 """Turns a body into a `Request`, or into a message that names what is wrong with it."""
 
 from codecs import BOM_UTF8
-from dataclasses import MISSING, fields
+from dataclasses import fields
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
@@ -68,7 +68,7 @@ def _model(path: str, settings: Settings) -> type[BaseModel]:
     for field in fields(Request):
         marks = getattr(field.type, "__metadata__", ())
         if all(mark.path == path for mark in marks if isinstance(mark, OnlyOn)):
-            is_plain = field.default is not MISSING and isinstance(field.default, str | bool)
+            is_plain = isinstance(field.default, str | bool)
             sent[field.name] = field.type, field.default if is_plain else None
             if field.name in limited:
                 kind, default = limited[field.name]

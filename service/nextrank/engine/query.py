@@ -6,7 +6,7 @@ import numpy as np
 
 from nextrank.backends.base import Notice, Query
 from nextrank.engine.request import Request
-from nextrank.engine.resolve import Resolved, by_time, is_oldest_first
+from nextrank.engine.resolve import Resolved, by_time
 from nextrank.engine.served import ServedBackend
 from nextrank.errors import NoHistoryError
 from nextrank.numeric.arrays import Ints
@@ -42,7 +42,7 @@ def make_query(
             raise NoHistoryError(f"{served.name} needs a history, and this one is empty.")
         advice = WHAT_TO_SEND[traits.needs]
         raise NoHistoryError(f"{served.name} can use no item of the history. {advice}")
-    is_sorted = times is None or not traits.reads_times or is_oldest_first(times)
+    is_sorted = lists.is_oldest_first or not traits.reads_times
     if times is not None and not is_sorted:
         places = places[by_time(times[places])]
     if len(places) < len(history) or not is_sorted:

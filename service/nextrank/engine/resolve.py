@@ -25,6 +25,7 @@ class Resolved:
     sent: Entries  # the candidates
     candidates: Items  # those that have not been removed
     indices: Ints  # the place of each in `sent`
+    is_oldest_first: bool  # the history's times ascend, or it has none
 
     def keep(self, places: Ints) -> None:
         if len(places) < len(self.indices):
@@ -47,14 +48,16 @@ def resolve(
     if stand_in := request.subject.stand_in:
         user_id, events = None, Entries(stand_in)
     history, candidates = catalog.items(events), catalog.items(sent)
-    resolved = Resolved(time, user_id, events, history, sent, candidates, np.arange(len(ids)))
+    times, indices = events.times, np.arange(len(ids))
+    ascend = times is None or not np.count_nonzero(times < np.fmax.accumulate(times))
+    resolved = Resolved(time, user_id, events, history, sent, candidates, indices, ascend)
     if len(set(ids)) < len(ids):
         first = dict(zip(reversed(ids), reversed(range(len(ids))), strict=True))
         resolved.keep(np.sort(list(first.values())))
         repeated = (item_id for item_id, count in Counter(ids).items() if count > 1)
         message = f"Repeated candidates count once, at their first index: {some_names(repeated)}."
         warnings.append(Notice("duplicate_candidates", message))
-    if events.times is not None and not is_oldest_first(events.times):
+    if not ascend:
         message = (
             "The history's times are out of order. Send it oldest first: only a backend that "
             "`reads_times` sorts it."
@@ -73,10 +76,6 @@ def ignored_keys(request: Request, rules: Rules, traits: Sequence[Traits]) -> li
         ignored.append("type")
     message = f"These item keys were ignored: {some_names(ignored)}."
     return [Notice("ignored_keys", message)] if ignored else []
-
-
-def is_oldest_first(times: Times) -> bool:
-    return not np.count_nonzero(times < np.fmax.accumulate(times))
 
 
 def by_time(times: Times) -> Ints:

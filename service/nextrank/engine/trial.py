@@ -54,7 +54,8 @@ async def try_backends(settings: Settings) -> AsyncIterator[BackendCheck]:
                 )
             except Exception as error:
                 yield failed(name, error)
-        loader.assemble(selection, loaded)  # for start-up's last checks
+        if len(loaded) == len(selection.specs):
+            loader.assemble(selection, loaded)  # for start-up's last checks
     finally:
         for backend in loaded.values():
             await backend.close()

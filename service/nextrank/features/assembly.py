@@ -19,7 +19,7 @@ from nextrank.numeric.vectors import Rows
 from nextrank.schema.activity import Activity
 from nextrank.schema.columns import Items, moved
 from nextrank.schema.events import NO_TYPE
-from nextrank.schema.items import NO_ROW, Attributes, ItemText
+from nextrank.schema.items import NO_ROW, ItemText
 from nextrank.schema.moment import Moment
 from nextrank.text.recency import recency_weights
 
@@ -43,7 +43,7 @@ class Assembler:
 
     def lineup(self, moment: Moment, activity: Activity, text_rows: TextRows) -> Lineup:
         layout, history, candidates = self.layout, moment.history, moment.candidates
-        keys, past_keys = _keys(candidates), _keys(history)
+        keys, past_keys, context = _keys(candidates), _keys(history), moment.context
         # Sort the candidates, as a matrix product rounds a row by its position in the order sent.
         places = keys.argsort()
         order = self._history_order(moment.history_times, past_keys)
@@ -63,7 +63,7 @@ class Assembler:
             self._trained_rows[rows],
             places,
             self._attributes(candidates, places),
-            self._context(moment.context) if moment.context else self._no_context,
+            encoding.of_records(layout.context, [context]) if context else self._no_context,
             _counters(activity.rows(candidates)[places], activity.as_of(moment.time)),
             len(recent),
             *text_rows(np.concatenate((history.rows[recent], rows)), texts),
@@ -91,10 +91,6 @@ class Assembler:
 
     def _type_numbers(self, types: Sequence[Any]) -> Ints:
         return np.fromiter(map(self._types.get, types, repeat(NO_TYPE)), np.int64, len(types))
-
-    def _context(self, context: Attributes) -> Encoded:
-        columns = self.layout.context
-        return encoding.overwrite(encoding.blank(columns, 1), columns, {0: context})
 
 
 def _counters(rows: Ints, activity: Activity) -> Counters:

@@ -44,9 +44,7 @@ def forward(network: Network, features: Floats) -> Floats:
     return logits
 
 
-@compiled
-def logits_of(network: Network, features: Floats) -> Floats:
-    return forward(network, features)
+logits_of = compiled(forward)
 
 
 @kernel

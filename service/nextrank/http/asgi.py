@@ -22,7 +22,6 @@ async def through(app: ASGIApp, exchange: Exchange) -> Reply:
         "query_string": target.query or b"",
         "root_path": "",
         "headers": list(exchange.headers.items()),
-        "log": exchange.log,
     }
     incoming: asyncio.Queue[Message] = asyncio.Queue()
     incoming.put_nowait({"type": "http.request", "body": exchange.body})

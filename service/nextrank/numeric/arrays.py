@@ -9,7 +9,6 @@ Floats = NDArray[np.float32]
 Times = NDArray[np.float64]  # seconds since 1970, NaN where unknown
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
-Bytes = NDArray[np.uint8]
 Arrays = dict[str, NDArray[Any]]
 LOWEST = np.finfo(np.float32).min
 
@@ -29,9 +28,3 @@ def highest(scores: Floats, count: int) -> Ints:
     places = (scores >= max(bar, LOWEST)).nonzero()[0]
     best: Ints = places[(-scores[places]).argsort(kind="stable")[:count]]
     return best
-
-
-def softmax(logits: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
-    shares = np.exp(logits.astype(np.float64) - logits.max())
-    result: NDArray[np.float64] = shares / shares.sum()
-    return result

@@ -7,8 +7,9 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nextrank.numeric.arrays import Ints, Times
+from nextrank.numeric.arrays import Times
 from nextrank.numeric.compiled import compiled_brief, leaf
 
 TIME_FORMATS = "ISO 8601, or an epoch in s, ms, us or ns."
@@ -64,40 +65,43 @@ def _from_one_spelling(values: Sequence[str]) -> Times:
     if not (clock := ISO_CLOCK.fullmatch(first)) or len(text) != (len(first) + 1) * count:
         raise ValueError
     offset_s = (datetime.fromisoformat(first).utcoffset() or timedelta()).total_seconds()
-    return _read_lines(text, count, clock.end(1), offset_s)
+    lines = np.frombuffer(text, np.uint8).reshape(count, -1)
+    return _read_lines(lines, clock.end(1), offset_s)
 
 
 @compiled_brief
-def _read_lines(text: bytes, count: int, clock_width: int, offset_s: float) -> Times:
+def _read_lines(lines: NDArray[np.uint8], clock_width: int, offset_s: float) -> Times:
     """Parse lines of the first one's (valid) format to seconds. Raise ValueError at any other."""
-    width, seconds, digits = len(text) // count, np.empty(count), np.zeros(32, np.int64)
-    for line in range(count):
-        start, strays = line * width, 0
-        for at in range(width):
-            byte = text[np.uint64(start + at)]
-            if at < clock_width and 0 <= text[at] - ZERO <= 9:
-                digits[at] = digit = byte - ZERO
-                strays += not 0 <= digit <= 9
-            else:
-                strays += byte != text[at]
-        year, month, day = _number(digits, 0, 4), _number(digits, 5, 7), _number(digits, 8, 10)
-        hour, minute = _number(digits, 11, 13), _number(digits, 14, 16)
-        second = _number(digits, 17, 19)
+    seconds = np.empty(len(lines))
+    for at in range(lines.shape[1]):
+        low, span, strays = lines[0, at], 0, False
+        if at < clock_width and ZERO <= low <= ZERO + 9:
+            low, span = np.uint8(ZERO), 9
+        for line in range(len(lines)):
+            strays |= np.uint8(lines[line, at] - low) > span
+        if strays:
+            raise ValueError
+    for line in range(len(lines)):
+        clock = lines[line, :clock_width]
+        year, month, day = _number(clock, 0, 4), _number(clock, 5, 7), _number(clock, 8, 10)
+        hour, minute = _number(clock, 11, 13), _number(clock, 14, 16)
+        second = _number(clock, 17, 19)
         days = _days_before(year, month) + day - 1
         is_in_month = 1 <= day <= 28 or (day > 0 and days < _days_before(year, month + 1))
         is_date = year > 0 and 1 <= month <= 12 and is_in_month
-        if strays or not is_date or hour > 23 or minute > 59 or second > 59:
+        if not is_date or hour > 23 or minute > 59 or second > 59:
             raise ValueError
         whole = ((days * 24 + hour) * 60 + minute) * 60 + second
-        seconds[line] = whole - offset_s + _number(digits, 20, 26) / 1e6
+        seconds[line] = whole - offset_s + _number(clock, 20, 26) / 1e6
     return seconds
 
 
 @leaf
-def _number(digits: Ints, start: int, stop: int) -> int:
+def _number(clock: NDArray[np.uint8], start: int, stop: int) -> int:
+    """Read these digits, with zeros for those past the end."""
     number = 0
     for at in range(start, stop):
-        number = 10 * number + digits[at]
+        number = 10 * number + (np.int64(clock[at]) - ZERO if at < len(clock) else 0)
     return number
 
 

@@ -22,11 +22,12 @@ from pydantic_core import ErrorDetails
 from nextrank.data.options import ItemOptions
 from nextrank.errors import ConfigError
 from nextrank.http.settings import HttpSettings
-from nextrank.settings.live import WRITE_KEYS, LiveSettings
+from nextrank.settings.live import LiveSettings
 from nextrank.text.messages import suggestion
 
 PREFIX = "NEXTRANK_"
 API_KEYS = "NEXTRANK_API_KEYS"
+WRITE_KEYS = "NEXTRANK_WRITE_KEYS"
 CONFIG = "NEXTRANK_CONFIG"
 SECRETS = {
     "api_keys": API_KEYS,
@@ -116,6 +117,10 @@ def load_settings(
 
 def api_keys() -> list[str]:
     return _split(os.environ.get(API_KEYS, ""))
+
+
+def write_keys() -> list[str]:
+    return _split(os.environ.get(WRITE_KEYS, ""))
 
 
 def validated(model: type[Model], values: Mapping[str, Any], prefix: str = "") -> Model:

@@ -1,8 +1,4 @@
-import os
-
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
-
-WRITE_KEYS = "NEXTRANK_WRITE_KEYS"
 
 
 class LiveSettings(BaseModel):
@@ -14,7 +10,3 @@ class LiveSettings(BaseModel):
     keep_events_mb: PositiveFloat = 1024
     keep_rankings_days: PositiveFloat = 30
     keep_rankings_mb: PositiveFloat = 1024
-
-
-def write_keys() -> list[str]:
-    return [key.strip() for key in os.environ.get(WRITE_KEYS, "").split(",") if key.strip()]

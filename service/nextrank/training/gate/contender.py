@@ -12,6 +12,7 @@ from nextrank.bundle import Bundle
 from nextrank.engine.answer import Spent
 from nextrank.engine.engine import Engine
 from nextrank.engine.loading import load_engine
+from nextrank.engine.parsing import RETRIEVED
 from nextrank.engine.request import Request
 from nextrank.schema.activity import Activity
 from nextrank.schema.cases import Case
@@ -24,7 +25,6 @@ from nextrank.training.gate.pasts import Pasts
 BEST_FIRST = ("fusion", "sasrec", "dcnv2", "lightgcn", "popularity")
 RULES = ("popularity", "buy-again", "recent", "trending")
 MODEL, RETRIEVER = "model", "the retriever's order"
-RETRIEVED = 200
 
 Rankings = dict[str, list[str]]  # by MODEL, RETRIEVER or the name of a rule
 

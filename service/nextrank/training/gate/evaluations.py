@@ -14,6 +14,7 @@ from nextrank.schema.sources import Sources
 from nextrank.schema.subject import KINDS, Kind, Subject
 from nextrank.training.gate.pasts import Pasts
 from nextrank.training.options import TrainOptions
+from nextrank.training.prepare.split import spread
 
 FEWEST_USERS = 30
 MOST_CASES = 1500
@@ -57,7 +58,7 @@ def recent_trial(sources: Sources, options: TrainOptions, after: float) -> Trial
     cut = min(cuts)
     baskets, lists = ([c for c in each if (c.time or cut) > cut] for each in (baskets, lists))
     evaluations = [
-        Evaluation(evaluation.kind, evaluation.judged_on, _spread(evaluation.cases, MOST_CASES))
+        Evaluation(evaluation.kind, evaluation.judged_on, spread(evaluation.cases, MOST_CASES))
         for kind in kinds_asked(sources)
         for evaluation in _evaluations(
             kind, baskets, [c for c in lists if c.kind == kind], pasts, is_target
@@ -104,7 +105,7 @@ def _evaluations(
     if kind == "recommend":
         later = baskets
     elif kind == "similar":
-        later = [_about_one_item(basket, pasts) for basket in _spread(baskets, MOST_CASES)]
+        later = [_about_one_item(basket, pasts) for basket in spread(baskets, MOST_CASES)]
     else:
         later = [_with_what_followed(case, pasts, is_target) for case in lists]
         later = [case for case in later if case.chosen()]
@@ -151,10 +152,6 @@ def _middle(cases: Sequence[Case], after: float) -> float | None:
     first_judged = times[-min(len(times) // 2, MOST_CASES)]
     cut = float(times[times < first_judged].max(initial=after))
     return cut if are_enough([case for case in cases if (case.time or cut) > cut]) else None
-
-
-def _spread(cases: list[Case], most: int) -> list[Case]:
-    return cases[:: max(-(-len(cases) // most), 1)]
 
 
 def _is_target(log: EventLog, options: TrainOptions) -> Bools:

@@ -30,7 +30,7 @@ from nextrank.training.gate.evaluations import (
     probes,
     recent_trial,
 )
-from nextrank.training.gate.verdict import judge
+from nextrank.training.gate.verdict import judge, leaks, without
 from nextrank.training.options import TrainOptions
 from nextrank.training.pipeline import train
 from nextrank.training.prepare.dataset import holdout_of
@@ -51,11 +51,13 @@ class GatedTraining:
         self._sources, self._bundle, self._old, self._report = sources, bundle, old, report
         self._options = replace(options, holdout=holdout_of(sources, options))
         self._is_own_export = is_own_export
+        self._unproven = losses.unproven_attributes(options, old) if old else []
 
     def run(self) -> Manifest:
         """Write the bundle that may go live, or raise GateError."""
         sources, options, old, report = self._sources, self._options, self._old, self._report
         self._check_data()
+        self._check_new_attributes()
         trial = recent_trial(sources, options, self._network_until())
         new = self._train(trial)
         verdict = self._judge(new, trial)
@@ -82,6 +84,13 @@ class GatedTraining:
         self._refuse_for(collapse.lost_titles(self._sources, old))
         self._refuse_for(losses.lost_attributes(self._sources, self._options, old))
 
+    def _check_new_attributes(self) -> None:
+        """Refuse a column that foretells events. One night has too few of them to show that."""
+        if self._unproven and (trial := recent_trial(self._sources, self._options, -math.inf)):
+            self._report("Gate: there are new attributes, so an extra model tests them for a leak.")
+            model = self._train(trial, "probe")
+            self._refuse_for(leaks(model, trial.evaluations, self._replay(trial), self._unproven))
+
     def _network_until(self) -> float:
         """Return the newest time that the old networks have learned from."""
         if self._old is None:
@@ -92,8 +101,8 @@ class GatedTraining:
         # An export dates the events of a bundle without times in 1970, before all live ones.
         return EARLIEST_DATE if times is not None and times.min() < EARLIEST_DATE else math.inf
 
-    def _train(self, trial: Trial | None) -> Bundle:
-        sources, options, writer = self._sources, self._options, self._bundle.beside("trial")
+    def _train(self, trial: Trial | None, folder: str = "trial") -> Bundle:
+        sources, options, writer = self._sources, self._options, self._bundle.beside(folder)
         if trial:
             cut = collapse.moment(trial.cut)
             self._report(f"Gate: training up to {cut}, to judge the model on what came after.")
@@ -110,21 +119,25 @@ class GatedTraining:
                 return Verdict(
                     outcome="kept" if self._is_own_export else "refused", reasons=reasons
                 )
-        unproven = losses.unproven_attributes(options, old) if old else []
+        replay = without(self._unproven, new, self._replay(trial))
         if trial is None:
             evaluations, cut, known = self._held_out_evaluations(new), None, sources
-            replay = Replay(sources, math.inf, {}, options.device)
         else:
             evaluations, cut, known = trial.evaluations, trial.cut, trial.sources
-            is_live = self._is_own_export or any(case.is_logged for case in sources.cases)
-            then = values_at(sources.attribute_history, cut)
-            replay = Replay(sources, cut if is_live else math.inf, then, options.device)
             if old:  # give it the same tables, so that only the networks are compared
                 rival = self._bundle.beside("rival")
                 rival.finish(refresh(old, known, rival, options.device))
                 old = Bundle(rival.folder)
         asked = {kind: probes(known, kind, cut) for kind in kinds_asked(sources)}
-        return judge(new, old, evaluations, asked, replay, self._report, unproven)
+        return judge(new, old, evaluations, asked, replay, self._report)
+
+    def _replay(self, trial: Trial | None) -> Replay:
+        sources, device = self._sources, self._options.device
+        if trial is None:
+            return Replay(sources, math.inf, {}, device)
+        is_live = self._is_own_export or any(case.is_logged for case in sources.cases)
+        then = values_at(sources.attribute_history, trial.cut)
+        return Replay(sources, trial.cut if is_live else math.inf, then, device)
 
     def _held_out_evaluations(self, new: Bundle) -> list[Evaluation]:
         """Return an evaluation on the cases that every contender held out, if there are enough."""

@@ -30,7 +30,7 @@ LEAST_OVERLAP = 0.6  # with less, a model has changed much
 LARGEST_LIFT = 0.05  # a new attribute that lifts NDCG by more than this share counts as a leak
 
 
-class ExamResult(NamedTuple):
+class EvaluationResult(NamedTuple):
     evaluation: Evaluation
     gains: dict[str, Gains]  # by contender
 
@@ -49,22 +49,15 @@ def judge(
     probes: Mapping[Kind, Sequence[Case]],
     replay: Replay,
     report: Report,
-    unproven: Sequence[str] = (),
 ) -> Verdict:
-    """Return the verdict on `new`. Neither bundle may have learned from the evaluations.
-
-    The `unproven` attributes were not known at the evaluations' time, so they are hidden.
-    """
-    hidden = dict.fromkeys(unproven, MISSING)
-    then = {key: {**replay.attributes.get(key, {}), **hidden} for key in new.items.ids if hidden}
-    fair = replay._replace(attributes=then or replay.attributes)
+    """Return the verdict on `new`. Neither bundle may have learned from the evaluations."""
     probed = [case for cases in probes.values() for case in cases] if old else []
     cases = [case for evaluation in evaluations for case in evaluation.cases]
     with_rules = [
         _is_decisive(evaluation) for evaluation in evaluations for _ in evaluation.cases
     ] + [False] * len(probed)
-    ours = answers(new, [*cases, *probed], fair, with_rules) if cases or probed else []
-    theirs = answers(old, [*cases, *probed], fair) if old else []
+    ours = answers(new, [*cases, *probed], replay, with_rules) if cases or probed else []
+    theirs = answers(old, [*cases, *probed], replay) if old else []
     for own, other in zip(ours, theirs or ours, strict=True):
         own |= {NEW: own[MODEL], OLD: other[MODEL]} if old else {NEW: own[MODEL]}
         del own[MODEL]
@@ -84,8 +77,6 @@ def judge(
     _show(results, overlaps, report)
     verdict = Verdict(evaluations=list(map(_record, results)), overlap=overlaps)
     verdict.reasons = [reason for result in results for reason in _losses(result, report)]
-    if unproven:
-        verdict.reasons += _leaks(new, results, replay, unproven)
     if verdict.reasons:
         verdict.outcome = "refused"
     elif doubts := [each for kind in overlaps for each in _doubts(kind, overlaps[kind], results)]:
@@ -101,15 +92,15 @@ def _is_decisive(evaluation: Evaluation) -> bool:
     return evaluation.judged_on != "logged clicks" and evaluation.kind != "similar"
 
 
-def _result(evaluation: Evaluation, rankings: Sequence[Rankings]) -> ExamResult:
+def _result(evaluation: Evaluation, rankings: Sequence[Rankings]) -> EvaluationResult:
     names = sorted(rankings[0], key=lambda name: (name != NEW, name != OLD))
     pairs = list(zip(rankings, evaluation.cases, strict=True))
-    return ExamResult(
+    return EvaluationResult(
         evaluation, {n: np.array([ndcg(each[n], case) for each, case in pairs]) for n in names}
     )
 
 
-def _losses(result: ExamResult, report: Report) -> Iterator[str]:
+def _losses(result: EvaluationResult, report: Report) -> Iterator[str]:
     """Yield a reason to refuse for each rival that is shown to be better."""
     if not _is_decisive(result.evaluation):
         return
@@ -123,7 +114,7 @@ def _losses(result: ExamResult, report: Report) -> Iterator[str]:
             yield f"It ranks worse than {name} on {result.title}: NDCG@{TOP} {lead}."
 
 
-def _doubts(kind: Kind, kept: float, results: Sequence[ExamResult]) -> Iterator[str]:
+def _doubts(kind: Kind, kept: float, results: Sequence[EvaluationResult]) -> Iterator[str]:
     """Yield a reason to keep the old network, where the new one is not shown to be as good."""
     leads = {
         each.evaluation.judged_on: each.lead(OLD)
@@ -146,15 +137,17 @@ def _doubts(kind: Kind, kept: float, results: Sequence[ExamResult]) -> Iterator[
         )
 
 
-def _leaks(
-    new: Bundle, results: Sequence[ExamResult], replay: Replay, unproven: Sequence[str]
+def leaks(
+    new: Bundle, evaluations: Sequence[Evaluation], replay: Replay, unproven: Sequence[str]
 ) -> Iterator[str]:
     """Yield a reason to refuse if today's values of new attributes foretell the evaluations."""
-    for evaluation, gains in (each for each in results if _is_decisive(each.evaluation)):
-        told = _result(evaluation, answers(new, evaluation.cases, replay)).gains[MODEL]
-        if (
-            lift := difference(told, gains[NEW], evaluation.cases)
-        ).low > 0 and lift.mean > LARGEST_LIFT * lift.rival:
+    for evaluation in filter(_is_decisive, evaluations):
+        told, untold = (
+            _result(evaluation, answers(new, evaluation.cases, each)).gains[MODEL]
+            for each in (replay, without(unproven, new, replay))
+        )
+        lift = difference(told, untold, evaluation.cases)
+        if lift.low > 0 and lift.mean > LARGEST_LIFT * lift.rival:
             yield (
                 f"Today's values of {', '.join(map(repr, unproven))}, which the old catalog lacks, "
                 f"lift NDCG@{TOP} on past events by {lift}. They may have been computed from those."
@@ -162,7 +155,14 @@ def _leaks(
             return
 
 
-def _record(result: ExamResult) -> EvaluationRecord:
+def without(attributes: Sequence[str], bundle: Bundle, replay: Replay) -> Replay:
+    """Return a replay in which no item of the bundle has these attributes."""
+    hidden, known = dict.fromkeys(attributes, MISSING), replay.attributes
+    then = {key: {**known.get(key, {}), **hidden} for key in bundle.items.ids if hidden}
+    return replay._replace(attributes=then or known)
+
+
+def _record(result: EvaluationResult) -> EvaluationRecord:
     return EvaluationRecord(
         kind=result.evaluation.kind,
         judged_on=result.evaluation.judged_on,
@@ -172,7 +172,9 @@ def _record(result: ExamResult) -> EvaluationRecord:
     )
 
 
-def _show(results: Sequence[ExamResult], overlaps: Mapping[Kind, float], report: Report) -> None:
+def _show(
+    results: Sequence[EvaluationResult], overlaps: Mapping[Kind, float], report: Report
+) -> None:
     for result in results:
         title = f"Gate: {result.title} ({len(result.evaluation.cases):,} cases). NDCG@{TOP}"
         if result.evaluation.judged_on == "logged clicks":

@@ -1,6 +1,8 @@
 """Divides a log into training, validation and held-out events, and never divides a basket."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -8,6 +10,8 @@ from nextrank.numeric.arrays import Bools, Ints, Times
 from nextrank.schema.events import Events
 
 TargetTypes = Bools  # by type; NO_TYPE selects the last entry, which is true
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -92,3 +96,8 @@ def split_last(events: Events, target_types: TargetTypes, wanted: int = 0) -> St
     first_hidden[users[chosen]] = starts[chosen]
     hidden = np.arange(len(events.items)) >= np.repeat(first_hidden, events.lengths)
     return without(events, hidden, target_types)
+
+
+def spread(values: Sequence[T], most: int) -> list[T]:
+    """Return at most so many of the values, evenly spaced."""
+    return list(values[:: max(-(-len(values) // most), 1)])

@@ -41,7 +41,9 @@ def check_schedule(settings: Settings) -> None:
 
 def keep_retraining(read_settings: Callable[[], Settings], prepare: Callable[[], None]) -> None:
     """Start the schedule's thread. Each run's process calls `prepare` first."""
-    threading.Thread(target=_watch, args=(read_settings, prepare), daemon=True).start()
+    threading.Thread(
+        target=_watch, args=(read_settings, prepare), name="schedule", daemon=True
+    ).start()
 
 
 def _watch(read_settings: Callable[[], Settings], prepare: Callable[[], None]) -> None:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -19,8 +18,8 @@ from nextrank.schema.items import Attributes, Mention
 from nextrank.training.fit.fusion.new_items import FEWEST_LISTS
 from nextrank.training.fit.fusion.trainable import untrained
 from nextrank.training.fit.job import Job
+from nextrank.training.prepare.split import spread
 
-T = TypeVar("T")
 MOST_TYPES = 12
 MOST_LOGGED_NAMES = 32
 SAMPLED_CASES, SAMPLED_ITEMS = 1000, 50_000
@@ -31,7 +30,7 @@ NEW_ITEMS_COMMON_FROM = 0.02
 class FeatureInputs:
     def __init__(self, job: Job, text_window: int) -> None:
         self._job, corpus, stage, options = job, job.corpus, job.validation, job.options
-        cases = _spread(job.cases, SAMPLED_CASES)
+        cases = spread(job.cases, SAMPLED_CASES)
         own_inline, inline = _names_in(job.cases, _inline_names)
         own_context, context = _names_in(job.cases, lambda case: case.context)
         names = {*options.attributes, *inline}
@@ -41,9 +40,9 @@ class FeatureInputs:
             for items in (corpus.catalog.items(Entries.of(case.retrieved)) for case in cases)
             for at, row in enumerate(items.rows.tolist() if names else ())
         ]
-        candidates = _spread(listed or catalog[:-1], SAMPLED_ITEMS)
-        examples = [*_spread(catalog[:-1], SAMPLED_ITEMS), *(candidates if inline else ())]
-        contexts = [_only(context, case.context) for case in _spread(job.cases, SAMPLED_ITEMS)]
+        candidates = spread(listed or catalog[:-1], SAMPLED_ITEMS)
+        examples = [*spread(catalog[:-1], SAMPLED_ITEMS), *(candidates if inline else ())]
+        contexts = [_only(context, case.context) for case in spread(job.cases, SAMPLED_ITEMS)]
         by_clock = stage.cut is not None
         are_timed = all(case.time is not None for case in job.cases)
         has_own_lists = any(case.kind == "rerank" for case in job.cases)
@@ -127,7 +126,3 @@ def _commonest_types(job: Job) -> list[str]:
     counts = np.bincount(types[types >= 0], minlength=len(names))
     kept = {names[at] for at in (-counts).argsort(kind="stable")[:MOST_TYPES] if counts[at]}
     return sorted((kept | set(job.corpus.target_types)) - {""})
-
-
-def _spread(values: Sequence[T], most: int) -> Sequence[T]:
-    return values[:: max(-(-len(values) // most), 1)]
