@@ -6,6 +6,9 @@ ARGS ?=
 MOVIELENS ?=
 INSTALL ?= $(BIN)/pip install
 
+# Without cached bytecode, every process that a test starts compiles PyTorch's sources again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test lint demo
 
 run: .venv/installed

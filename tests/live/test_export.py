@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from nextrank.bundle.users import read_users, write_users
+from nextrank.bundle.users import Users, write_users
 from nextrank.cli import app
 from nextrank.data.sources import read_sources
 from nextrank.errors import ConfigError, DataError
@@ -192,7 +192,7 @@ def test_training_reads_it_as_it_was_posted(tmp_path):
     read = read_sources(*(out / f"{name}.jsonl" for name in ("events", "items", "cases")))
     write_users(tmp_path / "users", read.log)
     user_ids, item_ids, times, types = zip(*events, strict=True)
-    assert read_users(tmp_path).holds(user_ids, item_ids, np.array(times), types).all()
+    assert Users(tmp_path / "users").holds(user_ids, item_ids, np.array(times), types).all()
     assert len(read.log.times) == len(events)
     assert read.items["tent"].text == item.text
     assert item.attributes.items() <= read.items["tent"].attributes.items()

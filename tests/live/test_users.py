@@ -1,11 +1,8 @@
 import random
-import shutil
 
 import numpy as np
-import pytest
 
-from nextrank.bundle.users import read_users, write_users
-from nextrank.errors import DataError
+from nextrank.bundle.users import Users, write_users
 from tests.live.logs import as_log
 
 
@@ -18,7 +15,7 @@ def test_it_holds_exactly_the_events_of_its_log(tmp_path):
 
     events = {event() for _ in range(150)}
     write_users(tmp_path / "users", as_log(events))
-    users = read_users(tmp_path)
+    (users := Users(tmp_path / "users")).check()
     assert set(users.ids()) == {user for user, *_ in events}
     history = users.history("ü3")
     assert history.times.tolist() == sorted(history.times)
@@ -32,12 +29,3 @@ def test_it_holds_exactly_the_events_of_its_log(tmp_path):
     user_ids, items, times, types = zip(*asked, strict=True)
     held = users.holds(user_ids, items, np.nextafter(times, 0), types)
     assert held.tolist() == [each in events for each in asked]
-
-
-def test_it_may_be_deleted_and_damage_is_named(tmp_path):
-    write_users(tmp_path / "users", as_log([("u", "i", 1.0, None)]))
-    (tmp_path / "users" / "items.npy").write_bytes(b"")
-    with pytest.raises(DataError, match="damaged: users/"):
-        read_users(tmp_path)
-    shutil.rmtree(tmp_path / "users")
-    assert read_users(tmp_path) is None

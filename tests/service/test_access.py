@@ -7,9 +7,9 @@ import logging
 import pytest
 
 from nextrank.api.access import Access
+from nextrank.cli.serve import check_exposure
 from nextrank.errors import ConfigError
 from nextrank.http.exchange import Exchange
-from nextrank.http.supervisor import check_exposure
 from nextrank.settings import Settings
 from nextrank.telemetry.logs import JsonFormatter
 from tests.service.stubs import BODY, Stub, failing, metric, post, refusal, rerank, samples

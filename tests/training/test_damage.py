@@ -131,3 +131,9 @@ def test_damage_to_an_old_bundles_index_gives_no_user_anothers_events(released, 
             except DataError:
                 continue
             assert found == whole
+
+
+def test_a_bundle_serves_without_its_users_and_cases(shop_bundle, tmp_path):
+    optional = shutil.ignore_patterns("users", "cases")
+    bundle = Bundle(shutil.copytree(shop_bundle, tmp_path / "copy", ignore=optional))
+    assert (bundle.users, bundle.case_files(), list(bundle.own_cases())) == (None, [], [])

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,6 +15,8 @@ from nextrank.errors import ConfigError
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
+
+    from nextrank.settings import Settings
 
 
 @with_flags
@@ -44,7 +46,7 @@ def serve(
     """Serve POST /rerank. SIGHUP loads a new bundle, catalog or settings file."""
     from nextrank.experiments.reloading import watch_for_reload
     from nextrank.http import supervisor
-    from nextrank.settings import API_KEYS, api_keys, load_settings
+    from nextrank.settings import api_keys, load_settings
     from nextrank.telemetry.logs import configure_logging
     from nextrank.training.retraining.schedule import check_schedule, keep_retraining
 
@@ -63,11 +65,7 @@ def serve(
         "allow_no_auth": allow_no_auth or None,
     }
     settings = load_settings(flags)
-    if not (api_keys() or settings.allow_no_auth or supervisor.is_loopback(settings.host)):
-        raise ConfigError(
-            f"Anyone who can reach {settings.host or 'this machine'} could use this service. Set "
-            f"{API_KEYS}, or pass --allow-no-auth if something else controls access."
-        )
+    check_exposure(settings, api_keys())
     check_schedule(settings)
     configure_logging(settings.log_level)
     if not sys.stderr.isatty():  # the hub's and transformers' bars would break the JSON Lines
@@ -78,6 +76,17 @@ def serve(
     )
     if not supervisor.run(partial(_worker_app, flags), settings, when_ready=retrain):
         raise Exit(1)
+
+
+def check_exposure(settings: "Settings", keys: Sequence[str]) -> None:
+    from nextrank.http.supervisor import is_loopback
+    from nextrank.settings import API_KEYS
+
+    if not (keys or settings.allow_no_auth or is_loopback(settings.host)):
+        raise ConfigError(
+            f"Anyone who can reach {settings.host or 'this machine'} could use this service. Set "
+            f"{API_KEYS}, or pass --allow-no-auth if something else controls access."
+        )
 
 
 def _worker_app(flags: Mapping[str, Any]) -> "ASGIApp":
