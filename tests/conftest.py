@@ -8,6 +8,28 @@ from nextrank.training.options import MODELS
 from tests.support import market, shop
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+# A slow file that started last would leave the other test processes idle.
+SLOWEST_FIRST = [
+    "retraining/test_learning.py",
+    "docs/test_tutorial.py",
+    "retraining/test_runs.py",
+    "service/test_process.py",
+    "experiments/test_gate.py",
+    "retraining/test_schedule.py",
+    "training/test_real_logs.py",
+    "playground/test_ranking.py",
+    "features/test_moments.py",
+    "deploy/test_monitoring.py",
+    "batch/test_batch.py",
+    "training/test_holdout.py",
+    "training/test_rankings.py",
+    "service/test_starting.py",
+]
+
+
+def pytest_collection_modifyitems(items):
+    places = {Path(__file__).parent / name: at for at, name in enumerate(SLOWEST_FIRST)}
+    items.sort(key=lambda item: places.get(item.path, len(places)))
 
 
 @pytest.fixture(scope="session")

@@ -48,7 +48,7 @@ def read_cases(source: CasesSource, needs_lists: bool = True) -> CaseFile:
         raise BenchError(f"{path} has no targets; its fields are {sorted(fields)[:10]}")
     for same in grouped(cases, lambda case: case.key).values():
         if len(same) > 1:
-            for place, case in enumerate(sorted(same, key=lambda c: (c.question, c.digest))):
-                case.key += f"#{case.question[:6]}{place}"
+            for number, case in enumerate(sorted(same, key=lambda c: (c.question, c.digest))):
+                case.key += f"#{case.question[:6]}{number}"
     fingerprint = hashlib.sha256(b"".join(sorted(case.digest for case in cases))).hexdigest()[:16]
     return CaseFile(source, cases, fingerprint)

@@ -206,10 +206,11 @@ def test_a_wrong_url_is_explained(titled, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_the_bench_imports_nothing_of_the_service():
+def test_the_bench_imports_the_readers_but_nothing_that_ranks():
     code = "import sys, nextrank_bench.cli, nextrank_bench.report.writing; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "nextrank" not in loaded
+    folders = {name.split(".")[1] for name in loaded if name.startswith("nextrank.")}
+    assert folders <= {"data", "errors", "numeric", "schema", "telemetry", "text"}
 
 
 def test_controls_match_the_reference_figures(service, shared_data, tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nextrank.features.groups import neighbours
-from nextrank.fusion.model import rank_plainly
+from nextrank.fusion.model import _price_repeats, rank_plainly
 from nextrank.numeric.vectors import Rows, gathered, products
 from nextrank.schema.activity import HALF_LIVES, Activity
 from nextrank.schema.events import Events
@@ -47,6 +47,8 @@ def test_the_compiled_call_equals_plain_python(client, shop_bundle, spy):
             signals = model.signals
             plain, logits = rank_plainly(signals.groups, signals.starts, model._network, lineup)
             np.testing.assert_allclose(features, plain, rtol=1e-3, atol=1e-4)
+            for chance in model.weights.get("repeat_chance", ()):
+                _price_repeats.py_func(logits, plain[model.row["repeat.count"]], chance)
             np.testing.assert_allclose(model.rank(lineup)[1], logits, rtol=1e-3, atol=1e-3)
 
 

@@ -1,8 +1,5 @@
 """A trained bundle's users and cases, and long lists on a phone and by keyboard."""
 
-import json
-import shutil
-
 import pytest
 from playwright.sync_api import expect
 
@@ -50,15 +47,13 @@ def test_a_user_or_a_case_loads_with_one_click_for_a_key_that_may_read_them(visi
 
 
 def test_an_erased_users_case_is_not_shown(shop_bundle, tmp_path):
-    bundle = shutil.copytree(shop_bundle, tmp_path / "shop")
-    case = shop.read_cases(bundle)[0]
-    for file in (bundle / "cases").iterdir():
-        file.write_text(json.dumps(case) + "\n")
+    users = {case["user_id"] for case in shop.read_cases(shop_bundle)}
     with serve(
-        bundle=bundle, state=str(tmp_path / "state"), enabled_backends=["lexical"]
+        bundle=shop_bundle, state=str(tmp_path / "state"), enabled_backends=["lexical"]
     ) as client:
-        assert client.get("/cases/random").json() == case
-        client.delete(f"/users/{case['user_id']}").raise_for_status()
+        assert client.get("/cases/random").json()["user_id"] in users
+        for user_id in users:
+            client.delete(f"/users/{user_id}").raise_for_status()
         assert client.get("/cases/random").json()["code"] == "no_cases"
 
 

@@ -7,6 +7,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.support.answers import ids
@@ -28,7 +29,8 @@ def test_rankings_rules_and_recommendations_keep_their_order(released):
         answer = client.post(each["path"], json=each["request"]).json()
         assert ids(answer) == each["ids"], each["request"]
         scores = [result["score"] for result in answer["results"]]
-        assert scores == pytest.approx(each["scores"], rel=1e-3, abs=1e-6)
+        # As floats, a score of None is NaN.
+        np.testing.assert_allclose(*np.array([scores, each["scores"]], float), rtol=1e-3, atol=1e-6)
         assert (answer["backend"], answer.get("removed")) == (each["backend"], each["removed"])
         assert [warning["code"] for warning in answer["warnings"]] == each["warnings"]
 

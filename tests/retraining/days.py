@@ -32,7 +32,7 @@ def serve_pages(client, events):
     """Each purchase follows a home page with a pin, and a product page."""
     for bought, viewed in zip(events[::2], events[1::2], strict=True):
         asked = {"user_id": bought[0], "time": bought[2] - 5}
-        post(client, "/recommend", top_n=10, rules={"pin": [{"id": "i5", "position": 1}]}, **asked)
+        post(client, "/recommend", top_n=40, rules={"pin": [{"id": "i5", "position": 1}]}, **asked)
         post(client, "/recommend", top_n=6, item_id=viewed[1], **asked | {"time": bought[2] - 4})
         send(client, [bought, viewed])
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from posixpath import dirname
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,8 @@ from nextrank.schema.catalog import StoredItems
 from nextrank.schema.items import Attributes
 
 CHANGED = "its size or checksum is not the manifest's"
+_BAD_BYTES = EOFError, zlib.error, SyntaxError, TokenError  # numpy reads a header as Python code
+_SIGNS_OF_DAMAGE = OSError, ValueError, LookupError, TypeError, *_BAD_BYTES
 _DTYPES = {
     "F64": "<f8",
     "F32": "<f4",
@@ -140,7 +143,7 @@ class Bundle:
         """Report any failure to read or use the bundle as damage to this file."""
         try:
             yield
-        except (OSError, ValueError, LookupError, TypeError, EOFError, zlib.error) as error:
+        except _SIGNS_OF_DAMAGE as error:
             hint = " It also serves without that folder." if "/" in name else ""
             raise DataError(f"The bundle {self.path} is damaged: {name}: {error}.{hint}") from error
 

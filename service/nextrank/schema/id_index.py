@@ -10,7 +10,7 @@ from itertools import repeat
 import numpy as np
 
 from nextrank.numeric.arrays import Ints
-from nextrank.numeric.compiled import compiled_brief
+from nextrank.numeric.compiled import compiled_brief, leaf
 from nextrank.schema.items import NO_ROW
 
 
@@ -49,7 +49,7 @@ def _fingerprints(text: bytes) -> Ints:
     return prints
 
 
-@compiled_brief
+@leaf
 def _slot(table: Ints, fingerprint: int) -> int:
     """Return the slot that holds the fingerprint, or else the empty slot where it would go."""
     slot = (fingerprint ^ (fingerprint >> 32)) & (len(table) - 1)

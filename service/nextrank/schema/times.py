@@ -78,7 +78,7 @@ def _read_lines(lines: NDArray[np.uint8], clock_width: int, offset_s: float) -> 
         if at < clock_width and ZERO <= low <= ZERO + 9:
             low, span = np.uint8(ZERO), 9
         for line in range(len(lines)):
-            strays |= np.uint8(lines[line, at] - low) > span
+            strays |= bool(np.uint8(lines[line, at] - low) > span)
         if strays:
             raise ValueError
     for line in range(len(lines)):
@@ -99,10 +99,10 @@ def _read_lines(lines: NDArray[np.uint8], clock_width: int, offset_s: float) -> 
 @leaf
 def _number(clock: NDArray[np.uint8], start: int, stop: int) -> int:
     """Read these digits, with zeros for those past the end."""
-    number = 0
+    number = np.int64(0)
     for at in range(start, stop):
         number = 10 * number + (np.int64(clock[at]) - ZERO if at < len(clock) else 0)
-    return number
+    return int(number)
 
 
 @leaf

@@ -37,10 +37,9 @@ def _write_bundle(bundle: BundleWriter) -> None:
     log = EventLog(["user"], IDS, Sequences(np.array([0, 2]), np.arange(2)), np.arange(2.0))
     sasrec, embeddings, terms = _sasrec_weights(), _ones(2, 0), blank_terms(2)
     layout = Layout(text_window=2, features=["popularity.all"])
-    blanks = [encoding.blank(layout.attributes, 3)] * 3
-    model = SASRecModel(sasrec)
+    blank, model = encoding.blank(layout.attributes, 3), SASRecModel(sasrec)
     layout.groups, tables = fit_groups(
-        Past(layout, log.events, 2, embeddings, terms, *blanks, model)
+        Past(layout, log.events, 2, embeddings, terms, blank, blank, blank, model)
     )
     network: Arrays = {f"{name}.weight": _ones(1, 1) for name in ("hidden", "list", "deep")}
     for name in ("low", "high", "average", "direct", "output", "new_item_lift", "repeat_chance"):
