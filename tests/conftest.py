@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from filelock import FileLock
@@ -30,6 +31,13 @@ SLOWEST_FIRST = [
 def pytest_collection_modifyitems(items):
     places = {Path(__file__).parent / name: at for at, name in enumerate(SLOWEST_FIRST)}
     items.sort(key=lambda item: places.get(item.path, len(places)))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _brief_training():
+    """Two versions of each list halve a small training's time. Subprocesses keep the default."""
+    with patch("nextrank.training.fit.fusion.lists.MOST_VERSIONS", 2):
+        yield
 
 
 @pytest.fixture(scope="session")

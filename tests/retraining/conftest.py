@@ -12,7 +12,6 @@ from tests.support import market
 def first_bundle(trained_once):
     """Trained from events alone, with the default holdout, and with flags to remember."""
     options = {"attributes": ["brand", "price"], "target_types": ["purchase"], "seed": 3}
-    options["epochs"] = {"sasrec": 1, "fusion": 2}
     return trained_once("first", lambda folder: market.train_on(folder, PAST, **options)[0])
 
 

@@ -153,10 +153,13 @@ def test_a_logged_list_has_the_attributes_of_its_moment(tmp_path):
 
 @pytest.mark.parametrize("is_a_quiet_night", [False, True])
 def test_an_attribute_from_the_future_is_refused(bundle, is_a_quiet_night):
-    """Late in the log a few items become the only ones bought, and a new column names them."""
-    start, hits = len(PAST) * 3 // 4, ITEMS[::10]
+    """Late in the log ten items take turns as the only one bought, and a new column names them."""
+    start, hits = len(EVENTS) * 7 // 10, ITEMS[::8]
+    turn = (len(EVENTS) - start) // len(hits)
     events = [
-        (user, hits[at % 7] if at >= len(PAST) and kind == "purchase" else item, time, kind)
+        (user, hits[(at - start) // turn], time, kind)
+        if at >= start and kind == "purchase"
+        else (user, item, time, kind)
         for at, (user, item, time, kind) in enumerate(EVENTS)
     ]
     late = [item for _, item, _, kind in events[start:] if kind == "purchase"]

@@ -251,6 +251,7 @@ def test_mangled_and_cut_streams_leave_nothing_held(client, caplog):
         with connect(client) as connection:
             connection.sendall(stream[: rng.randrange(2 * len(stream))])
     wait_until(lambda: metric(client, "open_connections") == 1)
-    assert metric(client, "held_bytes") == metric(client, "in_flight") == 0
+    # A ranking that has begun outlives its connection for a moment.
+    wait_until(lambda: metric(client, "held_bytes") == metric(client, "in_flight") == 0)
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
     assert post(client).status_code == 200
