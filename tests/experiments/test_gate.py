@@ -92,6 +92,16 @@ def test_a_damaged_export_is_refused(bundle, events, reason):
     assert reason in refusal(bundle, events)
 
 
+def test_a_flag_overrides_the_old_setting_even_with_the_default(tmp_path):
+    def settings(**flags):
+        train(tmp_path / "shop", YESTERDAY, models="popularity", **flags)
+        stored = Bundle(tmp_path / "shop").manifest.settings
+        return stored["seed"], stored["ordered_ties"]
+
+    assert settings(gate=False, seed=3, ties="file") == settings() == (3, True)
+    assert settings(seed=0, ties="hash") == (0, False)
+
+
 def test_mixed_up_titles_are_refused(bundle):
     assert "lost the title" in refusal(bundle, TODAY, items=shuffled(ITEMS, "title"))
 

@@ -23,11 +23,11 @@ PROBLEMS = {
     503: "A backend is unavailable.",
     504: "The deadline was missed, and no fallback answered.",
 }
-PROBLEMS_BY_PATH = {
-    "/rerank": list(PROBLEMS),
-    "/recommend": list(PROBLEMS),
-    "/items": [422],
-    "/readyz": [503],
+PROBLEMS_BY_ROUTE = {
+    ("post", "/rerank"): list(PROBLEMS),
+    ("post", "/recommend"): list(PROBLEMS),
+    ("get", "/items"): [422],
+    ("get", "/readyz"): [503],
 }
 EXAMPLES = {
     "titles": {
@@ -85,8 +85,8 @@ def describe(app: FastAPI, bodies: Mapping[str, type[BaseModel]], has_keys: bool
     if has_keys:
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     for path, operations in document["paths"].items():
-        for operation in operations.values():
-            statuses = PROBLEMS_BY_PATH.get(path, [])
+        for method, operation in operations.items():
+            statuses = PROBLEMS_BY_ROUTE.get((method, path), [])
             if has_keys and path not in PUBLIC_PATHS:
                 operation["security"] = [{"key": []}]
                 statuses = [401, *statuses]

@@ -46,7 +46,7 @@ def read_events(
     table, rows = tables[0], pl.concat([each.rows for each in tables], how="diagonal_relaxed")
     if rows.is_empty():
         raise DataError(f"{label_of(given)}: has no usable events: every row was skipped.")
-    log = to_log(rows, tie_seed=options.seed if options.ties == "hash" else None)
+    log = to_log(rows, tie_seed=None if options.ties == "file" else options.seed or 0)
     if doubles := len(rows) - len(log.sequences.items):
         repeated = "the user's previous item" if log.times is None else "a user, item and time"
         table.report(f"skipped {counted(doubles, 'row')} repeating {repeated}, with the same type")

@@ -102,8 +102,12 @@ class EventOptions(FileOptions):
     ] = ()
     header: Annotated[Names, _events("Names for a file without a header: user,item.", Text)] = ()
     sheet: Annotated[Text, _events("The sheet of a workbook, or the file in a zip.")] = None
-    ties: Annotated[Ties, _events("Equal times are a basket (hash), or in order (file).")] = "hash"
-    seed: Annotated[int, Flag("The same seed repeats a run.", least=0, most=2**32 - 1)] = 0
+    ties: Annotated[
+        Ties | None, _events("Equal times are a basket (hash, the default), or in order (file).")
+    ] = None
+    seed: Annotated[
+        int | None, Flag("The same seed repeats a run.", default="0", least=0, most=2**32 - 1)
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -103,7 +103,7 @@ def given_options(training: Training) -> dict[str, Any]:
     for name in ("epochs", "patience", "max_steps"):
         values[name] = _by_model(getattr(training, name), f"--{name.replace('_', '-')}")
     values["only_these_types"] = bool(names_in(training.event_types))
-    values["ordered_ties"] = training.ties == "file"
+    values["ordered_ties"] = training.ties and training.ties == "file"
     return {name: value for name, value in values.items() if value not in (None, (), {})}
 
 
@@ -123,8 +123,8 @@ def reading_as_before(training: Training, before: TrainOptions, manifest: "Manif
     return replace(
         training,
         event_types=training.event_types or types,
-        ties="file" if before.ordered_ties else training.ties,
-        seed=training.seed or before.seed,
+        ties=training.ties or ("file" if before.ordered_ties else "hash"),
+        seed=before.seed if training.seed is None else training.seed,
     )
 
 

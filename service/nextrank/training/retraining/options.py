@@ -29,7 +29,9 @@ class Retraining(ModelOptions):
     ] = None
     cases: Annotated[Source, Flag("More of your own cases, to keep from now on.", list[Path])] = ()
     attributes: Annotated[Names, Flag("The columns to learn from, or none.", Text)] = ()
-    seed: Annotated[int, Flag("Another seed.", default="the bundle's", least=0, most=2**32 - 1)] = 0
+    seed: Annotated[
+        int | None, Flag("Another seed.", default="the bundle's", least=0, most=2**32 - 1)
+    ] = None
     device: Annotated[Text, Flag("auto, cpu, cuda or cuda:N.", default="auto")] = None
     gate: Annotated[bool, Flag("Replace the bundle only by one as good.")] = True
     report: Report = log_or_print
