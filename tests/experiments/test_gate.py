@@ -2,6 +2,7 @@ import logging
 import shutil
 import tarfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -15,8 +16,9 @@ from nextrank.data.options import ReadOptions
 from nextrank.data.sources import read_sources
 from nextrank.errors import GateError
 from nextrank.schema.cases import Case
+from nextrank.training.gate import verdict
 from nextrank.training.gate.comparison import CONFIDENCE, difference, ndcg
-from nextrank.training.gate.evaluations import recent_trial
+from nextrank.training.gate.evaluations import Evaluation, recent_trial
 from nextrank.training.gate.pasts import Pasts
 from nextrank.training.options import TrainOptions
 from nextrank.training.write.refresh import refresh
@@ -129,6 +131,15 @@ def test_a_model_that_changed_much_needs_evidence(bundle):
     assert "no fair comparison with the old bundle is possible" in said
     assert "kept the old network" in said
     assert "sasrec" in Bundle(bundle).manifest.models
+
+
+@pytest.mark.parametrize(("new", "is_kept"), [(0.256, True), (0.285, False)])
+def test_a_large_loss_keeps_the_old_network_even_if_it_is_not_proved(new, is_kept):
+    cases = [SimpleNamespace(user_id=f"u{user}") for user in range(140)]
+    gains = {verdict.NEW: new + np.resize([0.2, -0.2], 140), verdict.OLD: np.full(140, 0.291)}
+    result = verdict.EvaluationResult(Evaluation("recommend", "later events", cases), gains)
+    assert result.lead(verdict.OLD).high > 0
+    assert bool(list(verdict._doubts("recommend", 0.9, [result]))) == is_kept
 
 
 def test_a_model_that_changed_little_needs_none(bundle):

@@ -29,4 +29,5 @@ def state(tmp_path):
 def lenient_gate(monkeypatch):
     """Networks of so small a log differ by luck, and no test's outcome may hang on that."""
     monkeypatch.setattr(Difference, "is_worse", lambda *arguments: False)
+    monkeypatch.setattr(verdict, "TOLERANCE", 1)
     monkeypatch.setattr(verdict, "LEAST_OVERLAP", 0)

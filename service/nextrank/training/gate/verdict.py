@@ -26,7 +26,7 @@ from nextrank.training.gate.evaluations import Evaluation
 
 NEW, OLD = "the new model", "the old bundle"
 TOLERANCE = 0.05  # a model that changed much must be shown to lose less than this share
-LEAST_OVERLAP = 0.6  # with less, a model has changed much
+LEAST_OVERLAP = 0.7  # with less, a model has changed much
 LARGEST_LIFT = 0.05  # a new attribute that lifts NDCG by more than this share counts as a leak
 
 
@@ -125,6 +125,11 @@ def _doubts(kind: Kind, kept: float, results: Sequence[EvaluationResult]) -> Ite
     has_gained = any(lead.holds_up(0) for lead in leads.values())
     if losses := [lead for lead in leads.values() if lead.is_worse()]:
         yield f"On {KINDS[kind]} it does worse by later events: NDCG@{TOP} {losses[0]}."
+    elif kind != "similar" and (
+        # Keeping a network for another night costs little, so a large loss needs no proof.
+        losses := [lead for lead in leads.values() if lead.mean < -TOLERANCE * lead.rival]
+    ):
+        yield f"On {KINDS[kind]} it seems to do worse by later events: NDCG@{TOP} {losses[0]}."
     elif clicks and clicks.is_worse(TOLERANCE) and not has_gained:
         yield (
             f"On {KINDS[kind]} it does worse by logged clicks, NDCG@{TOP} {clicks}, and later "
