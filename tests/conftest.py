@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 from unittest.mock import patch
@@ -26,6 +27,15 @@ SLOWEST_FIRST = [
     "training/test_rankings.py",
     "service/test_starting.py",
 ]
+
+
+def pytest_configure():
+    # With PyTorch and every test loaded, a full collection takes most of a second.
+    gc.set_threshold(100_000)
+
+
+def pytest_unconfigure():
+    gc.freeze()  # Python would collect several times more as it exits
 
 
 def pytest_collection_modifyitems(items):

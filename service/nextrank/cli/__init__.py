@@ -1,5 +1,6 @@
 """The `nextrank` command. Each subcommand imports its heavy libraries when it runs."""
 
+import gc
 import signal
 import sys
 from importlib.metadata import version
@@ -47,6 +48,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(10_000)  # by default, collecting takes a quarter of the imports' time
     # By default these signals skip clean-up, and leave a half-written bundle or data file behind.
     for stop in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
         if signal.getsignal(stop) == signal.SIG_DFL:  # nohup has it ignored

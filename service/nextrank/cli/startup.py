@@ -37,6 +37,7 @@ def build_app(settings: Settings, keys: Sequence[str], ready: Mapping[str, Backe
 def start_worker(flags: Mapping[str, Any]) -> ASGIApp:
     """Reads the settings again, so that a worker started by SIGHUP sees the TOML file's changes."""
     stop_with_supervisor()
+    gc.set_threshold(10_000)  # above what a request allocates and frees
     configure_logging("info")
     try:
         settings = load_settings(flags)
@@ -53,5 +54,4 @@ def start_worker(flags: Mapping[str, Any]) -> ASGIApp:
     # Full collections would otherwise walk every loaded module and item in mid-request.
     gc.collect()
     gc.freeze()
-    gc.set_threshold(10_000)  # above what a request allocates and frees
     return app
