@@ -23,10 +23,11 @@ PATIENCE_S = 180
 
 
 def wait_until(condition, what="the condition", timeout_s=PATIENCE_S):
-    give_up = time.monotonic() + timeout_s
+    start = time.monotonic()
     while not condition():
-        assert time.monotonic() < give_up, f"gave up waiting for {what}"
-        time.sleep(0.01)
+        assert (waited := time.monotonic() - start) < timeout_s, f"gave up waiting for {what}"
+        # Asking often through a long wait would take the core from the work that is awaited.
+        time.sleep(min(0.01 + waited / 25, 0.25))
 
 
 def free_port():
