@@ -44,6 +44,30 @@ def test_a_full_backend_refuses_at_once_and_starves_no_other():
         assert rerank(client)["backend"] == "slow"
 
 
+def test_in_a_flood_requests_are_admitted_before_their_lists_are_read(monkeypatch):
+    monkeypatch.setattr("nextrank.api.rerank.FLOOD_S", 600)
+    slow = Gated(concurrency=1, queue_size=0, fallback="fast")
+    with serve({"slow": slow, "fast": Stub()}) as client:
+        with pending(client):
+            wait_until(lambda: slow.queries)
+            assert refusal(post(client, fallback=False, candidates=7)) == (422, "bad_request")
+            first = post(client, fallback=False)
+            early = post(client, fallback=False, candidates=7)
+            assert refusal(early) == (429, "overloaded")
+            assert early.json() == first.json()
+            assert metric(client, "requests_total", backend="slow", status="429") == 2
+            assert rerank(client)["fallback"] == {"from": "slow", "reason": "overloaded"}
+            assert refusal(post(client, deadline_ms="soon")) == (422, "bad_request")
+        wait_until(lambda: metric(client, "in_flight", backend="slow") == 0)
+        slow.gate.set()
+
+        # A request that was admitted early gives its place back, even if it proves invalid.
+        for fields in ({"candidates": 7}, {"history": None, "user_id": 7}):
+            assert refusal(post(client, **fields)) == (422, "bad_request")
+        assert rerank(client, fallback=False)["backend"] == "slow"
+        assert [metric(client, "in_flight", backend=name) for name in ("slow", "fast")] == [0, 0]
+
+
 def test_room_is_decided_from_the_decoded_backend_and_scenario():
     stubs = {"fast": Stub(), "slow": Gated(concurrency=1, queue_size=0)}
     scenarios = {"home": {"backend": "slow"}}

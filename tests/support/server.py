@@ -25,7 +25,8 @@ PATIENCE_S = 180
 def wait_until(condition, what="the condition", timeout_s=PATIENCE_S):
     start = time.monotonic()
     while not condition():
-        assert (waited := time.monotonic() - start) < timeout_s, f"gave up waiting for {what}"
+        waited = time.monotonic() - start
+        assert waited < timeout_s, f"gave up waiting for {what}"
         # Asking often through a long wait would take the core from the work that is awaited.
         time.sleep(min(0.01 + waited / 25, 0.25))
 

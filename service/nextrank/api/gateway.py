@@ -59,6 +59,10 @@ class Gateway:
         exchange.is_cancellable = exchange.method == "POST" and exchange.path in self._rankings
         return self._access.check(exchange)
 
+    def shed(self, exchange: Exchange) -> Reply | None:
+        is_quick = exchange.is_cancellable and len(exchange.body) < LARGE_BODY
+        return self._rankings[exchange.path].shed(exchange) if is_quick else None
+
     async def answer(self, exchange: Exchange) -> Reply:
         request_id.set(exchange.id.decode())
         try:

@@ -1,6 +1,6 @@
 """Answers /rerank and /recommend outside FastAPI, whose routing costs more than a refusal."""
 
-from functools import partial
+from functools import cache, partial
 from time import perf_counter
 
 import orjson
@@ -8,32 +8,58 @@ import orjson
 from nextrank.api.errors import problem_of
 from nextrank.engine.answer import Spent
 from nextrank.engine.engine import Engine
+from nextrank.engine.fallback import FallbackChain
 from nextrank.engine.parsing import RequestParser
-from nextrank.errors import BackendError, NextrankError
+from nextrank.errors import BackendError, NextrankError, OverloadedError, RequestError
 from nextrank.http.bodies import read_body
 from nextrank.http.exchange import Exchange
 from nextrank.http.replies import Reply
 from nextrank.telemetry.metrics import Metrics, k_bucket
 
+FLOOD_S = 1.0  # a flood is taken to last this long after each refusal
+
 
 class RankRoute:
     def __init__(self, engine: Engine, parser: RequestParser, path: str, metrics: Metrics) -> None:
         self._engine, self._metrics = engine, metrics
-        self._parse = partial(parser.parse, path=path)
+        self._parse, self._parse_routing = partial(parser.parse, path=path), parser.parse_routing
+        self._flooded_until = 0.0
+        self._admitted: dict[Exchange, FallbackChain] = {}
+
+    def shed(self, exchange: Exchange) -> Reply | None:
+        """In a flood, admit or refuse before the lists are read, so that a refusal costs less."""
+        if exchange.received > self._flooded_until:
+            return None
+        try:
+            chain = self._engine.route(self._parse_routing(exchange.body), exchange.arrived)
+            if chain.asked.name not in self._engine.shadows.by_backend:  # a shadow must yield first
+                chain.admit()
+                self._admitted[exchange] = chain
+        except OverloadedError as error:
+            exchange.log["backend"] = chain.asked.name
+            self._flooded_until = exchange.received + FLOOD_S
+            return _overloaded(str(error.with_traceback(None)))  # its frames would form a cycle
+        except (ValueError, RequestError):
+            pass  # `answer` says what is wrong
+        return None
 
     async def answer(self, exchange: Exchange) -> Reply:
         """Rank, and fill in `exchange.log`, from which the gateway logs and counts the request."""
         spent = Spent(exchange.arrived, queue_s=perf_counter() - exchange.received)
-        log = exchange.log
+        log, chain = exchange.log, self._admitted.pop(exchange, None)
         try:
             request = await read_body(self._parse, exchange.body)
             k = request.retrieve or len(request.candidates.ids)
-            answer = await self._engine.rerank(request, spent)
+            answer = await self._engine.rerank(request, spent, chain)
         except NextrankError as error:
-            if isinstance(error, BackendError):
+            if isinstance(error, OverloadedError):
+                self._flooded_until = perf_counter() + FLOOD_S
+            elif isinstance(error, BackendError):
                 log["detail"] = str(error)
             return problem_of(error, usage=spent.usage) if spent.usage else problem_of(error)
         finally:
+            if chain:
+                chain.admission.leave(chain.served.name)
             if spent.asked:
                 log["backend"], log["k"] = spent.asked, k
         if answer.fallback:
@@ -43,3 +69,8 @@ class RankRoute:
         self._metrics.queue(*labels).observe(spent.queue_s)
         document = answer.document(spent, total_s)
         return Reply(200, orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY))
+
+
+@cache
+def _overloaded(message: str) -> Reply:
+    return problem_of(OverloadedError(message))

@@ -44,7 +44,7 @@ class Engine:
         self.scenarios = scenarios or Scenarios({})
         self.live = Live(LiveSettings(), [resources], Metrics())  # `load_engine` replaces this
         self._new_text = NewText()
-        self._shadows = Shadows(backends, self.scenarios, self._record)
+        self.shadows = Shadows(backends, self.scenarios, self._record)
         self._staleness = {
             served: Staleness(name, bundle.manifest, served.backend.trained_items, served.metrics)
             for name, served in backends.items()
@@ -55,17 +55,23 @@ class Engine:
             {name for manifest in manifests for name in manifest.settings.get("attributes", ())}
         )
 
-    async def rerank(self, request: Request, spent: Spent) -> Answer:
-        # Route.
+    def route(self, request: Request, started: float) -> FallbackChain:
+        """Choose the request's backend. This reads only the fields in `parsing.ROUTING`."""
         route = self.scenarios.route(request.scenario, request.backend, request.user_id)
-        asked = self.served(route.backend)
+        return FallbackChain(request, started, self.backends, route, self.served(route.backend))
+
+    async def rerank(
+        self, request: Request, spent: Spent, chain: FallbackChain | None = None
+    ) -> Answer:
+        # Route, unless the caller did so to take a place early.
+        chain = chain or self.route(request, spent.started)
+        route, asked = chain.route, chain.asked
         spent.asked, warnings = asked.name, [*request.warnings, *route.warnings]
         rules = route.rules + request.rules if route.scenario else request.rules
 
         # Admit, before any work is done. A caller never waits behind a shadow.
-        if asked.name in self._shadows.by_backend and asked.queue.is_busy:
-            await self._shadows.by_backend[asked.name].stop()
-        chain = FallbackChain(request, spent, self.backends, asked)
+        if asked.name in self.shadows.by_backend and asked.queue.is_busy:
+            await self.shadows.by_backend[asked.name].stop()
         chain.admit()
         try:
             # Resolve.
@@ -128,7 +134,7 @@ class Engine:
             self._record(ranked := self._ranked(request, lists, ruling, answer, spent))
             if route.shadow:
                 rank = partial(self._rank_unseen, request, lists, ruling)
-                self._shadows.start(route.shadow, asked, ranked, rank)
+                self.shadows.start(route.shadow, asked, ranked, rank)
         return answer
 
     def _record(self, ranked: Ranked) -> None:
@@ -209,7 +215,7 @@ class Engine:
             served.metrics.stalled(served.name).set(stalled_s)
 
     async def close(self) -> None:
-        await self._shadows.close()
+        await self.shadows.close()
         self._new_text.close()
         self.live.close()
         for served in self.backends.values():

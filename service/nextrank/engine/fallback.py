@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from time import perf_counter
 
 from nextrank.backends.base import Notice
-from nextrank.engine.answer import Fallback, Spent
+from nextrank.engine.answer import Fallback
 from nextrank.engine.capacity import Admission
 from nextrank.engine.ranking import Ranking
 from nextrank.engine.request import Request
@@ -21,6 +21,7 @@ from nextrank.errors import (
     OverloadedError,
     RequestError,
 )
+from nextrank.experiments.scenarios import Route
 from nextrank.schema.answers import Reason
 from nextrank.telemetry.logs import logger
 
@@ -40,13 +41,14 @@ class FallbackChain:
     def __init__(
         self,
         request: Request,
-        spent: Spent,
+        started: float,
         backends: Mapping[str, ServedBackend],
+        route: Route,
         asked: ServedBackend,
     ) -> None:
-        self.served = self._asked = asked  # `served` is the backend now being tried
+        self.route, self.asked, self.served = route, asked, asked  # `served` is now being tried
         self.admission = Admission()
-        self._request, self._started, self._backends = request, spent.started, backends
+        self._request, self._started, self._backends = request, started, backends
         self._budget_s = (request.deadline_ms or asked.deadline_ms or math.inf) / 1000
         self._errors: dict[ServedBackend, NextrankError] = {}
 
@@ -68,11 +70,11 @@ class FallbackChain:
                 else:
                     ranking = await self._rank_in_time(scoring)
             except NextrankError as error:
-                self._move_on(error)
+                self._move_on(error, bool(scoring.request.retrieve))
             else:
                 return ranking, self._label(ranking) if self._errors else None
 
-    def _move_on(self, error: NextrankError) -> None:
+    def _move_on(self, error: NextrankError, is_retrieved: bool = False) -> None:
         """Turn to the next backend, or raise the error that the caller should hear."""
         served, errors, following = self.served, self._errors, None
         errors[served] = error
@@ -80,12 +82,12 @@ class FallbackChain:
         self.admission.is_urgent = isinstance(error, DeadlineError | BackendError)
         if isinstance(error, NoHistoryError):
             # Keep retrieval's order: it has trending and new items, which all-time counts bury.
-            following = "passthrough" if self._request.retrieve else served.without_history
+            following = "passthrough" if is_retrieved else served.without_history
         elif not isinstance(error, RequestError):
             following = served.fallback
         if not (following and self._request.fallback) or self._backends[following] in errors:
             # A caller without a history did nothing wrong, so they hear why the stand-in failed.
-            raise error if isinstance(errors[self._asked], NoHistoryError) else errors[self._asked]
+            raise error if isinstance(errors[self.asked], NoHistoryError) else errors[self.asked]
         self.served = self._backends[following]
 
     def _due(self) -> float:
@@ -115,7 +117,7 @@ class FallbackChain:
 
     def _label(self, ranking: Ranking) -> Fallback:
         """Warn of the fallback in the answer, count it, and say why it happened."""
-        asked, name, cause = self._asked, self.served.name, self._errors[self._asked]
+        asked, name, cause = self.asked, self.served.name, self._errors[self.asked]
         reason = REASONS.get(type(cause), "error")
         ranking.warnings.append(Notice("fallback", f"{name} answered instead: {cause}"))
         if perf_counter() - self._started > self._budget_s:

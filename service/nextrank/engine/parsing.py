@@ -16,6 +16,7 @@ from nextrank.text.messages import NAME_CHARS, PROBLEMS_SHOWN, suggestion
 RETRIEVED = 200
 MOST_FIELDS = 100  # describing more unknown fields than this would hold up other requests
 STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
+ROUTING = ("scenario", "backend", "user_id", "deadline_ms", "fallback")
 TYPE_WANTED = {"string_type": "a string", "int_type": "a whole number"}
 
 
@@ -32,6 +33,13 @@ class RequestParser:
     def __init__(self, settings: Settings) -> None:
         self.models = {path: _model(path, settings) for path in ("/rerank", "/recommend")}
         self._most_candidates = settings.max_candidates
+        known = self.models["/rerank"].model_fields
+        routing: dict[str, Any] = {key: (known[key].annotation, known[key]) for key in ROUTING}
+        self._routing = create_model("Routing", __config__=STRICT | {"extra": "ignore"}, **routing)
+
+    def parse_routing(self, body: bytes) -> Request:
+        """Read only the fields that choose a queue, or raise a ValueError."""
+        return Request(**vars(self._routing.model_validate_json(body)))
 
     def parse(self, body: bytes, path: str = "/rerank") -> Request:
         document, model, reader = decode(body), self.models[path], EntryReader()

@@ -37,6 +37,9 @@ class Handler(Protocol):
     def screen(self, exchange: Exchange) -> Reply | None:
         """Return a refusal if the headers alone call for one."""
 
+    def shed(self, exchange: Exchange) -> Reply | None:
+        """Return a refusal if there is no room. Otherwise `answer` is sure to be called."""
+
     async def answer(self, exchange: Exchange) -> Reply: ...
 
     def record(self, exchange: Exchange, reply: Reply | None) -> None:
@@ -160,8 +163,8 @@ class Connection(asyncio.Protocol):
             exchange.id = exchange.headers.get(b"x-request-id", b"")
             if not CALLERS_ID.fullmatch(exchange.id):
                 exchange.id = b"%032x" % random.getrandbits(128)
-            if exchange.refusal:
-                self._finish(exchange, exchange.refusal)
+            if refusal := exchange.refusal or self._handler.shed(exchange):
+                self._finish(exchange, refusal)
             else:
                 self._pool.waiting.pop(self, None)
                 self._task = asyncio.create_task(self._answer(exchange))
