@@ -24,7 +24,7 @@ class RankRoute:
         self._engine, self._metrics = engine, metrics
         self._parse, self._parse_routing = partial(parser.parse, path=path), parser.parse_routing
         self._flooded_until = 0.0
-        self._admitted: dict[Exchange, FallbackChain] = {}
+        self._routed: dict[Exchange, FallbackChain] = {}
 
     def shed(self, exchange: Exchange) -> Reply | None:
         """In a flood, admit or refuse before the lists are read, so that a refusal costs less."""
@@ -32,9 +32,8 @@ class RankRoute:
             return None
         try:
             chain = self._engine.route(self._parse_routing(exchange.body), exchange.arrived)
-            if chain.asked.name not in self._engine.shadows.by_backend:  # a shadow must yield first
-                chain.admit()
-                self._admitted[exchange] = chain
+            self._engine.admit_early(chain)
+            self._routed[exchange] = chain
         except OverloadedError as error:
             exchange.log["backend"] = chain.asked.name
             self._flooded_until = exchange.received + FLOOD_S
@@ -46,7 +45,7 @@ class RankRoute:
     async def answer(self, exchange: Exchange) -> Reply:
         """Rank, and fill in `exchange.log`, from which the gateway logs and counts the request."""
         spent = Spent(exchange.arrived, queue_s=perf_counter() - exchange.received)
-        log, chain = exchange.log, self._admitted.pop(exchange, None)
+        log, chain = exchange.log, self._routed.pop(exchange, None)
         try:
             request = await read_body(self._parse, exchange.body)
             k = request.retrieve or len(request.candidates.ids)
@@ -59,7 +58,7 @@ class RankRoute:
             return problem_of(error, usage=spent.usage) if spent.usage else problem_of(error)
         finally:
             if chain:
-                chain.admission.leave(chain.served.name)
+                chain.leave()
             if spent.asked:
                 log["backend"], log["k"] = spent.asked, k
         if answer.fallback:

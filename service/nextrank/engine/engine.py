@@ -44,7 +44,7 @@ class Engine:
         self.scenarios = scenarios or Scenarios({})
         self.live = Live(LiveSettings(), [resources], Metrics())  # `load_engine` replaces this
         self._new_text = NewText()
-        self.shadows = Shadows(backends, self.scenarios, self._record)
+        self._shadows = Shadows(backends, self.scenarios, self._record)
         self._staleness = {
             served: Staleness(name, bundle.manifest, served.backend.trained_items, served.metrics)
             for name, served in backends.items()
@@ -60,6 +60,11 @@ class Engine:
         route = self.scenarios.route(request.scenario, request.backend, request.user_id)
         return FallbackChain(request, started, self.backends, route, self.served(route.backend))
 
+    def admit_early(self, chain: FallbackChain) -> None:
+        """Take a place ahead of `rerank`, unless a shadow may have to give way first."""
+        if chain.asked.name not in self._shadows.by_backend:
+            chain.admit()
+
     async def rerank(
         self, request: Request, spent: Spent, chain: FallbackChain | None = None
     ) -> Answer:
@@ -70,8 +75,8 @@ class Engine:
         rules = route.rules + request.rules if route.scenario else request.rules
 
         # Admit, before any work is done. A caller never waits behind a shadow.
-        if asked.name in self.shadows.by_backend and asked.queue.is_busy:
-            await self.shadows.by_backend[asked.name].stop()
+        if asked.name in self._shadows.by_backend and asked.queue.is_busy:
+            await self._shadows.by_backend[asked.name].stop()
         chain.admit()
         try:
             # Resolve.
@@ -95,7 +100,7 @@ class Engine:
             scoring = Scoring(request, lists, spent, chain.admission, self.backends, self._new_text)
             ranking, fallback = await chain.rank(scoring)
         finally:
-            chain.admission.leave(chain.served.name)
+            chain.leave()
         if request.item_keys or events.types:
             heard = [each.backend.traits for each in scoring.rankings]
             warnings += ignored_keys(request, rules, heard)
@@ -134,7 +139,7 @@ class Engine:
             self._record(ranked := self._ranked(request, lists, ruling, answer, spent))
             if route.shadow:
                 rank = partial(self._rank_unseen, request, lists, ruling)
-                self.shadows.start(route.shadow, asked, ranked, rank)
+                self._shadows.start(route.shadow, asked, ranked, rank)
         return answer
 
     def _record(self, ranked: Ranked) -> None:
@@ -215,7 +220,7 @@ class Engine:
             served.metrics.stalled(served.name).set(stalled_s)
 
     async def close(self) -> None:
-        await self.shadows.close()
+        await self._shadows.close()
         self._new_text.close()
         self.live.close()
         for served in self.backends.values():

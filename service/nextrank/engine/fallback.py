@@ -62,6 +62,10 @@ class FallbackChain:
             except OverloadedError as error:
                 self._move_on(error)
 
+    def leave(self) -> None:
+        """Give back the place with the current backend, if one is still held."""
+        self.admission.leave(self.served.name)
+
     async def rank(self, scoring: Scoring) -> tuple[Ranking, Fallback | None]:
         while True:
             try:
@@ -78,7 +82,7 @@ class FallbackChain:
         """Turn to the next backend, or raise the error that the caller should hear."""
         served, errors, following = self.served, self._errors, None
         errors[served] = error
-        self.admission.leave(served.name)
+        self.leave()
         self.admission.is_urgent = isinstance(error, DeadlineError | BackendError)
         if isinstance(error, NoHistoryError):
             # Keep retrieval's order: it has trending and new items, which all-time counts bury.
