@@ -57,10 +57,26 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+class Router(Handler):
+    """Offers to keep a connection and drops what comes next on it, as llama.cpp's router can."""
+
+    protocol_version = "HTTP/1.1"
+
+    def end_headers(self):
+        if self.close_connection:
+            self.send_header("connection", "close")
+        super().end_headers()
+
+    def handle(self):
+        self.handle_one_request()
+        if not self.close_connection:
+            self.rfile.readline()
+
+
 @contextmanager
-def fake_engine(model):
+def fake_engine(model, handler=Handler):
     """`calls` holds what it got. A (status, body) in `replies` goes before real answers."""
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
         server.model, server.calls, server.replies = model, [], []
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

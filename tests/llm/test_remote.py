@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from nextrank.backends.llm.listwise import Listwise
 from nextrank.backends.llm.pointwise import Pointwise
 from nextrank.errors import BackendError, DeadlineError, RequestError
-from tests.llm.fake_engine import fake_engine
+from tests.llm.fake_engine import Router, fake_engine
 from tests.llm.plain import score, score_remotely, titles
 
 HISTORY = titles(3)
@@ -104,6 +104,16 @@ def test_llama_cpp_serving_another_tokenizer_is_caught(remote, server):
     server.replies.append((200, {"id_slot": 0, "completion_probabilities": [{"top_probs": top}]}))
     with pytest.raises(BackendError, match="tokenizer"):
         score_remotely(backend, HISTORY, ["mug"])
+
+
+def test_no_prompt_is_lost_on_a_connection_that_llama_cpps_router_closes(make, tiny):
+    with fake_engine(tiny(), Router) as router:
+        backend = make(Pointwise, engine="llama.cpp", base_url=router.url)
+        top = [{"id": token, "token": text, "prob": 0.5} for text, token in backend.labels.items()]
+        answer = {"id_slot": 0, "completion_probabilities": [{"top_probs": top}]}
+        router.replies += [(200, answer)] * 3
+        assert len(score_remotely(backend, HISTORY, titles(3)).values) == 3
+        assert len(router.calls) == 3
 
 
 def test_nothing_more_is_sent_once_the_caller_has_left(remote, server):

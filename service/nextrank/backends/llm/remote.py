@@ -25,6 +25,7 @@ SMALLEST_PROBABILITY = 1e-45  # llama.cpp leaves out what rounds to zero in floa
 
 class Remote(Runner):
     key_variable: ClassVar[str]
+    headers: ClassVar[dict[str, str]] = {}
 
     def __init__(self, settings: LLMSettings) -> None:
         self._model, self._name = settings.model, settings.engine
@@ -33,7 +34,7 @@ class Remote(Runner):
             f"the {self._name} server",
             settings.max_reply_bytes,
             base_url=str(settings.base_url).rstrip("/").removesuffix("/v1"),
-            headers={"Authorization": f"Bearer {key}"} if key else {},
+            headers=self.headers | ({"Authorization": f"Bearer {key}"} if key else {}),
             timeout=TIMEOUT,
         )
 
@@ -110,6 +111,8 @@ class VLLM(Remote):
 
 class LlamaCpp(Remote):
     key_variable = "LLAMA_API_KEY"
+    # Its router promises to keep a connection and then closes it, losing the next prompt.
+    headers: ClassVar[dict[str, str]] = {"Connection": "close"}
 
     async def logits(self, prompts: Prompts, labels: Labels, query: Query) -> Logits:
         body = {
