@@ -187,3 +187,27 @@ def test_a_gated_run_reads_the_order_only_if_a_flag_asks(bundle, tmp_path):
     assert Bundle(bundle).manifest.settings["reads_order"]
     with pytest.raises(GateError, match=r"'device'.*Give --cases"):
         gated(bundle, catalog())
+
+
+def test_an_attribute_that_was_constant_in_training_does_not_scramble_a_ranking(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(
+        market, "ITEMS", {k: v | {"in_stock": True} for k, v in market.ITEMS.items()}
+    )
+    # A few users buy straight after their first view, so a few lists have no history to match.
+    newcomers = [
+        (f"new{number}", "i0", EVENTS[-1][2] - 9000 * number - wait, kind)
+        for number in range(2)
+        for wait, kind in ((60, "view"), (0, "purchase"))
+    ]
+    options = OPTIONS | {"attributes": ["in_stock"]}
+    bundle, _ = market.train_on(tmp_path, [*EVENTS, *newcomers], **options)
+    with service(bundle, None) as client:
+
+        def orders(sold_out):
+            listed = [{"id": key, "in_stock": key not in sold_out} for key in ITEMS]
+            asked = {"candidates": listed, "time": NOW}
+            return [ids(post(client, "/rerank", user_id=f"u{n}", **asked)) for n in range(20)]
+
+        assert shared_of_first(orders(()), orders(ITEMS[::3])) > 7

@@ -12,6 +12,9 @@ from nextrank.training.fit.dropout import PooledDropout
 from nextrank.training.fit.export import to_array
 
 HIDDEN, DEEP = 64, 32
+# A feature is divided by its spread, or by this. An attribute such as stock may hardly vary in an
+# export and change widely once live, and would then drown every other signal.
+LEAST_SPREAD, LEAST_ATTRIBUTE_SPREAD = 0.02, 0.25
 # Learning starts from this blend, and a log too small to learn from keeps it.
 PRIOR = {
     "meaning.short": 2,
@@ -36,9 +39,11 @@ class FusionNetwork(nn.Module):
         self._new_flag = self.names.index("new.flag")
         self._range = to_array(sample.amin(0)), to_array(sample.amax(0))
         spread = sample.std(0, correction=0)
+        is_attribute = torch.tensor([name.startswith("attribute:") for name in names])
+        least = torch.where(is_attribute, LEAST_ATTRIBUTE_SPREAD, LEAST_SPREAD)
         self.register_buffer("mean", sample.mean(0))
         # A feature that never varies in training must not count when it does in serving.
-        self.register_buffer("scale", (spread > 1e-4) / spread.clamp(min=0.02))
+        self.register_buffer("scale", (spread > 1e-4) / spread.clamp(min=least))
         self.register_buffer("prior", torch.tensor([float(PRIOR.get(name, 0)) for name in names]))
         self.hidden = nn.Linear(len(names), HIDDEN)
         # These weights apply to each feature's distance from its mean over the list.
