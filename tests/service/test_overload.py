@@ -44,17 +44,16 @@ def test_a_full_backend_refuses_at_once_and_starves_no_other():
         assert rerank(client)["backend"] == "slow"
 
 
-def test_in_a_flood_requests_are_admitted_before_their_lists_are_read(monkeypatch):
-    monkeypatch.setattr("nextrank.api.rerank.FLOOD_S", 600)
+def test_requests_are_admitted_before_their_lists_are_read():
     slow = Gated(concurrency=1, queue_size=0, fallback="fast")
     with serve({"slow": slow, "fast": Stub()}) as client:
         with pending(client):
             wait_until(lambda: slow.queries)
-            assert refusal(post(client, fallback=False, candidates=7)) == (422, "bad_request")
-            first = post(client, fallback=False)
+            with_nan = '{"fallback": false, "history": [], "candidates": [{"id": 1, "x": NaN}]}'
+            late = client.post("/rerank", content=with_nan)  # only the full decoder reads this
             early = post(client, fallback=False, candidates=7)
             assert refusal(early) == (429, "overloaded")
-            assert early.json() == first.json()
+            assert early.json() == late.json()
             assert metric(client, "requests_total", backend="slow", status="429") == 2
             assert rerank(client)["fallback"] == {"from": "slow", "reason": "overloaded"}
             assert refusal(post(client, deadline_ms="soon")) == (422, "bad_request")

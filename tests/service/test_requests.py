@@ -1,14 +1,18 @@
 """What a backend is given: times, types, attributes, context, new text and its own bundle."""
 
 import json
+import math
 import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 
 import numpy as np
 import pytest
+from msgspec import structs
 
+from nextrank.engine import parsing
 from nextrank.engine.entries import HistoryItem
 from nextrank.engine.parsing import RequestParser
 from nextrank.errors import ConfigError, RequestError
@@ -185,3 +189,57 @@ def test_columns_hold_what_the_schema_reads_item_by_item():
             moment = np.nan if read.times is None else read.times[place]
             np.testing.assert_equal(moment, np.float64(read_time(item.time)))
     assert 10 < refused < 500
+
+
+def parsed(parser, body):
+    try:
+        request = parser.parse(body)
+    except RequestError as error:
+        return str(error)
+    return asdict(request) | {"rules": repr(request.rules)}
+
+
+def test_the_quick_decoders_agree_with_the_plain_one(monkeypatch):
+    parser, rng = RequestParser(Settings()), random.Random(0)
+    events = {
+        "id": ["a", "\u00e9"] * 9 + [7, None],
+        "time": [1, 1.7e12, 10**30, "2024-05-01T09:30:00Z", "x:", None] * 3 + [[], math.inf],
+        "type": ["buy", "", None] * 6 + [3],
+    }
+    others = {
+        "candidates": [["a", {"id": 10**30, "price": 2}]] * 5 + [None, [math.nan]],
+        "user_id": ["u", 7, 10**30, None, 1.5, True],
+        "backend": ["stub", None, 1],
+        "scenario": ["home", None],
+        "deadline_ms": [5, 2.5, None, 0, 10**7, "5"],
+        "fallback": [True, False, None, 0],
+        "top_n": [1, 2.0],
+        "warnings": [[]],
+    }
+    bodies = []
+    for _ in range(1000):
+        history = [
+            {key: rng.choice(events[key]) for key in ["id", *rng.sample(sorted(events), 2)]}
+            for _ in range(rng.randrange(4))
+        ]
+        fields = {key: rng.choice(others[key]) for key in rng.sample(sorted(others), 2)}
+        bodies.append(json.dumps({"history": history, "candidates": ["a"]} | fields).encode())
+    quick = [parsed(parser, body) for body in bodies]
+    assert sum("Event(" in repr(parsing.decode_request(body)) for body in bodies) > 400
+
+    monkeypatch.setattr(parsing, "decode_request", parsing.decode)
+    for body, found in zip(bodies, quick, strict=True):
+        np.testing.assert_equal(found, parsed(parser, body))
+        if isinstance(found, dict) and b"Infinity" not in body:
+            routing = structs.asdict(parsing.decode_routing(body))
+            routing["user_id"] = routing["user_id"] and str(routing["user_id"])
+            assert routing == {name: found[name] for name in routing}
+
+
+@pytest.mark.parametrize("field", ["rules", "context", "candidates", "time", "backend"])
+def test_a_deeply_nested_field_is_no_crash(field):
+    with serve({"stub": Stub()}) as client:
+        for depth in (150, 600, 900, 5000):
+            nested = '{"filter":' * depth + "1" + "}" * depth
+            body = f'{{"history": [{{"id": "a"}}], "candidates": ["b"], "{field}": {nested}}}'
+            assert client.post("/rerank", content=body).status_code in (200, 422)

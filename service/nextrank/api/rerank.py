@@ -9,37 +9,31 @@ from nextrank.api.errors import problem_of
 from nextrank.engine.answer import Spent
 from nextrank.engine.engine import Engine
 from nextrank.engine.fallback import FallbackChain
-from nextrank.engine.parsing import RequestParser
+from nextrank.engine.parsing import RequestParser, decode_routing
 from nextrank.errors import BackendError, NextrankError, OverloadedError, RequestError
 from nextrank.http.bodies import read_body
 from nextrank.http.exchange import Exchange
 from nextrank.http.replies import Reply
 from nextrank.telemetry.metrics import Metrics, k_bucket
 
-FLOOD_S = 1.0  # a flood is taken to last this long after each refusal
-
 
 class RankRoute:
     def __init__(self, engine: Engine, parser: RequestParser, path: str, metrics: Metrics) -> None:
         self._engine, self._metrics = engine, metrics
-        self._parse, self._parse_routing = partial(parser.parse, path=path), parser.parse_routing
-        self._flooded_until = 0.0
+        self._parse = partial(parser.parse, path=path)
         self._routed: dict[Exchange, FallbackChain] = {}
 
     def shed(self, exchange: Exchange) -> Reply | None:
-        """In a flood, admit or refuse before the lists are read, so that a refusal costs less."""
-        if exchange.received > self._flooded_until:
-            return None
+        """Admit or refuse before the lists are read, so that a refusal costs little."""
         try:
-            chain = self._engine.route(self._parse_routing(exchange.body), exchange.arrived)
+            chain = self._engine.route(decode_routing(exchange.body), exchange.arrived)
             self._engine.admit_early(chain)
             self._routed[exchange] = chain
         except OverloadedError as error:
             exchange.log["backend"] = chain.asked.name
-            self._flooded_until = exchange.received + FLOOD_S
             return _overloaded(str(error.with_traceback(None)))  # its frames would form a cycle
-        except (ValueError, RequestError):
-            pass  # `answer` says what is wrong
+        except (ValueError, RecursionError, RequestError):
+            pass  # `answer` reads it in full, and says what is wrong
         return None
 
     async def answer(self, exchange: Exchange) -> Reply:
@@ -51,9 +45,7 @@ class RankRoute:
             k = request.retrieve or len(request.candidates.ids)
             answer = await self._engine.rerank(request, spent, chain)
         except NextrankError as error:
-            if isinstance(error, OverloadedError):
-                self._flooded_until = perf_counter() + FLOOD_S
-            elif isinstance(error, BackendError):
+            if isinstance(error, BackendError):
                 log["detail"] = str(error)
             return problem_of(error, usage=spent.usage) if spent.usage else problem_of(error)
         finally:

@@ -10,7 +10,7 @@ from nextrank.engine.answer import Answer, Spent
 from nextrank.engine.capacity import Admission
 from nextrank.engine.fallback import FallbackChain
 from nextrank.engine.new_text import NewText
-from nextrank.engine.request import Request
+from nextrank.engine.request import Request, Routing
 from nextrank.engine.resolve import Resolved, ignored_keys, resolve
 from nextrank.engine.scoring import Scoring
 from nextrank.engine.served import ServedBackend
@@ -55,9 +55,10 @@ class Engine:
             {name for manifest in manifests for name in manifest.settings.get("attributes", ())}
         )
 
-    def route(self, request: Request, started: float) -> FallbackChain:
-        """Choose the request's backend. This reads only the fields in `parsing.ROUTING`."""
-        route = self.scenarios.route(request.scenario, request.backend, request.user_id)
+    def route(self, request: Request | Routing, started: float) -> FallbackChain:
+        """Choose the request's backend."""
+        user_id = None if request.user_id is None else str(request.user_id)
+        route = self.scenarios.route(request.scenario, request.backend, user_id)
         return FallbackChain(request, started, self.backends, route, self.served(route.backend))
 
     def admit_early(self, chain: FallbackChain) -> None:

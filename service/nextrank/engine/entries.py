@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Struct
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationInfo
 
 from nextrank.backends.base import Notice
@@ -45,6 +46,14 @@ class HistoryItem(Candidate):
     type: Any = Field(None, description="A string, such as `purchase`.")
 
 
+class Event(Struct, forbid_unknown_fields=True, gc=False):
+    """Holds a history item that has no text and no attributes."""
+
+    id: str
+    time: Any = None
+    type: str | None = None
+
+
 def list_field(name: str, limit: int) -> Any:
     """Return the annotation of `history` or `candidates`. The models above only document it."""
 
@@ -76,6 +85,11 @@ class EntryReader:
         """Return the list as columns, or raise a ValueError that names the first bad item."""
         if _are_strings(sent):
             return Entries(sent)
+        if type(sent[0]) is Event:
+            entries, types = Entries([each.id for each in sent]), [each.type for each in sent]
+            entries.types = types if any(types) else None
+            self._read_times([each.time for each in sent], entries)
+            return entries
         if set(map(type, sent)) != {dict}:
             _check(sent, (str, int, dict), f"`{name}[%d]` must be {AN_ITEM}.")
             sent = [entry if type(entry) is dict else {"id": entry} for entry in sent]

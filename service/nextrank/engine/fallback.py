@@ -9,7 +9,7 @@ from nextrank.backends.base import Notice
 from nextrank.engine.answer import Fallback
 from nextrank.engine.capacity import Admission
 from nextrank.engine.ranking import Ranking
-from nextrank.engine.request import Request
+from nextrank.engine.request import Request, Routing
 from nextrank.engine.scoring import Scoring
 from nextrank.engine.served import ServedBackend
 from nextrank.errors import (
@@ -40,7 +40,7 @@ class FallbackChain:
 
     def __init__(
         self,
-        request: Request,
+        request: Request | Routing,
         started: float,
         backends: Mapping[str, ServedBackend],
         route: Route,

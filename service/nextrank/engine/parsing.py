@@ -4,11 +4,12 @@ from codecs import BOM_UTF8
 from dataclasses import fields
 from typing import Annotated, Any
 
+import msgspec
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic_core import ErrorDetails, from_json
 
-from nextrank.engine.entries import EntryReader, list_field
-from nextrank.engine.request import OnlyOn, Request
+from nextrank.engine.entries import EntryReader, Event, list_field
+from nextrank.engine.request import OnlyOn, Request, Routing
 from nextrank.errors import RequestError
 from nextrank.settings import Settings
 from nextrank.text.messages import NAME_CHARS, PROBLEMS_SHOWN, suggestion
@@ -16,8 +17,15 @@ from nextrank.text.messages import NAME_CHARS, PROBLEMS_SHOWN, suggestion
 RETRIEVED = 200
 MOST_FIELDS = 100  # describing more unknown fields than this would hold up other requests
 STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
-ROUTING = ("scenario", "backend", "user_id", "deadline_ms", "fallback")
 TYPE_WANTED = {"string_type": "a string", "int_type": "a whole number"}
+USUAL_FIELDS: dict[str, Any] = {f.name: Any for f in fields(Request)} | {"history": list[Event]}
+UsualBody = msgspec.defstruct(
+    "UsualBody",
+    [(name, kind, msgspec.UNSET) for name, kind in USUAL_FIELDS.items()],
+    forbid_unknown_fields=True,
+)
+
+decode_routing = msgspec.json.Decoder(Routing).decode  # skips the lists, which is most of a body
 
 
 def decode(body: bytes) -> Any:
@@ -29,20 +37,22 @@ def decode(body: bytes) -> Any:
         raise RequestError(f"Invalid JSON: {error}.{hint}") from None
 
 
+def decode_request(body: bytes) -> Any:
+    """Decode as `decode` does, but without a dict for each event if the history is a usual one."""
+    try:
+        usual = msgspec.structs.asdict(msgspec.json.decode(body, type=UsualBody))
+    except (ValueError, RecursionError):
+        return decode(body)
+    return {name: value for name, value in usual.items() if value is not msgspec.UNSET}
+
+
 class RequestParser:
     def __init__(self, settings: Settings) -> None:
         self.models = {path: _model(path, settings) for path in ("/rerank", "/recommend")}
         self._most_candidates = settings.max_candidates
-        known = self.models["/rerank"].model_fields
-        routing: dict[str, Any] = {key: (known[key].annotation, known[key]) for key in ROUTING}
-        self._routing = create_model("Routing", __config__=STRICT | {"extra": "ignore"}, **routing)
-
-    def parse_routing(self, body: bytes) -> Request:
-        """Read only the fields that choose a queue, or raise a ValueError."""
-        return Request(**vars(self._routing.model_validate_json(body)))
 
     def parse(self, body: bytes, path: str = "/rerank") -> Request:
-        document, model, reader = decode(body), self.models[path], EntryReader()
+        document, model, reader = decode_request(body), self.models[path], EntryReader()
         if not isinstance(document, dict):
             raise RequestError("The body must be a JSON object with `history` and `candidates`.")
         if (count := len(document)) > MOST_FIELDS:

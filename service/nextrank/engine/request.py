@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple
 
+from msgspec import Meta, Struct
 from pydantic import BeforeValidator, Field, PlainValidator, ValidateAs
 
 from nextrank.backends.base import Notice
@@ -89,3 +90,13 @@ class Request:
     @property
     def subject(self) -> Subject:
         return Subject(self.item_id)
+
+
+class Routing(Struct, gc=False):
+    """Repeats the fields of a `Request` that choose its queue, so that they can be read first."""
+
+    backend: str | None = None
+    scenario: str | None = None
+    user_id: str | int | None = None
+    deadline_ms: Annotated[float, Meta(gt=0, le=LONGEST_DEADLINE_MS)] | None = None
+    fallback: bool = True
