@@ -58,8 +58,17 @@ def read_events(
 def _read_files(
     sources: list[Source], options: EventOptions, conditions: list[RowFilter], report: Report
 ) -> Table:
-    table = _read_roles(sources, options, conditions, report)
-    with errors_naming(table.label):
+    layout = _layout(options, conditions)
+    tables, label = read_tables(sources, layout, report), label_of(sources)
+    for table in tables:
+        with errors_naming(table.label):
+            _choose(table, layout.columns, conditions)
+        passed_over = f"; passed over {listed(table.unused())}" * bool(table.unused())
+        report(f"{table.label}: {table.describe_choice()}{passed_over}")
+    _check_times_alike(tables)
+
+    table = join(tables, label, prefixed(label, report))
+    with errors_naming(label):
         for condition in conditions:
             keep_where(table, condition, options.date_format)
         check_ids(table, "user")
@@ -96,20 +105,6 @@ def _check_times_alike(tables: Sequence[Table]) -> None:
             f"{timed[True]} has times and {timed[False]} has none, so their events cannot be put "
             f"in one order. Leave one out, or keep the files' order with --time-column {NONE}."
         )
-
-
-def _read_roles(
-    sources: list[Source], options: EventOptions, conditions: list[RowFilter], report: Report
-) -> Table:
-    layout = _layout(options, conditions)
-    tables, label = read_tables(sources, layout, report), label_of(sources)
-    for table in tables:
-        with errors_naming(table.label):
-            _choose(table, layout.columns, conditions)
-        passed_over = f"; passed over {listed(table.unused())}" * bool(table.unused())
-        report(f"{table.label}: {table.describe_choice()}{passed_over}")
-    _check_times_alike(tables)
-    return join(tables, label, prefixed(label, report))
 
 
 def _layout(options: EventOptions, conditions: list[RowFilter]) -> TableSpec:

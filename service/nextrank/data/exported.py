@@ -47,10 +47,8 @@ def exported_items(path: Path) -> dict[str, ItemData]:
     items = {}
     with path.open("rb") as lines:
         for row in map(orjson.loads, lines):
-            item_id, (title, main, categories, about) = (
-                row.pop("item_id"),
-                map(row.pop, ItemText._fields),
-            )
+            item_id = row.pop("item_id")
+            title, main, categories, about = map(row.pop, ItemText._fields)
             text = ItemText(title, main, tuple(categories), about)
             items[item_id] = ItemData(text, read_attributes(row))
     return items

@@ -13,7 +13,7 @@ import polars as pl
 from nextrank.data.columns import EmptyError, MissingColumnError, listed, plain_name
 from nextrank.data.formats.delimited import read_delimited
 from nextrank.data.formats.excel import open_workbook, read_sheet
-from nextrank.data.formats.frames import read_frame, read_parquet
+from nextrank.data.formats.frames import read_frame
 from nextrank.data.formats.json_lines import is_array, read_json
 from nextrank.data.formats.unpacking import (
     errors_naming,
@@ -105,7 +105,7 @@ def _read_file(file: IO[bytes], name: str, layout: TableSpec, report: Report) ->
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         return _read_workbook(file, layout, report)
     if start.startswith(b"PAR1"):
-        return _checked(read_parquet(file, layout, report), layout)
+        return _checked(read_frame(pl.scan_parquet(file.read()), layout, report), layout)
     if suffix in _JSON or start.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{") or is_array(file):
         return _checked(read_json(file, layout, report), layout)
     return _checked(read_delimited(file, layout, report), layout)

@@ -1,7 +1,7 @@
 """Parquet files, and pandas and polars frames."""
 
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 import polars as pl
 
@@ -11,10 +11,6 @@ from nextrank.data.formats.records import Flattener
 from nextrank.data.options import Report
 from nextrank.data.table import Table, TableSpec
 from nextrank.errors import DataError
-
-
-def read_parquet(file: IO[bytes], layout: TableSpec, report: Report) -> Table:
-    return read_frame(pl.scan_parquet(file.read()), layout, report)
 
 
 def read_frame(frame: Any, layout: TableSpec, report: Report) -> Table:

@@ -34,13 +34,6 @@ def errors_naming(label: Path | str) -> Iterator[None]:
         raise DataError(f"{label}: cannot be read ({cause}).") from error
 
 
-@contextmanager
-def open_bytes(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
-    """For streaming a file of any size."""
-    with path.open("rb") as file:
-        yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-
-
 def unpacked(file: IO[bytes]) -> IO[bytes]:
     """The content, checked against the limit, in a file that can be read again."""
     if not file.seekable():

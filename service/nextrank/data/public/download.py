@@ -1,5 +1,6 @@
 """A download that a later run resumes, which the hub's own client does not do."""
 
+import gzip
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +10,6 @@ import httpx
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 from tqdm import tqdm
 
-from nextrank.data.formats.unpacking import open_bytes
 from nextrank.errors import DataError
 
 OFFLINE_ADVICE = "Run the command again to resume, or fetch the files yourself and use --from DIR."
@@ -78,7 +78,8 @@ def digest(path: Path, algorithm: Literal["sha256", "git"]) -> str:
 def chunks(path: Path, doing: str) -> Iterator[list[bytes]]:
     """A file's lines, a few megabytes at a time, with progress."""
     size = None if path.suffix == ".gz" else path.stat().st_size
-    with open_bytes(path) as file, _bar(f"{doing} {path.name}", size) as bar:
+    with path.open("rb") as stored, _bar(f"{doing} {path.name}", size) as bar:
+        file = gzip.GzipFile(fileobj=stored) if stored.peek(2).startswith(b"\x1f\x8b") else stored
         while lines := file.readlines(1 << 22):
             bar.update(sum(map(len, lines)))
             yield lines
