@@ -1,9 +1,9 @@
 """This module words the messages that training reports to the user as it goes."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime
 
 from nextrank.data.columns import counted
+from nextrank.data.options import Report
 from nextrank.fusion.model import FusionModel
 from nextrank.schema.subject import KINDS
 from nextrank.training.fit.fusion.new_items import FEWEST_LISTS
@@ -11,8 +11,6 @@ from nextrank.training.fit.fusion.train import Trained
 from nextrank.training.fit.job import Job
 from nextrank.training.prepare.dataset import Dataset
 from nextrank.training.prepare.validation import FEWEST_BASKETS
-
-Report = Callable[[str], None]
 
 
 def on_dataset(dataset: Dataset, report: Report) -> None:

@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from nextrank.bundle import Bundle
 from nextrank.bundle.manifest import EncoderRecord, Manifest
 from nextrank.bundle.writing import BundleWriter
+from nextrank.data.options import Report
 from nextrank.fusion.compiling import start_compiling
 from nextrank.models.dcnv2 import DCNv2Model
 from nextrank.models.id_model import IdModel
@@ -37,7 +38,7 @@ def train(
     sources: Sources,
     options: TrainOptions,
     bundle: BundleWriter,
-    report: notes.Report,
+    report: Report,
     earlier: Bundle | None = None,
 ) -> Manifest:
     """Train every model afresh. An `earlier` bundle only lends its item embeddings."""
@@ -104,7 +105,7 @@ def _newest_own_lists(cases: Sequence[Case]) -> Sequence[Case]:
 
 
 def _fit(
-    job: Job, models: dict[str, IdModel], trial_cases: Sequence[Case], report: notes.Report
+    job: Job, models: dict[str, IdModel], trial_cases: Sequence[Case], report: Report
 ) -> tuple[dict[str, IdModel], Trained | None]:
     chosen, fusion = job.options.chosen_models(), None
     if "sasrec" in chosen:

@@ -39,17 +39,16 @@ def fill(
     options, report = TrainOptions() if old is None else settings_of(old.manifest), training.report
     if old:
         training = reading_as_before(training, options, old.manifest)
-    if "fusion" in replace(options, **given_options(training)).chosen_models():
+    options = replace(options, **given_options(training))
+    if "fusion" in options.chosen_models():
         start_compiling()
     files = training.events, training.items, training.cases
     sources = read_sources(*files, training, report, also_keep=options.attributes)
-    options = replace(options, **given_options(training))
     if names_in(training.attributes):
         options = replace(options, attributes=attributes_named(training.attributes, sources.items))
     if names_in(training.target_types):
-        options = replace(
-            options, target_types=target_types_named(training.target_types, sources.log)
-        )
+        types = target_types_named(training.target_types, sources.log)
+        options = replace(options, target_types=types)
 
     from nextrank.training.gate.training import GatedTraining
     from nextrank.training.pipeline import train

@@ -19,15 +19,13 @@ def describe(manifest: Manifest) -> str:
 def _table(retriever: str, result: dict[str, Any], manifest: Manifest) -> str:
     count, rows = result["users"], result["models"]
     coverage = rows[retriever]["coverage"]
+    unit = "cases" if retriever == OWN_RETRIEVER else "users"
     if retriever != OWN_RETRIEVER:
-        title, unit = (
-            f"Held-out quality, reranking {retriever}'s top 200 for {count:,} users",
-            "users",
-        )
+        title = f"Held-out quality, reranking {retriever}'s top 200 for {count:,} users"
     elif manifest.holdout == "none":
-        title, unit = f"Quality on your last {count:,} cases, before they were learned too", "cases"
+        title = f"Quality on your last {count:,} cases, before they were learned too"
     else:
-        title, unit = f"Held-out quality on your newest {count:,} cases", "cases"
+        title = f"Held-out quality on your newest {count:,} cases"
     lines = [
         f"\n{title}",
         f"{'':16}{f'all {unit}':>17}{f'target retrieved ({coverage:.0%})':>26}",

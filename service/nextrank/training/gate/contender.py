@@ -38,15 +38,12 @@ class Replay(NamedTuple):
     device: str
 
 
-def model_of(bundle: Bundle) -> str:
-    return next(name for name in BEST_FIRST if name in bundle.manifest.models)
-
-
 def answers(
     bundle: Bundle, cases: Sequence[Case], replay: Replay, with_rules: Sequence[bool] = ()
 ) -> list[Rankings]:
     """Rank each case with the bundle's best model, and where `with_rules` says so, by the rules."""
-    backends = list(dict.fromkeys([model_of(bundle), *RULES]))
+    best = next(name for name in BEST_FIRST if name in bundle.manifest.models)
+    backends = list(dict.fromkeys([best, *RULES]))
     engine = load_engine(
         Settings(bundle=bundle.path, enabled_backends=backends, device=replay.device)
     )

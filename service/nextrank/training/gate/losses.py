@@ -24,14 +24,11 @@ def lost_attributes(sources: Sources, options: TrainOptions, old: Bundle) -> Ite
         return
     read = Layout.model_validate(old.manifest.fusion).attributes.names
     names = [name for name in options.attributes if name in read]
-    before = dict(zip(old.items.ids, stored_attributes(old.items, names), strict=False))
-    now = {
-        key: {**text_attributes(item.text), **item.attributes}
-        for key, item in sources.items.items()
-    }
+    before = stored_attributes(old.items, names)[:-1]  # the last record stands for unknown items
+    now = [{**text_attributes(item.text), **item.attributes} for item in sources.items.values()]
     for name in names:
-        had = np.mean([name in each for each in before.values()])
-        has = np.mean([name in each for each in now.values()] or [False])
+        had = np.mean([name in each for each in before])
+        has = np.mean([name in each for each in now] or [False])
         if has < (1 - LARGEST_LOSS) * had:
             yield (
                 f"The attribute {name!r} is lost: {had:.0%} of the items had it, and {has:.0%} "
