@@ -1,6 +1,7 @@
 """Defines the read-only routes: backends, items, retraining runs, probes and metrics."""
 
 import asyncio
+from dataclasses import asdict
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -86,26 +87,17 @@ def routes(engine: Engine, settings: Settings, metrics: Metrics) -> APIRouter:
 
 
 def _backend_info(served: ServedBackend) -> schemas.BackendInfo:
-    traits = served.backend.traits
     return schemas.BackendInfo(
         name=served.name,
         type=served.type_name,
         model=served.backend.model,
         bundle=served.resources.bundle.version if served.resources.bundle else None,
-        score_type=traits.score_type,
-        needs=traits.needs,
-        needs_history=traits.needs_history,
-        reads_order=traits.reads_order,
-        reads_times=traits.reads_times,
-        attributes=list(traits.attributes),
-        event_types=list(traits.event_types),
-        order_sensitive=traits.order_sensitive,
-        max_candidates=traits.max_candidates,
         fallback=served.fallback,
         shortlist=served.settings.shortlist,
         tie_break=served.settings.tie_break,
         permutations=served.settings.permutations,
         deadline_ms=served.deadline_ms,
+        **asdict(served.backend.traits),
     )
 
 

@@ -39,18 +39,14 @@ def field_limits(texts: Sequence[ItemText], settings: LanguageSettings) -> Itera
     """Yield ever shorter field lengths to try, skipping those that would cut nothing more."""
     limit = settings.field_chars
     yield limit
-    longest = _longest_field(texts, settings)
+    longest = longest_field(texts, settings)
     while limit > SHORTEST_FIELD:
         limit = max(SHORTEST_FIELD, limit * 3 // 4)
         if limit < longest:
             yield limit
 
 
-def cut_warnings(texts: Sequence[ItemText], settings: LanguageSettings, limit: int) -> list[Notice]:
-    return _cut_warnings(_longest_field(texts, settings), limit)
-
-
-def _cut_warnings(longest: int, limit: int) -> list[Notice]:
+def cut_warnings(longest: int, limit: int) -> list[Notice]:
     if longest <= limit:
         return []
     return [Notice("truncated", f"Item fields were cut to {limit} characters to fit the prompt.")]
@@ -79,7 +75,7 @@ def render_to_fit(
         history_lines, lines = rendered[: len(history)], rendered[len(history) :]
         tokens = count_tokens(history_lines, lines)
         if tokens <= budget:
-            return history_lines, lines, _cut_warnings(_longest(items), limit)
+            return history_lines, lines, cut_warnings(_longest(items), limit)
     raise too_long(tokens, budget, "Send fewer candidates or set `shortlist`.")
 
 
@@ -102,5 +98,5 @@ def _longest(items: Iterable[tuple[str, ...]]) -> int:
     return max(map(len, chain.from_iterable(items)), default=0)
 
 
-def _longest_field(texts: Sequence[ItemText], settings: LanguageSettings) -> int:
+def longest_field(texts: Sequence[ItemText], settings: LanguageSettings) -> int:
     return _longest(_fields(text, settings.description_chars) for text in texts)

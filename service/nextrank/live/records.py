@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from orjson import dumps
 
-from nextrank.live.stores.base import OWNER_BYTES, Log, Owned, Record
+from nextrank.live.stores.base import OWNER_BYTES, Log, Record
 from nextrank.schema.items import ItemData, ItemText
 from nextrank.schema.values import read_attributes
 
@@ -70,7 +70,3 @@ def erasure_record(owner: bytes, time: float) -> Record:
 
 def read_erasures(bodies: list[Any]) -> dict[bytes, float]:
     return {bytes.fromhex(owner): time for owner, time in bodies}
-
-
-def all_of(owner: bytes) -> list[Owned]:
-    return [(log, owner) for log in PERSONAL]

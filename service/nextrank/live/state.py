@@ -104,7 +104,8 @@ class Live:
 
     async def erase_user(self, user_id: str) -> None:
         owner = owner_of(user_id)
-        await self._write([records.erasure_record(owner, now())], records.all_of(owner))
+        personal = [(log, owner) for log in records.PERSONAL]
+        await self._write([records.erasure_record(owner, now())], personal)
 
     async def held_on(self, user_id: str) -> Held:
         if self._on is None:

@@ -19,7 +19,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from nextrank.data.options import ItemOptions
+from nextrank.data.options import ItemOptions, names_in
 from nextrank.errors import ConfigError
 from nextrank.http.settings import HttpSettings
 from nextrank.settings.live import LiveSettings
@@ -116,11 +116,11 @@ def load_settings(
 
 
 def api_keys() -> list[str]:
-    return _split(os.environ.get(API_KEYS, ""))
+    return list(names_in(os.environ.get(API_KEYS, "")))
 
 
 def write_keys() -> list[str]:
-    return _split(os.environ.get(WRITE_KEYS, ""))
+    return list(names_in(os.environ.get(WRITE_KEYS, "")))
 
 
 def validated(model: type[Model], values: Mapping[str, Any], prefix: str = "") -> Model:
@@ -191,11 +191,7 @@ def _with_backend_list(layer: dict[str, Any]) -> dict[str, Any]:
         layer["enabled_backends"] = layer.pop("backends")
     names = layer.get("enabled_backends")
     if isinstance(names, str):
-        names = layer["enabled_backends"] = _split(names)
+        names = layer["enabled_backends"] = list(names_in(names))
     if names and isinstance(names, list):
         layer.setdefault("default_backend", names[0])
     return layer
-
-
-def _split(text: str) -> list[str]:
-    return [part.strip() for part in text.split(",") if part.strip()]

@@ -82,12 +82,12 @@ class Pointwise(LLMBackend):
         groups = []
         for limit in item_text.field_limits([*history, *waiting.values()], self.settings):
             stop_if_abandoned(query)
-            texts = [*history, *waiting.values()]
             group, longest = self._those_that_fit(history, waiting, limit)
             if group.places:
                 groups.append(group)
             if longest <= self.budget:
-                return groups, item_text.cut_warnings(texts, self.settings, limit)
+                chars = item_text.longest_field([*history, *waiting.values()], self.settings)
+                return groups, item_text.cut_warnings(chars, limit)
             for place in group.places:
                 del waiting[place]
         advice = "Lower `history_items` or raise `max_prompt_tokens`."
