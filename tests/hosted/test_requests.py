@@ -56,6 +56,19 @@ def test_gpt_asks_for_a_strict_unstored_reply_without_reasoning(vendor):
     assert body["text"]["format"]["schema"]["properties"]["ranking"]["minItems"] == 200
 
 
+def test_gpts_default_prompt_is_the_released_one(vendor):
+    score("gpt-6-sol", ["Lamp", "Mug"])
+    assert (
+        vendor.calls[0]
+        .body["input"]
+        .endswith(
+            "The candidates:\n[1] Title: Lamp\n[2] Title: Mug\n\nOrder all 2 candidates by how likely "
+            "each is to be this user's next item, most likely first.\nReply with JSON alone, as "
+            '{"ranking": [numbers]}, naming each candidate\'s number once.'
+        )
+    )
+
+
 def test_reasoning_drops_the_temperature_and_gets_room(vendor):
     score("gpt", model="gpt-6.2-sol", reasoning_effort="low")
     assert "temperature" not in vendor.calls[0].body

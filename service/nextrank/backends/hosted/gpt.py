@@ -26,7 +26,7 @@ The candidates:
 {candidates}
 
 Order all {count} candidates by how likely each is to be this user's next item, most likely first.
-VendorReply with JSON alone, as {"ranking": [numbers]}, naming each candidate's number once."""
+Reply with JSON alone, as {"ranking": [numbers]}, naming each candidate's number once."""
 
 OUTPUT_TOKENS_PER_CANDIDATE = 4
 OUTPUT_TOKENS_SPARE = 64
