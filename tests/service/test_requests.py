@@ -225,7 +225,7 @@ def test_the_quick_decoders_agree_with_the_plain_one(monkeypatch):
         fields = {key: rng.choice(others[key]) for key in rng.sample(sorted(others), 2)}
         bodies.append(json.dumps({"history": history, "candidates": ["a"]} | fields).encode())
     quick = [parsed(parser, body) for body in bodies]
-    assert sum("Event(" in repr(parsing.decode_request(body)) for body in bodies) > 400
+    assert sum("PlainEvent(" in repr(parsing.decode_request(body)) for body in bodies) > 400
 
     monkeypatch.setattr(parsing, "decode_request", parsing.decode)
     for body, found in zip(bodies, quick, strict=True):

@@ -46,7 +46,7 @@ class HistoryItem(Candidate):
     type: Any = Field(None, description="A string, such as `purchase`.")
 
 
-class Event(Struct, forbid_unknown_fields=True, gc=False):
+class PlainEvent(Struct, forbid_unknown_fields=True, gc=False):
     """Holds a history item that has no text and no attributes."""
 
     id: str
@@ -85,7 +85,7 @@ class EntryReader:
         """Return the list as columns, or raise a ValueError that names the first bad item."""
         if _are_strings(sent):
             return Entries(sent)
-        if type(sent[0]) is Event:
+        if type(sent[0]) is PlainEvent:
             entries, types = Entries([each.id for each in sent]), [each.type for each in sent]
             entries.types = types if any(types) else None
             self._read_times([each.time for each in sent], entries)

@@ -8,7 +8,7 @@ import msgspec
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic_core import ErrorDetails, from_json
 
-from nextrank.engine.entries import EntryReader, Event, list_field
+from nextrank.engine.entries import EntryReader, PlainEvent, list_field
 from nextrank.engine.request import OnlyOn, Request, Routing
 from nextrank.errors import RequestError
 from nextrank.settings import Settings
@@ -18,7 +18,9 @@ RETRIEVED = 200
 MOST_FIELDS = 100  # describing more unknown fields than this would hold up other requests
 STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 TYPE_WANTED = {"string_type": "a string", "int_type": "a whole number"}
-USUAL_FIELDS: dict[str, Any] = {f.name: Any for f in fields(Request)} | {"history": list[Event]}
+USUAL_FIELDS: dict[str, Any] = {f.name: Any for f in fields(Request)} | {
+    "history": list[PlainEvent]
+}
 UsualBody = msgspec.defstruct(
     "UsualBody",
     [(name, kind, msgspec.UNSET) for name, kind in USUAL_FIELDS.items()],
