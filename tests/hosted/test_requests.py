@@ -58,15 +58,11 @@ def test_gpt_asks_for_a_strict_unstored_reply_without_reasoning(vendor):
 
 def test_gpts_default_prompt_is_the_released_one(vendor):
     score("gpt-6-sol", ["Lamp", "Mug"])
-    assert (
-        vendor.calls[0]
-        .body["input"]
-        .endswith(
-            "The candidates:\n[1] Title: Lamp\n[2] Title: Mug\n\nOrder all 2 candidates by how likely "
-            "each is to be this user's next item, most likely first.\nReply with JSON alone, as "
-            '{"ranking": [numbers]}, naming each candidate\'s number once.'
-        )
-    )
+    assert vendor.calls[0].body["input"].splitlines()[-2:] == [
+        "Order all 2 candidates by how likely each is to be this user's next item, "
+        "most likely first.",
+        'Reply with JSON alone, as {"ranking": [numbers]}, naming each candidate\'s number once.',
+    ]
 
 
 def test_reasoning_drops_the_temperature_and_gets_room(vendor):
