@@ -1,5 +1,8 @@
 """What cases add to the lists from events, and what they must not teach."""
 
+import re
+from datetime import datetime
+
 import numpy as np
 import polars as pl
 import pytest
@@ -8,6 +11,7 @@ import nextrank
 from nextrank.bundle import Bundle
 from nextrank.errors import GateError
 from nextrank.training.fit.fusion import conditions, train
+from nextrank.training.prepare import validation
 from tests.retraining.days import CASES, EVENTS, NOW, PAST, post, service
 from tests.support import market
 from tests.support.answers import ids, scores
@@ -76,6 +80,30 @@ def test_cases_change_their_own_kind_of_request_and_no_other(tmp_path, from_even
 def test_fifty_cases_change_little(tmp_path, from_events):
     found = answers(market.train_on(tmp_path, EVENTS, logged(50), **OPTIONS)[0])["rerank"]
     assert shared_of_first(found, from_events["rerank"]) > 7
+
+
+def test_a_case_counts_by_the_share_of_it_that_was_shown(tmp_path, from_events):
+    whole = logged(300, retriever="nextrank")
+    longer = [case | {"retrieved": list(dict.fromkeys([*case["shown"], *ITEMS]))} for case in whole]
+    much, little = (
+        price_of_first(answers(market.train_on(tmp_path, EVENTS, each, **OPTIONS)[0])["recommend"])
+        - price_of_first(from_events["recommend"])
+        for each in (whole, longer)
+    )
+    assert little < much / 2
+
+
+def test_your_own_lists_spare_events_from_validation(tmp_path, monkeypatch):
+    monkeypatch.setattr(validation, "WANTED_BASKETS", 1100)
+    shares = []
+    for cases in ([], logged(290, retriever="nextrank"), logged(290)):
+        said = []
+        options = OPTIONS | {"models": ["sasrec"], "report": said.append}
+        market.train_on(tmp_path, EVENTS, cases, **options)
+        [day] = re.findall(r"Validating on what happened from (.{16})", "\n".join(said))
+        cut = datetime.fromisoformat(f"{day}Z").timestamp()
+        shares.append(np.mean([time >= cut for _, _, time, _ in EVENTS]))
+    assert shares == pytest.approx([0.4, 0.4, 0.2], abs=0.01)
 
 
 @pytest.mark.parametrize("why", ["pinned", "unknown request"])

@@ -32,7 +32,8 @@ def validation_stage(dataset: Dataset, options: TrainOptions) -> Stage:
     Cases must fall among the validation events too, but a few of them move the split only a little.
     """
     events, types = dataset.test.visible, dataset.test.target_types
-    usual, cases = _for_events(events, types, options), dataset.cases_with_targets
+    cases = dataset.cases_with_targets
+    usual = _for_events(events, types, options, sum(case.kind == "rerank" for case in cases))
     if not cases:
         return usual
 
@@ -59,14 +60,15 @@ def validation_stage(dataset: Dataset, options: TrainOptions) -> Stage:
     return replace(split_at(events, cut, types), visible=visible)
 
 
-def _for_events(events: Events, types: TargetTypes, options: TrainOptions) -> Stage:
+def _for_events(events: Events, types: TargetTypes, options: TrainOptions, own_lists: int) -> Stage:
+    """Hide no more events than it takes to get enough lists, as the tables then stay fresher."""
     if options.recipe == "paper":
         return split_last(events, types)
     if events.by_clock:
         most = MOST_NEWEST_EVENTS / len(events.items)
         for share in sorted({min(each, most) for each in NEWEST_SHARES}):
             newest = split_at(events, cut_before_newest(events, share), types)
-            if len(newest) >= WANTED_BASKETS // 2:
+            if len(newest) + own_lists >= WANTED_BASKETS // 2:
                 break
         if len(newest) >= FEWEST_BASKETS:
             return newest

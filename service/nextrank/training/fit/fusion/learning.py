@@ -24,7 +24,8 @@ SAMPLED_ROWS = 100_000
 # What a network knew before it is adapted weighs as much as this many cases. The weight falls with
 # the square of their number: a few come from a few days and users, and many need no help.
 PRIOR_CASES = 400
-# Clicks say nothing of unshown items, so for those the earlier network always keeps this weight.
+# Clicks say nothing of unshown items. So a case counts only by the share of it that was shown, and
+# for the other items the earlier network always keeps this weight.
 UNSHOWN_WEIGHT = 0.25
 
 
@@ -87,7 +88,7 @@ class Learner:
         total = losses.sum()
         if self._first_logits is not None:
             unshown = owners.bincount(log_chances.isinf().float()) / job.tensor(sizes)
-            weights = (PRIOR_CASES / self._examples) ** 2 + UNSHOWN_WEIGHT * unshown
+            weights = (PRIOR_CASES / self._examples) ** 2 / (1 - unshown) + UNSHOWN_WEIGHT * unshown
             total += weights @ _divergence(self._first_logits[rows], merits, owners, len(chosen))
         return total / len(chosen)
 
