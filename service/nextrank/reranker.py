@@ -8,11 +8,9 @@ from concurrent.futures import Future
 from time import perf_counter
 from typing import Any, Self, TypeVar
 
-import orjson
-
 from nextrank import calls
 from nextrank.calls import Call, awaitable, blocking
-from nextrank.engine.answer import Spent
+from nextrank.engine.answer import Spent, encode
 from nextrank.engine.engine import Engine
 from nextrank.engine.loading import load_engine
 from nextrank.engine.parsing import RequestParser
@@ -78,8 +76,7 @@ class Reranker:
 
         async def answer() -> bytes:
             ranked = await self._engine.rerank(request, spent)
-            document = ranked.document(spent, perf_counter() - spent.started)
-            return orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
+            return encode(ranked.document(spent, perf_counter() - spent.started))
 
         with self._submitting:
             if not self._stop.alive:

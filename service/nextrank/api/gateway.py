@@ -61,7 +61,8 @@ class Gateway:
 
     def shed(self, exchange: Exchange) -> Reply | None:
         is_quick = exchange.is_cancellable and len(exchange.body) < LARGE_BODY
-        return self._rankings[exchange.path].shed(exchange) if is_quick else None
+        is_alone = exchange.held == self.pool.held  # it will find room, so one reading is enough
+        return self._rankings[exchange.path].shed(exchange) if is_quick and not is_alone else None
 
     async def answer(self, exchange: Exchange) -> Reply:
         request_id.set(exchange.id.decode())

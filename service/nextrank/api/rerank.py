@@ -3,10 +3,8 @@
 from functools import cache, partial
 from time import perf_counter
 
-import orjson
-
 from nextrank.api.errors import problem_of
-from nextrank.engine.answer import Spent
+from nextrank.engine.answer import Spent, encode
 from nextrank.engine.engine import Engine
 from nextrank.engine.fallback import FallbackChain
 from nextrank.engine.parsing import RequestParser, decode_routing
@@ -58,8 +56,7 @@ class RankRoute:
         total_s, labels = perf_counter() - spent.started, (spent.asked, k_bucket(k))
         self._metrics.duration(*labels).observe(total_s)
         self._metrics.queue(*labels).observe(spent.queue_s)
-        document = answer.document(spent, total_s)
-        return Reply(200, orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY))
+        return Reply(200, encode(answer.document(spent, total_s)))
 
 
 @cache

@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
 
-import orjson
 import polars as pl
 from filelock import FileLock, Timeout
 
-from nextrank.engine.answer import Answer, Spent
+from nextrank.engine.answer import Answer, Spent, encode
 from nextrank.errors import ConfigError
 
 FORMATS = {".parquet": "parquet", ".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
@@ -48,8 +47,7 @@ def format_of(path: Path) -> str:
 
 def render(answers: Sequence[Answered], file_format: str) -> Rendered:
     if file_format == "jsonl":
-        options = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
-        return b"".join(orjson.dumps(_line(each), option=options) for each in answers)
+        return b"".join(encode(_line(each)) + b"\n" for each in answers)
     columns: dict[str, list[Any]] = {name: [] for name in COLUMNS}
     for number, user_id, answer, _ in answers:
         size = len(answer.ids)

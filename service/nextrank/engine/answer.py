@@ -4,10 +4,16 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, NamedTuple
 
+import msgspec
+
 from nextrank.backends.base import Notice
 from nextrank.experiments.scenarios import Route
 from nextrank.schema.answers import Reason, ScoreType
 from nextrank.telemetry.usage import Usage
+
+# An explanation may hold NumPy values.
+encode = msgspec.json.Encoder(enc_hook=lambda value: value.tolist()).encode
+Result = msgspec.defstruct("Result", ["id", "index", "score"], gc=False)  # cheaper than a dict
 
 
 @dataclass(slots=True)
@@ -42,15 +48,15 @@ class Answer:
     tied: int
     ids: list[str]  # best first
     indices: list[int]  # their places in the request
-    scores: list[float]  # -inf where there is none, which orjson writes as null
+    scores: list[float]  # -inf where there is none, which is written as null
     removed: list[dict[str, str]] | None  # None without rules
     fallback: Fallback | None
     warnings: list[Notice]
     explanation: dict[str, Any] | None
 
     def document(self, spent: Spent, total_s: float) -> dict[str, Any]:
-        """Return the response for orjson to write. Tests hold it to `RerankResponse`."""
-        fallback, results = self.fallback, zip(self.ids, self.indices, self.scores, strict=True)
+        """Return the response for `encode` to write. Tests hold it to `RerankResponse`."""
+        fallback = self.fallback
         document: dict[str, Any] = {
             "ranking_id": self.ranking_id,
             "backend": self.backend,
@@ -60,7 +66,7 @@ class Answer:
             "arm": self.route.arm,
             "score_type": self.score_type,
             "tied": self.tied,
-            "results": [{"id": key, "index": at, "score": score} for key, at, score in results],
+            "results": list(map(Result, self.ids, self.indices, self.scores)),
             "fallback": fallback and {"from": fallback.source, "reason": fallback.reason},
             "warnings": self.warnings,
             "usage": spent.usage,

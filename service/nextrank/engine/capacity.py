@@ -12,8 +12,10 @@ from nextrank.errors import DeadlineError, OverloadedError
 
 # A queue may take this share of a deadline. A long queue absorbs a burst, but gains nothing in a
 # lasting flood, where any hiccup would make all of it late.
-SHARE_IN_A_BURST, SHARE_IN_A_FLOOD = 0.8, 0.4
+SHARE_IN_A_BURST, SHARE_IN_A_FLOOD = 0.7, 0.4
 SCORING_MARGIN = 1.25
+# Each ranking empties the CPU's cache, so requests are far cheaper to read or refuse in batches.
+TURNS_A_ROUND = 4
 
 Waiter = tuple[float, asyncio.Future[None]]
 
@@ -29,7 +31,7 @@ class MovingAverage:
 class RequestQueue:
     """Bounds how many requests run on a backend at once, and how many wait for it.
 
-    For work on the event loop it gives one turn a round, so that the loop reads in between.
+    For work on the event loop it gives a few turns a round, so that the loop reads in between.
     Otherwise requests would wait unseen in their sockets, and none could be refused in time.
     """
 
@@ -38,16 +40,16 @@ class RequestQueue:
     ) -> None:
         self.on_loop = on_loop
         self.scoring_s = MovingAverage()
-        self._round_s = MovingAverage(0.001 if on_loop else 0)  # includes the loop's other work
+        self._turn_s = MovingAverage(0.001)  # on the loop, with its share of the other work
         self._name, self._capacity, self._gauge = name, capacity, gauge
-        self._concurrency = self._free_turns = 1 if on_loop else concurrency
-        self._admitted = 0
-        self._last_empty = self._turn_began = 0.0
+        self._turns = self._free_turns = TURNS_A_ROUND if on_loop else concurrency
+        self._admitted = self._ended_turns = 0
+        self._last_empty = self._round_began = 0.0
         self._waiting: deque[Waiter] = deque()
 
     @property
     def is_busy(self) -> bool:
-        return self._admitted >= self._concurrency
+        return self._admitted >= (1 if self.on_loop else self._turns)
 
     def admit(self, due: float) -> None:
         """Take a request in, unless the queue is full or would make it miss the time `due`."""
@@ -55,8 +57,8 @@ class RequestQueue:
         if not ahead:
             self._last_empty = now
         share = SHARE_IN_A_FLOOD if now - self._last_empty > due - now else SHARE_IN_A_BURST
-        is_too_slow = self.on_loop and (ahead + 1) * self._round_s.value >= share * (due - now)
-        if ahead >= self._capacity or (ahead and is_too_slow):
+        wait_s = (ahead + min(ahead, self._turns)) * self._turn_s.value  # its own round counts too
+        if ahead >= self._capacity or (ahead and self.on_loop and wait_s >= share * (due - now)):
             raise OverloadedError(f"{self._name} is full. Try again shortly.")
         self._admitted += 1
         self._gauge.inc()
@@ -68,8 +70,10 @@ class RequestQueue:
     async def wait_for_turn(self, spent: Spent, until: float) -> None:
         """Return when an admitted request may run. It must then call `end_turn`."""
         arrived = perf_counter()
+        if self._free_turns == self._turns:
+            self._round_began = arrived
         if self._free_turns:
-            self._free_turns, self._turn_began = self._free_turns - 1, arrived
+            self._free_turns -= 1
             return
         try:
             await self._wait((spent.started, asyncio.get_running_loop().create_future()))
@@ -81,10 +85,11 @@ class RequestQueue:
             raise DeadlineError(f"The wait for {self._name} left it too little time to answer.")
 
     def end_turn(self) -> None:
-        if self.on_loop:
-            asyncio.get_running_loop().call_soon(self._pass_turn_on)
-        else:
-            self._pass_turn_on()
+        self._ended_turns += 1
+        if not self.on_loop:
+            self._pass_turns_on()
+        elif self._ended_turns == 1:
+            asyncio.get_running_loop().call_soon(self._pass_turns_on)
 
     async def _wait(self, waiter: Waiter) -> None:
         # A request that already waited for a backend, and is now falling back, goes first.
@@ -96,20 +101,19 @@ class RequestQueue:
             await waiter[1]
         except BaseException:
             if not waiter[1].cancelled():  # its turn had just come
-                self._pass_turn_on()
+                self.end_turn()
             elif waiter in self._waiting:
                 self._waiting.remove(waiter)
             raise
 
-    def _pass_turn_on(self) -> None:
-        began, self._turn_began = self._turn_began, perf_counter()
-        if self.on_loop:
-            self._round_s.add(self._turn_began - began)
-        while self._waiting:
-            _, turn = self._waiting.popleft()
-            if not turn.done():
-                return turn.set_result(None)
-        self._free_turns += 1
+    def _pass_turns_on(self) -> None:
+        began, self._round_began = self._round_began, perf_counter()
+        self._turn_s.add((self._round_began - began) / self._ended_turns)
+        self._free_turns, self._ended_turns = self._free_turns + self._ended_turns, 0
+        while self._free_turns and self._waiting:
+            if not (turn := self._waiting.popleft()[1]).done():
+                self._free_turns -= 1
+                turn.set_result(None)
 
 
 class Admission:
