@@ -1,5 +1,5 @@
 #!/bin/sh
-# The serving tables of docs/speed.md, in about six minutes. Run it on a quiet machine.
+# The serving tables of docs/speed.md, in about ten minutes. Run it on a quiet machine.
 #
 #   bench/speed/headlines.sh BUNDLE [EVENTS RECTOOLS_PYTHON]
 set -eu
@@ -15,7 +15,7 @@ run() {
 
 run latency
 run throughput --seconds 3
-run overload --seconds 8
+run overload
 run floods
 if [ $# -eq 3 ]; then
     run beside_rectools --events "$2" --python "$3"

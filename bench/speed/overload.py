@@ -21,7 +21,17 @@ from traffic import Traffic
 
 CONNECTIONS = 900
 TIGHT = 30
-COLUMNS = "capacity/s", "useful", "by CPU", "fallback", "late", "p50 ms", "p99 ms", "429", "other"
+COLUMNS = {
+    "capacity/s": ".0f",
+    "useful": ".0%",
+    "by CPU": ".0%",
+    "fallback": ".0%",
+    "late": ".1%",
+    "p50 ms": ".1f",
+    "p99 ms": ".1f",
+    "429": ".0f",
+    "other": ".0f",
+}
 PLAIN, DEADLINE, FALLBACK = "no deadline", "tight deadline", "tight, fallback"
 ROWS = [(times, kind) for times in (3, 10) for kind in (PLAIN, DEADLINE, FALLBACK)]
 
@@ -50,29 +60,40 @@ async def row(service, traffic, requests, seconds, times, kind):
     ranked = [outcome for outcome in outcomes if outcome.status == 200]
     useful = [outcome for outcome in ranked if outcome.seconds <= deadline_s]
     p50, p99 = np.percentile([outcome.seconds * 1000 for outcome in ranked] or [np.nan], [50, 99])
-    print(
-        f"{f'{times}x, {kind}':<22}{capacity:>11.0f}{len(useful) / possible:>11.0%}"
-        f"{len(useful) / possible_by_cpu:>11.0%}"
-        f"{sum(outcome.fell_back for outcome in useful) / possible:>11.0%}"
-        f"{1 - len(useful) / max(len(ranked), 1):>11.1%}{p50:>11.1f}{p99:>11.1f}"
-        f"{statuses[429]:>11}{len(outcomes) - len(ranked) - statuses[429]:>11}",
-        flush=True,
+    return (
+        capacity,
+        len(useful) / possible,
+        len(useful) / possible_by_cpu,
+        sum(outcome.fell_back for outcome in useful) / possible,
+        1 - len(useful) / max(len(ranked), 1),
+        p50,
+        p99,
+        statuses[429],
+        len(outcomes) - len(ranked) - statuses[429],
     )
 
 
-async def measure(service, requests, seconds):
+async def measure(service, requests, seconds, rounds):
     print("Useful answers, and those of them by the fallback, are shares of capacity.")
-    print(f"{'':<22}" + "".join(f"{column:>11}" for column in COLUMNS))
-    async with Traffic(service.port, CONNECTIONS) as traffic:
-        await traffic.flat_out(harness.encode(requests), 1)
-        for times, kind in [*ROWS, (0.5, DEADLINE)]:
-            await row(service, traffic, requests, seconds, times, kind)
+    print(f"{'':<22}" + "".join(f"{name:>11}" for name in COLUMNS) + "  useful in each round")
+    for times, kind in [*ROWS, (0.5, DEADLINE)]:
+        # Connect again for each row, because the service closes connections that stay idle.
+        async with Traffic(service.port, CONNECTIONS) as traffic:
+            await traffic.flat_out(harness.encode(requests), 1)
+            found = [
+                await row(service, traffic, requests, seconds, times, kind) for _ in range(rounds)
+            ]
+        medians = map(format, np.median(found, axis=0), COLUMNS.values())
+        cells = "".join(f"{median:>11}" for median in medians)
+        each = " ".join(f"{figures[1]:.0%}" for figures in found)
+        print(f"{f'{times}x, {kind}':<22}{cells}  {each}", flush=True)
 
 
 def main():
     parser = harness.parser(__doc__)
     parser.add_argument("--backend", default="fusion")
-    parser.add_argument("--seconds", type=float, default=10, help="for each row")
+    parser.add_argument("--seconds", type=float, default=3, help="for each round")
+    parser.add_argument("--rounds", type=int, default=9, help="a row is their median")
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
@@ -81,7 +102,8 @@ def main():
         flags = "--bundle", options.bundle, "--backends", f"{options.backend},popularity"
         with harness.nextrank(*flags, "--config", config) as service:
             harness.pin(service)
-            uvloop.run(measure(service, harness.requests_of(options), options.seconds))
+            requests = harness.requests_of(options)
+            uvloop.run(measure(service, requests, options.seconds, options.rounds))
 
 
 if __name__ == "__main__":
