@@ -12,9 +12,10 @@ from nextrank.features.group import (
     summarise,
 )
 from nextrank.features.layout import Layout
-from nextrank.features.lineup import Lineup
+from nextrank.features.lineup import UNKNOWN, Lineup
 from nextrank.models.taste import taste_vectors
-from nextrank.numeric.arrays import Floats
+from nextrank.numeric.arrays import Floats, Ints
+from nextrank.numeric.compiled import leaf
 from nextrank.numeric.vectors import Rows, dot, products
 
 
@@ -36,11 +37,11 @@ class Taste(NamedTuple):
             return
         probes = np.zeros((size + 1, table.shape[1]), np.float32)
         whole = probes[size]
+        taken = np.full(len(rows) + 3, UNKNOWN)  # whose vector is zero
         for event in range(len(rows)):
             if lineup.history.is_target[event]:
-                vector = table[rows[event]]
-                for d in range(len(whole)):
-                    whole[d] += vector[d]
+                taken[event] = rows[event]
+        _add_rows(table, taken, whole)
         for item in range(size):
             vector = table[rows[item - size]]
             for d in range(len(whole)):
@@ -50,3 +51,12 @@ class Taste(NamedTuple):
         norm = math.sqrt(dot(whole, whole)) + 1e-6
         for c in range(len(lineup.rows)):
             out[-1, c] = found[size, c] / norm
+
+
+@leaf
+def _add_rows(table: Floats, rows: Ints, total: Floats) -> None:
+    """Add up whole fours of rows, so that their loads from memory overlap."""
+    for at in range(0, len(rows) - 3, 4):
+        a, b, c, d = table[rows[at]], table[rows[at + 1]], table[rows[at + 2]], table[rows[at + 3]]
+        for axis in range(len(total)):
+            total[axis] += a[axis] + b[axis] + c[axis] + d[axis]
