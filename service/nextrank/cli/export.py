@@ -15,8 +15,7 @@ def export(
     out: Annotated[Path, Option(metavar="DIR", help="An earlier export there is replaced.")],
     state: ServedStateFlag = None,
     bundle: Annotated[
-        Path | None,
-        Option(metavar="DIR", help="Also write this bundle's events, items and cases."),
+        Path | None, Option(metavar="DIR", help="Also write this bundle's events, items and cases.")
     ] = None,
     catalog: ServedCatalogFlag = None,
     config: ConfigFlag = None,

@@ -8,14 +8,7 @@ import polars as pl
 
 from nextrank.data import names
 from nextrank.data.attributes import is_bulky, typed_columns
-from nextrank.data.columns import (
-    Column,
-    counted,
-    listed,
-    places_of,
-    plain_name,
-    without_type,
-)
+from nextrank.data.columns import Column, counted, listed, places_of, plain_name, without_type
 from nextrank.data.exported import exported_items
 from nextrank.data.formats import label_of, prefixed, read_tables
 from nextrank.data.formats.unpacking import errors_naming

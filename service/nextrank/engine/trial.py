@@ -21,12 +21,7 @@ from nextrank.telemetry.metrics import Metrics
 TITLES = ("Camping tent", "Camping stove", "Printer ink", "Camping lantern", "Yoga mat")
 HISTORY_ITEMS = 2
 # These settings make a trial a single call, which no other backend helps with or covers for.
-ALONE = {
-    "shortlist": None,
-    "tie_break": None,
-    "permutations": 1,
-    "max_attempts": 1,
-}
+ALONE = {"shortlist": None, "tie_break": None, "permutations": 1, "max_attempts": 1}
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,7 @@ TIME_FORMATS = "ISO 8601, or an epoch in s, ms, us or ns."
 # An epoch's unit follows from its size: below the first bound, the year 5138, it counts seconds.
 EPOCH_UNITS = ((1e11, 1), (1e14, 10**3), (1e17, 10**6), (1e20, 10**9))
 ISO_CLOCK = re.compile(
-    r"(\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?|$))(Z|[+-][\d:]+)?",
-    re.ASCII,
+    r"(\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?|$))(Z|[+-][\d:]+)?", re.ASCII
 )
 ZERO = ord("0")
 

@@ -15,13 +15,7 @@ from nextrank.data.formats.delimited import read_delimited
 from nextrank.data.formats.excel import open_workbook, read_sheet
 from nextrank.data.formats.frames import read_frame
 from nextrank.data.formats.json_lines import is_array, read_json
-from nextrank.data.formats.unpacking import (
-    errors_naming,
-    open_member,
-    open_zip,
-    start_of,
-    unpacked,
-)
+from nextrank.data.formats.unpacking import errors_naming, open_member, open_zip, start_of, unpacked
 from nextrank.data.options import Report, Source
 from nextrank.data.table import Table, TableSpec, stack
 from nextrank.errors import DataError

@@ -4,14 +4,7 @@ import math
 from typing import NamedTuple
 
 from nextrank.features.encoding import Hashes
-from nextrank.features.group import (
-    Past,
-    Signal,
-    fill,
-    quantile_rank,
-    quantiles,
-    signed_log,
-)
+from nextrank.features.group import Past, Signal, fill, quantile_rank, quantiles, signed_log
 from nextrank.features.groups.labels import common_hashes, label_count
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup

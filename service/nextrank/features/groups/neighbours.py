@@ -7,12 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nextrank.features.group import (
-    SUMMARIES,
-    Past,
-    Signal,
-    summarise,
-)
+from nextrank.features.group import SUMMARIES, Past, Signal, summarise
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import UNKNOWN, Lineup
 from nextrank.numeric.arrays import Arrays, Floats, Ints

@@ -5,11 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextrank.features.group import (
-    Past,
-    Signal,
-    fill,
-)
+from nextrank.features.group import Past, Signal, fill
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
 from nextrank.numeric.arrays import Floats

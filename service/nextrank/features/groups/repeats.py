@@ -3,11 +3,7 @@
 import math
 from typing import NamedTuple
 
-from nextrank.features.group import (
-    Past,
-    Signal,
-    fill,
-)
+from nextrank.features.group import Past, Signal, fill
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
 from nextrank.numeric.arrays import Floats

@@ -6,12 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nextrank.features.group import (
-    Past,
-    Signal,
-    fill,
-    log_minutes,
-)
+from nextrank.features.group import Past, Signal, fill, log_minutes
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
 from nextrank.numeric.arrays import Floats

@@ -9,12 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextrank.features.group import (
-    Past,
-    Signal,
-    fill,
-    log_minutes,
-)
+from nextrank.features.group import Past, Signal, fill, log_minutes
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Counters, Lineup
 from nextrank.numeric.arrays import Floats

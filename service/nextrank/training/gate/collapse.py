@@ -30,11 +30,7 @@ def signs_of_collapse(sources: Sources, old: Bundle, report: Report) -> list[str
         counts = old.arrays("popularity")["items"]
         totals = {"events": int(counts.sum()), "items": np.count_nonzero(counts), "users": 0}
         before = DataRecord(**totals, first_time=None, last_time=None, types={})
-    return [
-        *_counts(before, now),
-        *_times(before, now),
-        *_lost_events(sources.log, old, report),
-    ]
+    return [*_counts(before, now), *_times(before, now), *_lost_events(sources.log, old, report)]
 
 
 def _counts(before: DataRecord, now: DataRecord) -> Iterator[str]:
