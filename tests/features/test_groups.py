@@ -5,7 +5,8 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from nextrank.features.groups import neighbours
+from nextrank.features.groups import neighbours, taste
+from nextrank.features.lineup import UNKNOWN
 from nextrank.fusion.model import _price_repeats, rank_plainly
 from nextrank.numeric.vectors import Rows, gathered, products
 from nextrank.schema.activity import HALF_LIVES, Activity
@@ -108,14 +109,27 @@ def test_rows_read_in_place_equal_a_copy_of_them():
         np.testing.assert_allclose(products(probes, rows, start), probes @ plain[start:].T, 1e-5)
 
 
-def test_searching_in_step_finds_what_isin_does():
+def test_merging_finds_what_isin_does():
     rng = np.random.default_rng(0)
     for size in range(20):
-        values, wanted = np.sort(rng.permutation(25)[:size]), rng.integers(-1, 26, 12)
-        found, met = np.empty((2, len(wanted)), np.uint64)
-        met = met[: neighbours._search(values, wanted, found, met)]
-        assert met.tolist() == np.flatnonzero(np.isin(wanted, values)).tolist()
-        assert (values[found[met]] == wanted[met]).all()
+        # Half of these rows share their place in the filter with another.
+        every = np.append(np.arange(15), np.arange(15) + neighbours.FILTER_MASK + 1)
+        values, rows = (np.sort(rng.permutation(every)[:count]) for count in (size, 12))
+        rows[rng.random(12) < 0.3] = UNKNOWN
+        may_match = np.isin(np.arange(neighbours.FILTER_MASK + 1), rows & neighbours.FILTER_MASK)
+        found, met = np.empty((2, len(rows)), np.int64)
+        count = neighbours._merge(values, rows, may_match, found, met)
+        assert met[:count].tolist() == np.flatnonzero(np.isin(rows, values)).tolist()
+        assert (values[found[:count]] == rows[met[:count]]).all()
+
+
+@pytest.mark.parametrize("size", range(1, 10))
+def test_a_whole_history_s_taste_is_the_sum_of_its_rows(size):
+    rng = np.random.default_rng(size)
+    table, rows, total = rng.random((6, 3), "f"), rng.integers(0, 5, size), np.zeros(3, "f")
+    table[UNKNOWN] = 0
+    taste._add_rows(table, np.append(rows, [UNKNOWN] * 3), total)
+    np.testing.assert_allclose(total, table[rows].sum(axis=0), 1e-6)
 
 
 @pytest.mark.parametrize("seed", range(3))

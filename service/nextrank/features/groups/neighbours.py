@@ -10,13 +10,13 @@ from scipy import sparse
 from nextrank.features.group import SUMMARIES, Past, Signal, summarise
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import UNKNOWN, Lineup
-from nextrank.numeric.arrays import Arrays, Floats, Ints
+from nextrank.numeric.arrays import Arrays, Bools, Floats, Ints
 from nextrank.numeric.compiled import kernel, leaf
 from nextrank.schema.events import Events
 
-Places = NDArray[np.uint64]  # unsigned, which spares each lookup a test for a negative index
 WINDOW = 10
 DECAY = 0.6
+FILTER_MASK = 2**14 - 1
 PAIRS_PER_BLOCK = 2**24
 KINDS = {
     "follows": "Users often had it soon after this user's recent items.",
@@ -46,17 +46,20 @@ class Neighbours(NamedTuple):
     def compute(self, lineup: Lineup, out: Floats) -> None:
         size, rows, history = lineup.compared, lineup.rows, lineup.history.rows
         counts = np.zeros((3, size, len(rows)), np.float32)
-        found, met = np.empty(len(rows), np.uint64), np.empty(len(rows), np.uint64)
+        found, met = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
+        may_match = np.zeros(FILTER_MASK + 1, np.bool_)
+        for row in rows:
+            may_match[row & FILTER_MASK] = True
         for item in range(size):
             row = history[len(history) - size + item]
             if row == UNKNOWN:
                 continue
             start, stop = self.offsets[row], self.offsets[row + 1]
             pairs = self.counts[start:stop]
-            for c in met[: _search(self.columns[start:stop], rows, found, met)]:
-                damping = self.damping[row] * self.damping[rows[c]]
+            for at in range(_merge(self.columns[start:stop], rows, may_match, found, met)):
+                damping = self.damping[row] * self.damping[rows[met[at]]]
                 for kind in range(3):
-                    counts[kind, item, c] = _from_half(int(pairs[found[c], kind])) * damping
+                    counts[kind, item, met[at]] = _from_half(int(pairs[found[at], kind])) * damping
         for kind in range(3):
             summarise(lineup.summary_weights, counts[kind], out[kind * len(SUMMARIES) :])
         for feature in range(len(out)):
@@ -65,22 +68,15 @@ class Neighbours(NamedTuple):
 
 
 @leaf
-def _search(values: NDArray[np.int32], wanted: Ints, found: Places, met: Places) -> int:
-    """Count the `wanted` that are among the ascending `values`, and list them in `met`.
-
-    Their places go into `found`. All are searched in step, so no branch has to be guessed.
-    """
-    left, count = len(values), 0
-    for c in range(len(wanted)):
-        found[c] = 0
-    while left > 1:
-        half = np.uint64(left // 2)
-        for c in range(len(wanted)):
-            found[c] += half * np.uint64(values[found[c] + half] <= wanted[c])
-        left -= left // 2
-    for c in range(len(wanted) if left else 0):
-        met[count] = c
-        count += int(values[found[c]] == wanted[c])
+def _merge(values: NDArray[np.int32], rows: Ints, may_match: Bools, found: Ints, met: Ints) -> int:
+    """Count what two ascending lists share, and put its places in them into `found` and `met`."""
+    c = count = 0
+    for at in range(len(values)):
+        if may_match[values[at] & FILTER_MASK]:  # this rules out nearly all at one look
+            while c < len(rows) - 1 and rows[c] < values[at]:  # an UNKNOWN row is passed over
+                c += 1
+            if rows[c] == values[at]:
+                found[count], met[count], count = at, c, count + 1
     return count
 
 
