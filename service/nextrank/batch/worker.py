@@ -1,19 +1,16 @@
 """Answers a chunk of cases with the engine that serves HTTP."""
 
 import asyncio
-import gc
 import json
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from threadpoolctl import threadpool_limits
-
 from nextrank.batch.output import Answered, Rendered, render
 from nextrank.data.cases import CaseParser
 from nextrank.engine.answer import Spent
 from nextrank.engine.engine import rulebook
-from nextrank.engine.loading import load_engine
+from nextrank.engine.loading import load_engine, tune_process
 from nextrank.engine.parsing import RequestParser
 from nextrank.engine.request import Request
 from nextrank.errors import DataError, NextrankError, RequestError
@@ -64,12 +61,6 @@ class Done(NamedTuple):
     output: Rendered
     tally: Tally
     problems: list[str]
-
-
-def tune_process() -> None:
-    threadpool_limits(1, user_api="blas")  # the other cores have workers of their own
-    gc.freeze()  # or each full collection would walk every loaded module and item
-    gc.set_threshold(10_000)
 
 
 class BatchWorker:

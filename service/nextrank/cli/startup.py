@@ -1,18 +1,16 @@
-"""From settings to an app: reads the files, loads the backends and tunes the worker process."""
+"""Makes a worker's app from the settings."""
 
-import gc
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from starlette.types import ASGIApp
-from threadpoolctl import threadpool_limits
 from uvicorn.config import STARTUP_FAILURE
 
 from nextrank.api.app import create_app
 from nextrank.backends.base import Backend
-from nextrank.engine.loading import load_engine
+from nextrank.engine.loading import load_engine, tune_process
 from nextrank.errors import NextrankError
 from nextrank.http.supervisor import interruptible, stop_with_supervisor
 from nextrank.settings import Settings, api_keys, load_settings
@@ -35,9 +33,8 @@ def build_app(settings: Settings, keys: Sequence[str], ready: Mapping[str, Backe
 
 
 def start_worker(flags: Mapping[str, Any]) -> ASGIApp:
-    """Reads the settings again, so that a worker started by SIGHUP sees the TOML file's changes."""
+    """Load a worker's app. It reads the settings again, so SIGHUP shows the TOML file's changes."""
     stop_with_supervisor()
-    gc.set_threshold(10_000)  # above what a request allocates and frees
     configure_logging("info")
     try:
         settings = load_settings(flags)
@@ -49,9 +46,5 @@ def start_worker(flags: Mapping[str, Any]) -> ASGIApp:
         details = {} if expected else {"traceback": traceback.format_exc()}
         logger.error("Cannot start: %s", error, extra={"fields": details})
         sys.exit(STARTUP_FAILURE)  # any other status makes the supervisor try again for ever
-    # A request's matrices are small: more BLAS threads would only spin on the other cores.
-    threadpool_limits(1, user_api="blas")
-    # Full collections would otherwise walk every loaded module and item in mid-request.
-    gc.collect()
-    gc.freeze()
+    tune_process()
     return app

@@ -1,7 +1,10 @@
 """Builds an engine from settings: reads the files and loads the backends."""
 
+import gc
 from collections.abc import Mapping
 from pathlib import Path
+
+from threadpoolctl import threadpool_limits
 
 from nextrank.backends.base import Backend
 from nextrank.backends.registry import backend_class
@@ -46,6 +49,14 @@ def load_engine(
     engine.live = Live(settings, engine.all_resources(), metrics, follow=follow)
     warm_up(engine)
     return engine
+
+
+def tune_process() -> None:
+    """Suit a process that has loaded its engine, and does nothing else, to ranking."""
+    threadpool_limits(1, user_api="blas")  # a request's matrices are small, so more would only spin
+    gc.collect()
+    gc.freeze()  # or each full collection would walk every loaded module and item
+    gc.set_threshold(10_000)  # above what a request allocates and frees
 
 
 class Loader:
