@@ -109,11 +109,12 @@ def test_rows_read_in_place_equal_a_copy_of_them():
         np.testing.assert_allclose(products(probes, rows, start), probes @ plain[start:].T, 1e-5)
 
 
-def test_merging_finds_what_isin_does():
-    rng = np.random.default_rng(0)
-    for size in range(20):
-        # Half of these rows share their place in the filter with another.
-        every = np.append(np.arange(15), np.arange(15) + neighbours.FILTER_MASK + 1)
+@pytest.mark.parametrize("fewest", [0, 12 * neighbours.LOOKS_A_SEARCH - 5])
+def test_merging_finds_what_isin_does(fewest):
+    rng, low = np.random.default_rng(0), np.arange(fewest + 15)
+    # Each of these rows shares its place in the filter with another.
+    every = np.append(low, low + neighbours.FILTER_MASK + 1)
+    for size in range(fewest, fewest + 20):
         values, rows = (np.sort(rng.permutation(every)[:count]) for count in (size, 12))
         rows[rng.random(12) < 0.3] = UNKNOWN
         may_match = np.isin(np.arange(neighbours.FILTER_MASK + 1), rows & neighbours.FILTER_MASK)

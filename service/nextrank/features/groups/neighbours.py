@@ -17,6 +17,7 @@ from nextrank.schema.events import Events
 WINDOW = 10
 DECAY = 0.6
 FILTER_MASK = 2**14 - 1
+LOOKS_A_SEARCH = 64  # a binary search takes about as long as this many looks at the filter
 PAIRS_PER_BLOCK = 2**24
 KINDS = {
     "follows": "Users often had it soon after this user's recent items.",
@@ -71,6 +72,12 @@ class Neighbours(NamedTuple):
 def _merge(values: NDArray[np.int32], rows: Ints, may_match: Bools, found: Ints, met: Ints) -> int:
     """Count what two ascending lists share, and put its places in them into `found` and `met`."""
     c = count = 0
+    if len(values) > LOOKS_A_SEARCH * len(rows):  # as for a best seller of a large catalog
+        for c in range(len(rows)):
+            at = min(int(np.searchsorted(values, rows[c])), len(values) - 1)
+            if values[at] == rows[c]:
+                found[count], met[count], count = at, c, count + 1
+        return count
     for at in range(len(values)):
         if may_match[values[at] & FILTER_MASK]:  # this rules out nearly all at one look
             while c < len(rows) - 1 and rows[c] < values[at]:  # an UNKNOWN row is passed over
