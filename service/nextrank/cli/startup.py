@@ -1,5 +1,6 @@
 """Makes a worker's app from the settings."""
 
+import gc
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
@@ -35,6 +36,7 @@ def build_app(settings: Settings, keys: Sequence[str], ready: Mapping[str, Backe
 def start_worker(flags: Mapping[str, Any]) -> ASGIApp:
     """Load a worker's app. It reads the settings again, so SIGHUP shows the TOML file's changes."""
     stop_with_supervisor()
+    gc.set_threshold(10_000)  # `tune_process` comes too late for the loading itself
     configure_logging("info")
     try:
         settings = load_settings(flags)
