@@ -11,6 +11,7 @@ import numpy as np
 
 from nextrank.features import encoding
 from nextrank.features.encoding import Encoded
+from nextrank.features.group import FILTER_MASK, filter_of
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import UNKNOWN, Counters, History, Lineup
 from nextrank.numeric.arrays import Arrays, Bools, Floats, Ints, Times
@@ -125,15 +126,13 @@ def _events(
     count = len(order)
     new_rows, new_times = np.empty(count, np.int64), np.empty(count)
     new_types, targets = np.empty(count, np.int64), np.empty(count, np.bool_)
-    matches, may_match = np.full(count, -1), np.zeros(4096, np.bool_)
-    for key in candidate_keys:
-        may_match[key & 4095] = True
+    matches, may_match = np.full(count, -1), filter_of(candidate_keys)
     for at in range(count):
         place = order[at]
         new_rows[at], new_times[at] = trained_rows[rows[place]], times[place]
         new_types[at] = types[place] if len(types) else NO_TYPE
         targets[at], key = is_target[new_types[at]], keys[place]
-        if may_match[key & 4095]:
+        if may_match[key & FILTER_MASK]:
             found = np.searchsorted(candidate_keys, key)
             if found < len(candidate_keys) and candidate_keys[found] == key:
                 matches[at] = found

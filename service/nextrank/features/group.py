@@ -11,12 +11,13 @@ from nextrank.features.encoding import Encoded
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
 from nextrank.models.sasrec import SASRecModel
-from nextrank.numeric.arrays import Floats, Ints
+from nextrank.numeric.arrays import Bools, Floats, Ints
 from nextrank.numeric.compiled import kernel, leaf
 from nextrank.schema.events import Events
 from nextrank.text.terms import Terms
 
 SUMMARIES = ("last", "previous", "short", "long", "mean", "max")
+FILTER_MASK = 2**14 - 1
 
 
 class Signal(NamedTuple):
@@ -83,6 +84,15 @@ def summarise(weights: Floats, similarities: Floats, out: Floats) -> None:
 def fill(row: Floats, value: float) -> None:
     for c in range(len(row)):
         row[c] = value
+
+
+@kernel
+def filter_of(keys: Ints) -> Bools:
+    """Return a table that is False at `key & FILTER_MASK` for nearly every key but these."""
+    may_match = np.zeros(FILTER_MASK + 1, np.bool_)
+    for key in keys:
+        may_match[key & FILTER_MASK] = True
+    return may_match
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nextrank.features.group import SUMMARIES, Past, Signal, summarise
+from nextrank.features.group import FILTER_MASK, SUMMARIES, Past, Signal, filter_of, summarise
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import UNKNOWN, Lineup
 from nextrank.numeric.arrays import Arrays, Bools, Floats, Ints
@@ -16,7 +16,6 @@ from nextrank.schema.events import Events
 
 WINDOW = 10
 DECAY = 0.6
-FILTER_MASK = 2**14 - 1
 LOOKS_A_SEARCH = 64  # a binary search takes about as long as this many looks at the filter
 PAIRS_PER_BLOCK = 2**24
 KINDS = {
@@ -48,9 +47,7 @@ class Neighbours(NamedTuple):
         size, rows, history = lineup.compared, lineup.rows, lineup.history.rows
         counts = np.zeros((3, size, len(rows)), np.float32)
         found, met = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
-        may_match = np.zeros(FILTER_MASK + 1, np.bool_)
-        for row in rows:
-            may_match[row & FILTER_MASK] = True
+        may_match = filter_of(rows)
         for item in range(size):
             row = history[len(history) - size + item]
             if row == UNKNOWN:
