@@ -17,6 +17,7 @@ from typing import (
     Unpack,
 )
 from urllib.parse import quote
+from uuid import uuid4
 
 import orjson
 
@@ -52,7 +53,7 @@ class Call(Generic[T]):
     path: str
     read: Callable[[bytes], T]
     body: bytes | None = None
-    repeatable: bool = True  # whether it may be sent again when its fate is unknown
+    headers: Mapping[str, str] | None = None
 
 
 class Sender(Protocol):
@@ -101,9 +102,10 @@ def recommend(
 
 def send_events(events: Sequence[Fields]) -> Call[Json]:
     """Store all of the events or none. Return the counts `accepted` and `duplicates`."""
-    # The service dates an event that has no time, so a second copy would count again.
+    # The service dates an event that has no time, and the key gives a retry the same date.
     dated = all(isinstance(event, Mapping) and event.get("time") is not None for event in events)
-    return Call("POST", "/events", orjson.loads, _encoded({"events": events}), dated)
+    headers = None if dated else {"Idempotency-Key": uuid4().hex}
+    return Call("POST", "/events", orjson.loads, _encoded({"events": events}), headers)
 
 
 def send_items(items: Sequence[Fields]) -> Call[Json]:

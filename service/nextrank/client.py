@@ -90,8 +90,10 @@ class Client:
 
     def _send(self, call: Call[T]) -> T:
         with _own_errors():
-            retrying = tenacity.Retrying(**self._policy(call))
-            response = retrying(self._http.request, call.method, call.path, content=call.body)
+            retrying = tenacity.Retrying(**self._policy())
+            response = retrying(
+                self._http.request, call.method, call.path, content=call.body, headers=call.headers
+            )
         return _read(call, response)
 
     async def _asend(self, call: Call[T]) -> T:
@@ -101,18 +103,18 @@ class Client:
                 self._async_http.pop(closed, None)
             self._async_http[loop] = httpx2.AsyncClient(**self._options)
         with _own_errors():
-            retrying, http = tenacity.AsyncRetrying(**self._policy(call)), self._async_http[loop]
+            retrying, http = tenacity.AsyncRetrying(**self._policy()), self._async_http[loop]
             response: httpx2.Response = await retrying(
-                http.request, call.method, call.path, content=call.body
+                http.request, call.method, call.path, content=call.body, headers=call.headers
             )
         return _read(call, response)
 
-    def _policy(self, call: Call[Any]) -> dict[str, Any]:
+    def _policy(self) -> dict[str, Any]:
         """Return the retry policy. A timeout is final, as time is up and the call may still run."""
         lost = (httpx2.NetworkError, httpx2.RemoteProtocolError)
         return {
             "retry": tenacity.retry_if_result(_says_try_again)
-            | tenacity.retry_if_exception_type(lost if call.repeatable else httpx2.ConnectError),
+            | tenacity.retry_if_exception_type(lost),
             "stop": tenacity.stop_after_attempt(1 + self._retries),
             "wait": _wait_s,
             "retry_error_callback": lambda state: state.outcome.result(),

@@ -5,6 +5,7 @@ import json
 import random
 import tarfile
 from pathlib import Path
+from time import time as now
 
 import numpy as np
 import pytest
@@ -155,7 +156,7 @@ def test_an_erased_user_is_gone_from_everywhere(state, tmp_path):
     with worker(state, bundle) as one, worker(state, bundle) as other:
         one.post((user, "pen", T0 + 1), ("ann", "pen", T0 + 1))
         one.rank("stored", user, T0 + 2, ["ink"])
-        wait_until(lambda: asyncio.run(one.live.held_on(user)).rankings)
+        wait_until(lambda: one.held(user)["rankings"])
         assert len(one.history(user)) == len(other.history(user)) == 2
         other.rank("in flight", user, T0 + 3, ["ink"])
         one.erase(user)
@@ -170,8 +171,8 @@ def test_an_erased_user_is_gone_from_everywhere(state, tmp_path):
         assert restarted.history(user) == []
         assert list(restarted.live.user_ids()) == ["ann"]
         assert restarted.counts()["pen"] == 1
-        restarted.post((user, "ink", T0 + 9))
-        assert restarted.history(user) == [("ink", T0 + 9, None)]
+        assert restarted.post((user, "pen", T0 + 9), (user, "ink", later := round(now()) + 1)) == 1
+        assert [item for item, *_ in restarted.history(user, later + 1)] == ["ink"]
 
 
 def test_training_reads_it_as_it_was_posted(tmp_path):

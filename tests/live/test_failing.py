@@ -1,15 +1,20 @@
 """A worker that is killed, a disk that is full and a Redis that is gone."""
 
 import os
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import count
 
 import httpx
 import psutil
 import pytest
 
+from nextrank.live.records import event_record
+from nextrank.live.stores import open_store
+from nextrank.live.stores.redis import RedisStore
+from nextrank.live.stores.sqlite_file import FILE
 from tests.live.test_routes import post
 from tests.live.workers import T0, bundle_of, worker
 from tests.service.stubs import metric, warnings
@@ -50,6 +55,64 @@ def test_ranking_goes_on_without_redis_and_all_recovers(redis_server, tmp_path):
         wait_until(lambda: not warns(client))
         assert post(client, "/events", events=batch("refused"))["accepted"] == 1
         assert client.get("/users/ann").json()["rankings"][0]["ranking_id"] == during["ranking_id"]
+
+
+def test_a_write_that_redis_did_not_confirm_says_so_and_its_retry_counts_once(
+    redis_server, monkeypatch
+):
+    monkeypatch.setattr("nextrank.live.stores.base.TIMEOUT_S", 0.3)
+    send, body = RedisStore._send, {"events": [{"user_id": "ann", "item_id": "ink"}]}
+
+    def send_to_a_paused_server(*arguments):
+        monkeypatch.setattr(RedisStore, "_send", send)
+        redis_server.process.send_signal(signal.SIGSTOP)
+        try:
+            return send(*arguments)
+        finally:
+            redis_server.process.send_signal(signal.SIGCONT)
+
+    with serve(state=redis_server.url, enabled_backends=["passthrough"]) as client:
+        monkeypatch.setattr(RedisStore, "_send", send_to_a_paused_server)
+        response = client.post("/events", json=body)
+        assert (response.status_code, response.json()["code"]) == (503, "outcome_unknown")
+        wait_until(lambda: client.get("/users/ann").json().get("stored_events"))
+        assert post(client, "/events", **body) == {"accepted": 0, "duplicates": 1}
+        assert post(client, "/events", **body) == {"accepted": 1, "duplicates": 0}
+
+
+def test_a_rewind_is_noticed_although_the_store_has_since_grown_further(redis_server):
+    redis = redis_server.client
+    with closing(open_store(redis_server.url)) as store:
+        snapshot = {key: redis.dump(key) for key in redis.scan_iter()}
+        store.write([event_record("ann", "ink", T0)])
+        seen = store.status()
+        redis.flushall()
+        for key, dumped in snapshot.items():
+            redis.restore(key, 0, dumped)
+        for second in range(3):
+            store.write([event_record("bo", "pen", T0 + second)])
+        assert store.status(seen.mark).change_since(seen) == "rewound"
+
+
+@pytest.mark.parametrize("replaced", ["folder", "file"])
+def test_a_copy_put_in_sqlites_place_takes_the_writes_and_no_erased_user(replaced, tmp_path):
+    state, copy = tmp_path / "state", tmp_path / "copy"
+    with worker(str(state)) as one:
+        one.post(("ann", "ink", T0), ("gone", "ink", T0))
+    shutil.copytree(state, copy)
+    with serve(state=str(state), enabled_backends=["passthrough"]) as client:
+        client.delete("/users/gone")
+        post(client, "/events", events=batch("undone", 50))
+        if replaced == "folder":
+            shutil.rmtree(state)
+            assert_writes_are_refused(client)
+            copy.rename(state)
+        else:
+            (copy / FILE).replace(state / FILE)
+        wait_until(lambda: client.post("/events", json={"events": batch("later")}).is_success)
+        assert metric(client, "store_rebuilds_total", reason="rewound") == 1
+    with worker(str(state)) as restarted:
+        assert list(restarted.live.user_ids()) == ["ann", "later"]
 
 
 @pytest.mark.skipif(not hasattr(psutil.Process, "rlimit"), reason="needs Linux")

@@ -9,8 +9,9 @@ from collections import Counter
 from nextrank.live import counters
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import ItemData, ItemText
+from tests.live.test_routes import post, unpack_state
 from tests.live.workers import T0, TITLES, bundle_of, worker
-from tests.support.server import wait_until
+from tests.support.server import serve, wait_until
 
 LEARNED = [("ann", "tent", T0, "view"), ("ann", "stove", T0 + 20, "buy"), ("bo", "ink", T0, "buy")]
 IN_2099 = 4_071_000_000.0
@@ -126,9 +127,48 @@ def test_items_end_the_same_step_by_step_and_after_a_restart(state, tmp_path):
                     assert catalog_of(restarted) == catalog_of(one)
 
 
+def test_what_is_held_on_a_user_is_their_history_and_a_ranking_has_its_end(
+    state, tmp_path, monkeypatch
+):
+    rng, kinds = random.Random(2), ["view", "buy", None]
+    events = [
+        ("ann", rng.choice(list(TITLES)), T0 + n // 2, rng.choice(kinds)) for n in range(3000)
+    ]
+    with worker(state, bundle_of(tmp_path / "b", set(events[:100]))) as one:
+        one.post(*rng.sample(events[50:], 2950))
+        held = [tuple(event.values()) for event in one.held("ann")["history"]]
+        assert held == one.history("ann")
+        assert sorted(held, key=str) == sorted({event[1:] for event in events}, key=str)
+        monkeypatch.setattr("nextrank.live.histories.MOST_EVENTS", 10)
+        one.post(("ann", "pen", T0 + 9000))
+        assert one.history("ann") == [*held[-9:], ("pen", T0 + 9000, None)]
+
+
+def test_recommendations_do_not_depend_on_a_workers_age(state, tmp_path, request):
+    unpack_state(1, state, tmp_path, request)  # its items have no listing
+    rng, bundle = random.Random(3), bundle_of(tmp_path / "b", LEARNED)
+    settings = {"state": state, "enabled_backends": ["passthrough"], "keep_events_days": 1e5}
+    ids, titles = ["lamp", *TITLES, *"abcdef"], ["camping lamp", "ink pad", "kite", None]
+    asked = [{"history": [key], "top_n": 20, "record": False} for key in ("tent", "pen", "a")]
+
+    def answers(client):
+        return [post(client, "/recommend", **body)["results"] for body in asked]
+
+    with serve(bundle=bundle, **settings) as old:
+        for step in range(30):
+            if rng.random() < 0.2:
+                old.delete(f"/items/{rng.choice(ids)}")
+            else:
+                items = [{"id": key, "title": rng.choice(titles)} for key in rng.sample(ids, 2)]
+                post(old, "/items", items=items)
+            if step % 10 == 9:
+                with serve(bundle=bundle, **settings) as fresh:
+                    wait_until(lambda fresh=fresh: answers(old) == answers(fresh))
+
+
 def test_retention_goes_by_arrival_and_bounds_the_store(state):
     def stored(each):
-        return asyncio.run(each.live.held_on("ann")).stored_events
+        return each.held("ann")["stored_events"]
 
     with worker(state) as one:
         one.post(*[("ann", "tent", T0 + second) for second in range(100)])

@@ -9,6 +9,7 @@ import pytest
 
 from nextrank.live.stores import open_store
 from nextrank.live.stores.base import Log
+from nextrank.schema.items import LONGEST_ID
 from tests.live.test_export import export
 from tests.live.workers import T0, bundle_of
 from tests.service.stubs import metric
@@ -98,7 +99,7 @@ def test_an_item_is_ranked_by_its_text_and_attributes_at_once(client):
         ("events", EVENT | {"user_id": " "}, "`events[1].user_id` must be a whole number, or a"),
         ("events", EVENT | {"user_id": True}, "`events[1].user_id` must be"),
         ("events", EVENT | {"item_id": 1.5}, "`events[1].item_id` must be"),
-        ("events", EVENT | {"item_id": "x" * 513}, "`events[1].item_id` must be"),
+        ("events", EVENT | {"item_id": "x" * 4097}, "`events[1].item_id` must be"),
         ("events", EVENT | {"time": "03/04/2024"}, "`events[1].time` must be"),
         ("events", EVENT | {"time": 1e30}, "`events[1].time` must be"),
         ("events", EVENT | {"time": -1}, "`events[1].time` must be"),
@@ -114,9 +115,9 @@ def test_an_item_is_ranked_by_its_text_and_attributes_at_once(client):
 def test_a_bad_batch_is_named_and_stores_nothing(client, bundle, name, bad, message):
     good = EVENT if name == "events" else {"id": "good"}
     with closing(open_store(str(bundle.parent / "state"))) as store:
-        before = store.heads()[Log(name)]
+        before = store.status().heads[Log(name)]
         response = client.post(f"/{name}", json={name: [good, bad]})
-        assert store.heads()[Log(name)] == before
+        assert store.status().heads[Log(name)] == before
     assert response.status_code == 422
     assert message in response.json()["detail"]
 
@@ -129,6 +130,49 @@ def test_a_body_of_the_wrong_shape_or_size_is_refused(client):
     assert post(client, "/events", events=[]) == {"accepted": 0, "duplicates": 0}
 
 
+def test_an_id_has_one_limit_on_every_route_and_any_id_can_be_erased(client):
+    longest = "\U0001f600" * LONGEST_ID
+    post(client, "/events", events=[{"user_id": longest, "item_id": longest}])
+    assert ranked(client, longest, [longest]) == [longest]
+    assert client.delete(f"/users/{quote(longest)}").json() == {"erased": longest}
+    long, usual = "x" * (LONGEST_ID + 1), {"history": [], "candidates": []}
+    refusals = [
+        *(client.post("/rerank", json=usual | {name: [long]}) for name in usual),
+        client.post("/rerank", json=usual | {"user_id": long}),
+        client.post("/recommend", json={"item_id": long}),
+        client.post("/items", json={"items": [{"id": long}]}),
+        *(client.delete(f"/{name}/{long}") for name in ("users", "items")),
+    ]
+    assert {(each.status_code, "4096" in each.text) for each in refusals} == {(422, True)}
+    assert ranked(client, "ann", [{"title": long}]) == [long]
+
+
+def test_an_event_from_before_an_erasure_is_left_out_and_counted(client):
+    client.delete("/users/left")
+    events = [EVENT | {"user_id": "left", "time": T0}, EVENT | {"user_id": "left"}]
+    assert post(client, "/events", events=events) == {"accepted": 1, "duplicates": 0, "erased": 1}
+    assert client.get("/users/left").json()["stored_events"] == 1
+
+
+def test_a_key_makes_an_undated_batch_count_once(client):
+    def accepted(key, item):
+        body = {"events": [{"user_id": "retrying", "item_id": item}]}
+        return client.post("/events", json=body, headers={"Idempotency-Key": key}).json()[
+            "accepted"
+        ]
+
+    tries = [("a", "ink"), ("a", "ink"), ("b", "ink"), ("a", "pen")]
+    assert [accepted(*each) for each in tries] == [1, 0, 1, 1]
+
+
+def test_a_warning_names_no_item_of_a_stored_history(client):
+    post(client, "/events", events=[{"user_id": "shy", "item_id": i} for i in ("ink", "private")])
+    answer = post(client, "/rerank", user_id="shy", candidates=["pen"])
+    assert "cannot use 1 of 2 history items." in answer["warnings"][0]["message"]
+    assert "private" not in str(answer)
+    assert "private" in str(post(client, "/rerank", history=["ink", "private"], candidates=["pen"]))
+
+
 def test_without_state_the_bundles_users_are_ranked_and_nothing_is_stored(bundle):
     with serve(bundle=bundle, enabled_backends=["lexical"]) as client:
         assert ranked(client, "ann") == ["stove", "pen"]
@@ -138,13 +182,17 @@ def test_without_state_the_bundles_users_are_ranked_and_nothing_is_stored(bundle
             assert (response.status_code, response.json()["code"]) == (404, "no_state")
 
 
-def test_a_state_of_format_1_opens_whole(state, bundle, tmp_path, request):
-    with tarfile.open(Path(__file__).with_name("state_v1.tar.xz")) as archive:
+def unpack_state(version, state, tmp_path, request):
+    with tarfile.open(Path(__file__).with_name(f"state_v{version}.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
     if "://" in state:
         redis = request.getfixturevalue("redis_server").client
         for dump in (tmp_path / "redis").iterdir():
             redis.restore(bytes.fromhex(dump.name), 0, dump.read_bytes())
+
+
+def test_a_state_of_format_1_opens_whole(state, bundle, tmp_path, request):
+    unpack_state(1, state, tmp_path, request)
     for_ever = {"keep_events_days": 1e5, "keep_rankings_days": 1e5}
     with serve(bundle=bundle, state=state, enabled_backends=["lexical"], **for_ever) as client:
         assert client.get("/users/ann").json()["history"] == []  # erased

@@ -1,6 +1,7 @@
 """A worker's live state without its web server, over a bundle that takes no time to make."""
 
 import asyncio
+import json
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -46,7 +47,7 @@ class Worker:
     served: list[Resources]
 
     def post(self, *events):
-        return asyncio.run(self.live.add_events([event_record(*each) for each in events]))
+        return asyncio.run(self.live.add_events([event_record(*each) for each in events])).added
 
     def post_items(self, items):
         asyncio.run(self.live.add_items([item_record(*each) for each in items]))
@@ -67,6 +68,9 @@ class Worker:
         found = asyncio.run(self.live.history(user_id, time))
         times = [None] * len(found) if found.times is None else found.times.tolist()
         return list(zip(found.ids, times, found.types or [None] * len(found), strict=True))
+
+    def held(self, user_id):
+        return json.loads(self.live.held_on(user_id))
 
     def counts(self, counter="events", bundle=0):
         activity = self.served[bundle].activity

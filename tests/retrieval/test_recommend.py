@@ -1,5 +1,6 @@
 import asyncio
 import json
+import math
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from numba.core import event
 
 from nextrank.backends.resources import Resources
 from nextrank.retrieval.retriever import Retriever
+from nextrank.rules.model import NO_RULES
 from nextrank.rules.parsing import parse_rules
 from nextrank.rules.rulebook import Rulebook
 from nextrank.schema.activity import DAY
@@ -104,7 +106,7 @@ class Store:
         self.retriever = Retriever(self.resources, Rulebook(self.resources))
 
     def change(self, **changes):
-        self.resources.catalog = self.resources.catalog.with_changes(changes)
+        self.retriever.indexer.follow(self.resources.catalog.with_changes(changes), list(changes))
 
     def sell(self, key, count, days_ago):
         times = np.full(count, NOW - days_ago * DAY)
@@ -136,6 +138,31 @@ def test_live_changes_count_at_once(store):
     store.change(fresh=ItemData(attributes={"stock": 0}), bike1=ItemData())
     assert store.find("play0", filter={"stock": {"gt": 0}}) == []
     assert "bike1" in store.find("bike0")
+
+
+def test_a_retitled_item_no_longer_matches_its_old_words(store):
+    store.change(bike1=ItemData(ItemText("kite")))
+    assert store.retriever.indexer.view.words.find(search_like(store, "bike0")).size
+    slot = store.retriever.indexer.view.items.slots(["bike1"])[0]
+    assert slot not in store.retriever.indexer.view.words.find(search_like(store, "bike0"))
+
+
+def search_like(store, key):
+    return store.retriever._search(store.retriever.indexer.view.items, Entries([key]), NO_RULES, 9)
+
+
+def test_many_new_items_are_filtered_at_once_and_found_by_their_words_once_read(store, monkeypatch):
+    monkeypatch.setattr("nextrank.retrieval.indexing.READ_AT_ONCE", 1)
+    helmet = ItemData(ItemText(shop.TITLES["bike0"]), {"stock": 1})
+    store.change(fresh=helmet, other=ItemData(ItemText("kite")))
+    assert store.find("bike0", filter={"stock": {"gt": 0}}) == ["fresh"]
+    assert "fresh" not in store.find("bike0")
+    assert store.retriever.indexer.work(math.inf) == 0
+    assert store.find("bike0")[0] == "fresh"
+    terms = store.retriever.indexer._rulebook.terms
+    assert terms.at_hand([ItemText("kite")], use_cache=False)
+    store.change(other=None)
+    assert not terms.at_hand([ItemText("kite")], use_cache=False)
 
 
 def test_what_is_trending_or_new_beats_an_old_best_seller(store):

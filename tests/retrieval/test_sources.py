@@ -83,8 +83,8 @@ def test_shared_words_count_by_their_rarity_and_follow_changes(rng):
         size = rng.integers(6)
         row[:size] = rng.choice(200, size, replace=False) + 2**31
     source = SharedWords(words[:600])
-    source.update(np.arange(600, ITEMS), words[:100])
-    source.update(np.arange(600, ITEMS), words[600:])
+    source = source.with_words(np.arange(500, ITEMS), words[: ITEMS - 500])
+    source = source.with_words(np.arange(500, ITEMS), words[500:])
     sets = [set(row[row > 0]) for row in words]
     holders = Counter(word for each in sets for word in each)
     recent, allowed = [1, 2, 650], rng.random(ITEMS) < 0.8

@@ -31,6 +31,7 @@ class Shop:
         rng = self.rng
         changes = {k: rng.choice([plain.random_item(rng), None]) for k in rng.sample(IDS[25:55], 2)}
         self.resources.catalog = self.resources.catalog.with_changes(changes)
+        self.rulebook.index = self.rulebook.index.after(self.resources.catalog, list(changes))
         for key, item in changes.items():
             self.live[key] = item and [*(self.live.get(key) or ()), item]
 

@@ -2,7 +2,7 @@
 
 import shutil
 import subprocess
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import pytest
 import redis
@@ -34,6 +34,15 @@ class RedisServer:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    @contextmanager
+    def setting(self, name, value):
+        usual = self.client.config_get(name)[name]
+        self.client.config_set(name, value)
+        try:
+            yield
+        finally:
+            self.client.config_set(name, usual)
 
     def _answers(self):
         assert self.process.poll() is None, "redis-server exited"

@@ -1,6 +1,5 @@
 """Turns the bodies of POST /events and POST /items into records, or a 422 that says why not."""
 
-from time import time as now
 from typing import Annotated, Any, Generic, NotRequired, TypeVar
 
 import numpy as np
@@ -13,19 +12,19 @@ from nextrank.engine.parsing import decode
 from nextrank.errors import RequestError
 from nextrank.live.records import event_record, item_record, whole_microseconds
 from nextrank.live.stores.base import Record
-from nextrank.schema.items import ItemData, ItemText
+from nextrank.schema.items import LONGEST_ID, ItemData, ItemText
 from nextrank.schema.times import TIME_FORMATS, read_times
 from nextrank.schema.values import read_value
 from nextrank.text.messages import NAME_CHARS, suggestion
 
-LONGEST_ID = 512
-Name = Annotated[str, Field(max_length=LONGEST_ID)]
-Id = Annotated[Name, Field(pattern=r"\S")] | int
+LONGEST_NAME = 512
+Name = Annotated[str, Field(max_length=LONGEST_NAME)]
+Id = Annotated[str, Field(max_length=LONGEST_ID, pattern=r"\S")] | int
 AN_ID = f"a whole number, or a string of 1 to {LONGEST_ID} characters that is not blank"
 EXPECTED = dict.fromkeys(("id", "user_id", "item_id"), AN_ID) | {
     "time": f"from 1970 on: {TIME_FORMATS.rstrip('.')}",
-    "type": f"a string of up to {LONGEST_ID} characters",
-    "ranking_id": f"a string of up to {LONGEST_ID} characters",
+    "type": f"a string of up to {LONGEST_NAME} characters",
+    "ranking_id": f"a string of up to {LONGEST_NAME} characters",
     "categories": CATEGORIES,
 }
 
@@ -106,8 +105,9 @@ class Batch(Generic[Posted]):
         return _refusal(place, f"must be {EXPECTED.get(key, 'a string')}.")
 
 
-def event_records(batch: Batch[PostedEvent], body: bytes) -> list[Record]:
-    events, arrived = batch.read(body), now()
+def event_records(batch: Batch[PostedEvent], arrived: float, body: bytes) -> list[Record]:
+    """Return the events as records. Those without a time are given `arrived`."""
+    events = batch.read(body)
     times = read_times([arrived if (at := event.get("time")) is None else at for event in events])
     if len(unread := np.flatnonzero(~(times >= 0))):
         raise _refusal(f"events[{unread[0]}].time", f"must be {EXPECTED['time']}.")

@@ -1,12 +1,11 @@
 """Defines the routes that write and show live state. The gateway checks their key."""
 
-import math
+import asyncio
 import random
 from functools import partial
-from itertools import repeat
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Header, Path, Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.convertors import PathConvertor, register_url_convertor
 
@@ -14,6 +13,7 @@ from nextrank.api.batches import Batch, PostedEvent, PostedItem, event_records, 
 from nextrank.http.bodies import read_body
 from nextrank.http.replies import PROBLEM_TYPE, problem
 from nextrank.live.state import NO_STATE, Live
+from nextrank.schema.items import LONGEST_ID
 from nextrank.settings.live import LiveSettings
 
 PROBLEMS = {
@@ -22,7 +22,7 @@ PROBLEMS = {
     413: "The body is too large.",
     422: "A bad request. Nothing was stored.",
     429: "Writes arrive too fast. Wait as long as Retry-After says.",
-    503: "The store is down. Wait as long as Retry-After says.",
+    503: "The store is down, or did not confirm the write. Wait as long as Retry-After says.",
 }
 PROBLEM = {PROBLEM_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
 WRITES = {
@@ -31,7 +31,11 @@ WRITES = {
     "/items/{id:any_id}": "DELETE",
     "/users/{id:any_id}": "DELETE",
 }
-IdInPath = Annotated[str, Path(alias="id", min_length=1)]
+IdInPath = Annotated[str, Path(alias="id", min_length=1, max_length=LONGEST_ID)]
+RetryKey = Annotated[
+    str | None,
+    Header(max_length=256, description="With the same body, makes undated events count once."),
+]
 
 
 class AnyId(PathConvertor):
@@ -44,6 +48,7 @@ register_url_convertor("any_id", AnyId())
 class EventsStored(BaseModel):
     accepted: int
     duplicates: int
+    erased: int = Field(0, description="Left out as older than their user's erasure, if any were.")
 
 
 class ItemsStored(BaseModel):
@@ -87,16 +92,19 @@ def live_routes(live: Live, settings: LiveSettings) -> APIRouter:
     router = APIRouter(generate_unique_id_function=lambda route: route.name, responses=problems)
     events = Batch("events", PostedEvent, settings.max_batch)
     items = Batch("items", PostedItem, settings.max_batch)
+    reading = asyncio.Semaphore(2)  # more large users at once would crowd rankings out of the GIL
     if not live.is_on:  # added first, so they match before the real routes
         for path, method in WRITES.items():
             router.add_api_route(path, _no_state, methods=[method], include_in_schema=False)
 
-    @router.post("/events", openapi_extra=events.openapi())
-    async def post_events(request: Request) -> EventsStored:
+    @router.post("/events", openapi_extra=events.openapi(), response_model_exclude_defaults=True)
+    async def post_events(request: Request, idempotency_key: RetryKey = None) -> EventsStored:
         """Stores all of the events or none. The same user, item, type and time counts once."""
-        records = await read_body(partial(event_records, events), await request.body())
-        accepted = await live.add_events(records)
-        return EventsStored(accepted=accepted, duplicates=len(records) - accepted)
+        body = await request.body()
+        async with live.arrivals.dating(body, idempotency_key) as arrived:
+            records = await read_body(partial(event_records, events, arrived), body)
+            added, erased = await live.add_events(records)
+        return EventsStored(accepted=added, duplicates=len(records) - added - erased, erased=erased)
 
     @router.post("/items", openapi_extra=items.openapi())
     async def post_items(request: Request) -> ItemsStored:
@@ -119,21 +127,12 @@ def live_routes(live: Live, settings: LiveSettings) -> APIRouter:
         chosen = random.sample(range(len(live.users)), min(limit, len(live.users)))
         return UserSample(users=[u for u in map(live.users.id, chosen) if not live.is_erased(u)])
 
-    @router.get("/users/{id:any_id}")
-    async def get_user(user_id: IdInPath) -> User:
+    @router.get("/users/{id:any_id}", response_model=User)
+    async def get_user(user_id: IdInPath) -> Response:
         """What is held on a user. The lists are empty for an unknown one."""
-        history, stored_events, rankings = await live.held_on(user_id)
-        times = repeat(math.nan) if history.times is None else history.times.tolist()
-        past = zip(history.ids, times, history.types or repeat(None), strict=False)
-        return User(
-            user_id=user_id,
-            history=[
-                PastEvent(id=item_id, time=None if math.isnan(time) else time, type=kind)
-                for item_id, time, kind in past
-            ],
-            stored_events=stored_events,
-            rankings=[LoggedRanking(ranking_id=name, time=time) for name, time in rankings],
-        )
+        async with reading:
+            held = await asyncio.to_thread(live.held_on, user_id)
+        return Response(held, media_type="application/json")
 
     @router.delete("/users/{id:any_id}")
     async def erase_user(user_id: IdInPath) -> UserErased:

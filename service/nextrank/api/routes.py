@@ -14,6 +14,7 @@ from nextrank.bundle import Bundle
 from nextrank.engine.engine import Engine
 from nextrank.engine.served import ServedBackend
 from nextrank.errors import UnavailableError
+from nextrank.live.state import Live
 from nextrank.schema.columns import Entries
 from nextrank.settings import Settings
 from nextrank.telemetry.metrics import Metrics
@@ -33,7 +34,7 @@ def routes(engine: Engine, settings: Settings, metrics: Metrics) -> APIRouter:
             backends=[_backend_info(served) for served in engine.backends.values()],
             bundle=_bundle_info(bundle, engine.resources) if bundle else None,
             scenarios=list(map(schemas.ScenarioInfo.model_validate, engine.scenarios.describe())),
-            state=schemas.StateInfo(last_event_time=live.last_event_time) if live.is_on else None,
+            state=_state_info(live) if live.is_on else None,
             catalog_size=len(engine.resources.catalog),
             limits=schemas.Limits.model_validate(settings, from_attributes=True),
         )
@@ -98,6 +99,14 @@ def _backend_info(served: ServedBackend) -> schemas.BackendInfo:
         permutations=served.settings.permutations,
         deadline_ms=served.deadline_ms,
         **asdict(served.backend.traits),
+    )
+
+
+def _state_info(live: Live) -> schemas.StateInfo:
+    return schemas.StateInfo(
+        last_event_time=live.last_event_time,
+        store_id=status.identity if (status := live.status) else None,
+        generation=status.generation if status else None,
     )
 
 

@@ -41,7 +41,7 @@ class Fusion(ThreadedBackend):
             self.fusion = FusionModel(layout, *arrays, settings.new_item_lift)
         self.model, self.trained_items = bundle.version, len(sasrec.items)
         self.traits = _traits(layout, tuple(bundle.manifest.event_types))
-        self._activity = resources.activity
+        self._resources = resources
         self._embeddings = trained_embedding_table(resources) if bundle.manifest.encoder else None
         self._terms = term_table(resources) if layout.reads_text else None
         self.slow_tables = [table for table in (self._embeddings, self._terms) if table]
@@ -50,11 +50,14 @@ class Fusion(ThreadedBackend):
     def usable(self, items: Items) -> Bools:
         usable = super().usable(items)
         if self.fusion.layout.reads_counters and not usable.all():
-            return usable | self._activity.events.has(self._activity.rows(items))
+            activity = self._resources.activity
+            return usable | activity.events.has(activity.rows(items))
         return usable
 
     def lineup(self, query: Query) -> Lineup:
-        return self.fusion.lineup(moment_of(query), self._activity, partial(self._text, query))
+        return self.fusion.lineup(
+            moment_of(query), self._resources.activity, partial(self._text, query)
+        )
 
     def compute(self, query: Query) -> Scores:
         lineup, fusion = self.lineup(query), self.fusion.for_kind(query.kind)

@@ -30,9 +30,12 @@ class Resources:
             self._loaded[key] = load()
         return cast(T, self._loaded[key])
 
+    def loaded(self, kind: type[T]) -> list[T]:
+        return [each for each in self._loaded.values() if isinstance(each, kind)]
+
     @cached_property
     def activity(self) -> Activity:
-        """Return the bundle's counters, to which live state adds."""
+        """Return the bundle's counters, which live state adds to and replaces."""
         if self.bundle is None:
             return Activity({}, (), ())
         manifest = self.bundle.manifest

@@ -52,11 +52,11 @@ class Trending(Rule):
 
     def __init__(self, settings: TrendingSettings, resources: Resources) -> None:
         super().__init__(settings, resources)
-        self._activity = resources.activity
+        self._resources = resources
         self._half_life_s = HALF_LIVES[get_args(HalfLife).index(settings.half_life)]
 
     async def score(self, query: Query) -> Scores:
-        activity = self._activity
+        activity = self._resources.activity
         values = simple.trending(moment_of(query), activity, self._half_life_s)
         has_counts = activity.as_of(query.time).events.until
         return Scores(values, () if has_counts else [NO_COUNTS])

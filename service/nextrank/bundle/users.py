@@ -93,14 +93,15 @@ class Users:
     def ids(self) -> Iterator[str]:
         return map(self.id, range(len(self)))
 
-    def history(self, user_id: str) -> Entries:
-        """Return the user's events, oldest first, or none for an unknown user."""
+    def history(self, user_id: str, newest: int | None = None) -> Entries:
+        """Return the user's events or only the newest, oldest first. An unknown user has none."""
         wanted = np.int64(_hash(user_id))
         at = self._hashes.searchsorted(wanted)
         if at == len(self) or self._hashes[at] != wanted:
             return Entries([])
         user = self._by_hash[at]
-        events = slice(self._offsets[user], self._offsets[user + 1])
+        start, end = self._offsets[user], self._offsets[user + 1]
+        events = slice(start if newest is None else max(start, end - newest), end)
         return Entries(
             self._item_ids.take(self._items[events]).tolist(),
             times=self._times[events].copy() if len(self._times) else None,

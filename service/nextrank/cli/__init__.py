@@ -8,7 +8,18 @@ from typing import Annotated
 
 import typer
 
-from nextrank.cli import batch, check, data, export, inspect, retrain, rollback, serve, train
+from nextrank.cli import (
+    backup,
+    batch,
+    check,
+    data,
+    export,
+    inspect,
+    retrain,
+    rollback,
+    serve,
+    train,
+)
 from nextrank.cli.compile import compile_code
 from nextrank.cli.flags import SeveralFiles
 from nextrank.errors import NextrankError, naming_missing_packages
@@ -26,6 +37,8 @@ app.command(cls=SeveralFiles)(train.train)
 app.command(cls=SeveralFiles)(retrain.retrain)
 app.command(cls=SeveralFiles)(batch.batch)
 app.command()(export.export)
+app.command()(backup.backup)
+app.command()(backup.restore)
 app.command()(rollback.rollback)
 app.command()(check.check)
 app.command("compile")(compile_code)

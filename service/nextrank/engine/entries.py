@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationInf
 from nextrank.backends.base import Notice
 from nextrank.errors import RequestError
 from nextrank.schema.columns import Entries
-from nextrank.schema.items import ItemText
+from nextrank.schema.items import LONGEST_ID, ItemText
 from nextrank.schema.times import TIME_FORMATS, read_times
 from nextrank.schema.values import LARGEST_INTEGER, read_attributes
 from nextrank.text.cleaning import clean_item
@@ -65,7 +65,10 @@ def list_field(name: str, limit: int) -> Any:
         if len(sent) > limit:
             message = f"`{name}` has more than the limit of {limit} items."
             raise RequestError(message, code=LIMIT_CODES[name])
-        return info.context.read(name, sent)
+        entries = info.context.read(name, sent)
+        if max(map(len, entries.ids), default=0) > LONGEST_ID:
+            _refuse_long_ids(name, entries)
+        return entries
 
     documented: dict[str, Any] = {
         "history": Annotated[list[str | int | HistoryItem], Field(max_length=limit)] | None,
@@ -160,6 +163,13 @@ def _as_ids(name: str, ids: list[Any]) -> list[str]:
     _check(ids, (str, int, NULL), f"`{name}[%d].id` must be a string or a whole number.")
     _check(ids, (str, int), f"`{name}[%d]` needs an `id`, or a `title` that is not blank.")
     return list(map(str, ids))
+
+
+def _refuse_long_ids(name: str, entries: Entries) -> None:
+    """Refuse an id beyond the limit, unless it is a title that stands in for one."""
+    for place, item_id in enumerate(entries.ids):
+        if len(item_id) > LONGEST_ID and place not in entries.texts:
+            raise ValueError(f"`{name}[{place}]` has an id of more than {LONGEST_ID} characters.")
 
 
 def _event_type(sent: object) -> str | None:

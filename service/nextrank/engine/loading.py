@@ -10,7 +10,7 @@ from nextrank.backends.base import Backend
 from nextrank.backends.registry import backend_class
 from nextrank.backends.resources import Resources
 from nextrank.bundle import Bundle
-from nextrank.engine.engine import Engine, rulebook
+from nextrank.engine.engine import Engine, retriever, rulebook
 from nextrank.engine.selection import Selection, Spec, links, refuse_cycles, select
 from nextrank.engine.served import ServedBackend
 from nextrank.engine.warm_up import warm_up
@@ -46,8 +46,10 @@ def load_engine(
         for name, spec in selection.specs.items()
     }
     engine = loader.assemble(selection, backends)
-    engine.live = Live(settings, engine.all_resources(), metrics, follow=follow)
     warm_up(engine)
+    served = engine.all_resources()
+    indexes = [retriever(resources).indexer for resources in served]
+    engine.live = Live(settings, served, metrics, indexes, follow=follow)
     return engine
 
 

@@ -33,7 +33,8 @@ def make_query(
     if types:
         types = _known_types(served, types, [] if request.history is None else warnings)
     if traits.needs_history or traits.reads_order:
-        places = usable_places(served, history, "history", warnings)
+        was_sent = request.history is not None or request.item_id is not None
+        places = usable_places(served, history, "history", warnings, was_sent)
     else:
         places = backend.usable(history).nonzero()[0]
     has_a_start = len(places) or (lists.user_id is not None and backend.knows_user(lists.user_id))
@@ -63,14 +64,20 @@ def make_query(
     )
 
 
-def usable_places(served: ServedBackend, sent: Items, role: str, warnings: list[Notice]) -> Ints:
-    """Return the places of the items that the backend can use, and count and name the others."""
+def usable_places(
+    served: ServedBackend, sent: Items, role: str, warnings: list[Notice], may_name: bool = True
+) -> Ints:
+    """Return the places of the items that the backend can use, and warn of the others.
+
+    A stored history's items are not named, since a key that may rank may not read it.
+    """
     places = (usable := served.backend.usable(sent)).nonzero()[0]
     served.metrics.items(served.name, role).inc(len(usable))
     if unusable := len(usable) - len(places):
         served.metrics.unknown_items(served.name, role).inc(unusable)
-        (code, noun), names = ROLES[role], some_names(compress(sent.ids, (~usable).tolist()))
-        message = f"{served.name} cannot use {unusable} of {len(sent)} {noun}: {names}."
+        code, noun = ROLES[role]
+        names = f": {some_names(compress(sent.ids, (~usable).tolist()))}" if may_name else ""
+        message = f"{served.name} cannot use {unusable} of {len(sent)} {noun}{names}."
         warnings.append(Notice(code, f"{message} {WHAT_TO_SEND[served.backend.traits.needs]}"))
     return places
 

@@ -13,7 +13,7 @@ from nextrank.rules.model import NO_RULES, Rules
 from nextrank.rules.parsing import parse_rules
 from nextrank.rules.schema import RulesSchema
 from nextrank.schema.columns import Entries
-from nextrank.schema.items import Attributes
+from nextrank.schema.items import LONGEST_ID, Attributes
 from nextrank.schema.subject import RetrievedBy, Subject
 from nextrank.schema.times import TIME_FORMATS, read_time
 from nextrank.schema.values import read_attributes
@@ -33,11 +33,17 @@ def _seconds(sent: float | str) -> float:
     return seconds
 
 
+def _as_id(sent: str | int) -> str:
+    if len(text := str(sent)) > LONGEST_ID:
+        raise RequestError(f"`user_id` and `item_id` may have up to {LONGEST_ID} characters.")
+    return text
+
+
 def _whole(count: object) -> object:
     return int(count) if isinstance(count, float) and count.is_integer() else count
 
 
-Id = Annotated[str, ValidateAs(str | int, str)]
+Id = Annotated[str, ValidateAs(str | int, _as_id)]
 Time = Annotated[float, ValidateAs(float | str, _seconds)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
 Context = Annotated[

@@ -38,7 +38,7 @@ def with_served_catalog(settings: Settings, report: Report) -> Settings:
     if settings.catalog is not None or settings.state is None:
         return settings
     with closing(open_store(settings.state, create=False)) as store:
-        head = store.heads()[Log.RANKINGS]
+        head = store.status().heads[Log.RANKINGS]
         newest = pages(store, Log.RANKINGS, max(head - PAGE_BYTES, 0), head)
         rows = [row for page, _ in newest for row in page]
     if not (rows and (served := rows[-1].get("catalog"))):

@@ -3,84 +3,117 @@
 import heapq
 import math
 import threading
-from collections.abc import Container, Sequence
-from itertools import chain, compress, count
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain, compress
 from time import time as now
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nextrank.backends.resources import Resources
 from nextrank.bundle.users import SAME_TIME_S
 from nextrank.live.records import CLOCK_SKEW_S, owner_of
+from nextrank.live.stores import pages
+from nextrank.live.stores.base import Log, Store
 from nextrank.numeric.arrays import Bools, Times
+from nextrank.schema.activity import UNKNOWN_IDS
+
+MOST_WAITING = 100_000  # events dated in the future; beyond twice this, the latest are not counted
 
 Row = Sequence[Any]  # an event's body
+Showing = tuple[float, Sequence[str]]  # a ranking's time, and the ids that it showed
+
+
+class Waiting(NamedTuple):
+    time: float
+    item_id: str
+    type: str
+    owner: str  # in hex
 
 
 def types_read(resources: Resources) -> frozenset[str | None] | None:
-    """None unless training left some types of event out, which live ones then follow."""
+    """Return the event types that count, or None unless training left some out."""
     manifest = resources.bundle.manifest if resources.bundle else None
     if manifest is None or not manifest.only_these_types:
         return None
     return frozenset([*manifest.event_types, None])
 
 
-class LiveCounters:
-    def __init__(self, served: Sequence[Resources]) -> None:
+class Tally:
+    """Holds one bundle's counters as of some positions in the journal."""
+
+    def __init__(self, resources: Resources) -> None:
+        self.resources = resources
+        self.activity = resources.activity.restarted()
         self.last_event_time: float | None = None
-        self._feeds = [_Feed(resources) for resources in served]
-        self._waiting: list[tuple[float, int, Row]] = []  # a heap of events dated in the future
-        self._arrivals = count()
-        self._adding = threading.Lock()
+        self.waiting: list[Waiting] = []  # a heap
+        # Training counted those until then. Unless `fusion` reads them, none is worth counting.
+        layout = resources.bundle.manifest.fusion if resources.bundle else None
+        self._shown_until = self.activity.shown.until + SAME_TIME_S
+        if not (self.activity.shown.until or (layout and layout.get("reads_shown"))):
+            self._shown_until = math.inf
+        self.logs = (Log.EVENTS, Log.SHOWN) if self._shown_until < math.inf else (Log.EVENTS,)
+        self.positions = dict.fromkeys(self.logs, 0)
+        self.has_forgotten = False  # so other workers may count differently until a checkpoint
+        self._users = resources.bundle.users if resources.bundle else None
+        self._types = types_read(resources)
+
+    def read(
+        self, store: Store, until: Mapping[Log, int], go_on: Callable[[], bool] = lambda: True
+    ) -> None:
+        """Count the journal up to these positions, or for as long as `go_on` says."""
+        crowded_at = self.activity.added_count + UNKNOWN_IDS
+        for log in self.logs:
+            for bodies, position in pages(store, log, self.positions[log], until[log]):
+                self.positions[log] = position
+                if log == Log.EVENTS:
+                    self.add_events(bodies)
+                else:
+                    self.add_shown([(time, ids) for _, time, ids in bodies])
+                if self.activity.added_count > crowded_at:
+                    self.forget_quiet_ids()
+                    crowded_at = self.activity.added_count + UNKNOWN_IDS
+                if not go_on():
+                    return
+        self.add_due_events()
+
+    def forget_quiet_ids(self) -> None:
+        self.activity = self.activity.without_quiet_ids(self.resources.catalog)
+        self.has_forgotten = True
 
     def add_events(self, rows: Sequence[Row]) -> None:
         if not rows:
             return
-        users, items, seconds, types, _ = zip(*rows, strict=True)
+        users, items, seconds, types, *_ = zip(*rows, strict=False)
         times = np.fromiter(seconds, np.float64, len(rows))
-        has_come = times <= now() + CLOCK_SKEW_S
-        for at in np.flatnonzero(~has_come).tolist():
-            heapq.heappush(self._waiting, (seconds[at], next(self._arrivals), rows[at]))
+        has_come, is_new = times <= now() + CLOCK_SKEW_S, self._is_new(users, items, times, types)
+        for at in np.flatnonzero(is_new & ~has_come).tolist():
+            owner = owner_of(users[at]).hex()
+            heapq.heappush(self.waiting, Waiting(seconds[at], items[at], types[at] or "", owner))
+        if len(self.waiting) > 2 * MOST_WAITING:
+            self.waiting, self.has_forgotten = heapq.nsmallest(MOST_WAITING, self.waiting), True
         if has_come.any():
             self.last_event_time = float(times[has_come].max(initial=self.last_event_time or 0))
-        for feed in self._feeds:
-            is_new = has_come & feed.is_new(users, items, times, types)
-            new = is_new.tolist()
-            ids, kinds = list(compress(items, new)), list(compress(types, new))
-            with self._adding:
-                feed.activity.add_events(ids, times[is_new], kinds)
+        counted = (is_counted := is_new & has_come).tolist()
+        ids, kinds = list(compress(items, counted)), list(compress(types, counted))
+        self.activity.add_events(ids, times[is_counted], kinds)
 
     def add_due_events(self) -> None:
         due = []
-        while self._waiting and self._waiting[0][0] <= now():
-            due.append(heapq.heappop(self._waiting)[2])
-        self.add_events(due)
+        while self.waiting and self.waiting[0].time <= now():
+            due.append(heapq.heappop(self.waiting))
+        if due:
+            times, ids, types, _ = zip(*due, strict=True)
+            self.activity.add_events(ids, np.array(times), [kind or None for kind in types])
+            self.last_event_time = max(times[-1], self.last_event_time or 0)
 
-    def add_shown(self, rankings: Sequence[tuple[float, Sequence[str]]]) -> None:
-        for feed in self._feeds:
-            if new := [ranking for ranking in rankings if ranking[0] > feed.shown_until]:
-                ids = list(chain.from_iterable(shown for _, shown in new))
-                times = np.array([time for time, _ in new]).repeat([len(shown) for _, shown in new])
-                with self._adding:
-                    feed.activity.add_shown(ids, times)
+    def add_shown(self, showings: Iterable[Showing]) -> None:
+        if new := [showing for showing in showings if showing[0] > self._shown_until]:
+            ids = list(chain.from_iterable(shown for _, shown in new))
+            times = np.array([time for time, _ in new]).repeat([len(shown) for _, shown in new])
+            self.activity.add_shown(ids, times)
 
-    def forget(self, owners: Container[bytes]) -> None:
-        self._waiting = [each for each in self._waiting if owner_of(each[2][0]) not in owners]
-        heapq.heapify(self._waiting)
-
-
-class _Feed:
-    def __init__(self, resources: Resources) -> None:
-        self.activity = resources.activity
-        # Training counted those until then. Unless `fusion` reads them, none is worth counting.
-        layout = resources.bundle.manifest.fusion if resources.bundle else None
-        is_read = self.activity.shown.until or (layout and layout.get("reads_shown"))
-        self.shown_until = self.activity.shown.until + SAME_TIME_S if is_read else math.inf
-        self._users = resources.bundle.users if resources.bundle else None
-        self._types = types_read(resources)
-
-    def is_new(
+    def _is_new(
         self, users: Sequence[str], items: Sequence[str], times: Times, types: Sequence[str | None]
     ) -> Bools:
         learned = times <= self.activity.trained_until + SAME_TIME_S
@@ -90,3 +123,38 @@ class _Feed:
         if self._types is not None:
             learned |= np.array([kind not in self._types for kind in types])
         return ~learned
+
+
+class LiveCounters:
+    """Holds the tallies that rankings read. The writer adds to them, and so does the event loop."""
+
+    def __init__(self, served: Sequence[Resources]) -> None:
+        self.lock = threading.RLock()
+        self.replace([Tally(resources) for resources in served])
+        self.reads_shown = any(Log.SHOWN in tally.logs for tally in self.tallies)
+
+    @property
+    def last_event_time(self) -> float | None:
+        return self.tallies[0].last_event_time
+
+    def replace(self, tallies: Sequence[Tally]) -> None:
+        with self.lock:
+            self.tallies = tallies
+            for tally in tallies:
+                tally.resources.activity = tally.activity
+
+    def add_events(self, rows: Sequence[Row]) -> None:
+        for tally in self.tallies:
+            with self.lock:
+                tally.add_events(rows)
+
+    def add_due_events(self) -> None:
+        for tally in self.tallies:
+            if tally.waiting:
+                with self.lock:
+                    tally.add_due_events()
+
+    def add_shown(self, showings: Sequence[Showing]) -> None:
+        with self.lock:
+            for tally in self.tallies:
+                tally.add_shown(showings)

@@ -22,8 +22,8 @@ from nextrank.live.catalog_file import read_catalog, with_served_catalog
 from nextrank.live.histories import Histories
 from nextrank.live.items import ItemChanges
 from nextrank.live.records import CLOCK_SKEW_S, Event, owner_of, read_erasures, whole_microseconds
-from nextrank.live.stores import open_store, pages
-from nextrank.live.stores.base import Log, Store, StoreError
+from nextrank.live.stores import decoded, open_store, unchanged_since
+from nextrank.live.stores.base import REPLACING, Log, Store, StoreError
 from nextrank.live.targets import Outcomes
 from nextrank.schema.catalog import Catalog
 from nextrank.schema.columns import Entries
@@ -110,16 +110,29 @@ class _Source:
     def __init__(self, store: Store, bundle: Bundle | None) -> None:
         self.counts: Counter[str] = Counter()
         self._store, self._bundle = store, bundle
-        self._heads = store.heads()
+        self._status = store.status()
+        self.check_unchanged()
+        self._heads = self._status.heads
         self._horizon = now() + CLOCK_SKEW_S
         self._erased = read_erasures(list(self.bodies(Log.ERASURES)))
         self.users = None
         if bundle:
             self.users = bundle.read_users(f"{USERS}/{ALL_EVENTS}") or bundle.users
 
+    def check_unchanged(self) -> None:
+        self._status = unchanged_since(self._store, self._status)
+
     def bodies(self, log: Log) -> Iterator[Any]:
-        for page, _ in pages(self._store, log, 0, self._heads[log]):
+        for page in self._pages(log):
             yield from page
+
+    def _pages(self, log: Log) -> Iterator[list[Any]]:
+        done = 0
+        # A record that is replaced meanwhile moves to the end of its log.
+        while done < (head := (self._status.heads if log in REPLACING else self._heads)[log]):
+            joined, done, _ = self._store.read(log, done, head)
+            self.check_unchanged()
+            yield decoded(joined)
 
     def events(self, outcomes: Outcomes) -> Iterator[Event]:
         """A live event that the bundle also has is written once, with its `ranking_id`."""
@@ -128,8 +141,8 @@ class _Source:
         histories.forget(self._erased)
         # Python's hashes stand in for the events, which would not fit in memory.
         written: set[int] = set()
-        for page, _ in pages(self._store, Log.EVENTS, 0, self._heads[Log.EVENTS]):
-            events = [Event(*body) for body in page if body[2] <= self._horizon]
+        for page in self._pages(Log.EVENTS):
+            events = [Event(*body[:5]) for body in page if body[2] <= self._horizon]
             self.counts["live_events"] += len(events)
             self.counts["future_events"] += len(page) - len(events)
             if users is not None and events:

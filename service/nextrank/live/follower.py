@@ -1,6 +1,5 @@
-"""Follows the journal, which is every log but the rankings, into this worker's memory."""
+"""Follows a store's events and erasures into this worker's memory, and notices a changed store."""
 
-import gc
 import secrets
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,55 +7,88 @@ from typing import Any
 from nextrank.backends.resources import Resources
 from nextrank.live.counters import LiveCounters
 from nextrank.live.histories import Histories
-from nextrank.live.items import ItemChanges
 from nextrank.live.records import read_erasures
-from nextrank.live.stores import pages
-from nextrank.live.stores.base import Log, Store
+from nextrank.live.stores import UNFINISHED, pages
+from nextrank.live.stores.base import Guard, Log, RestoringError, Status, Store
+from nextrank.telemetry.logs import logger
+from nextrank.telemetry.metrics import Metrics
+
+CHANGES = {
+    "replaced": "was replaced by another",
+    "restored": "was restored from a backup",
+    "rewound": "has gone back to an earlier state",
+    "failed_over": "is now another server or file",
+    "out_of_reach": "took too many writes while it was out of reach",
+}
 
 
 class Follower:
-    def __init__(self, store: Store, served: Sequence[Resources], histories: Histories) -> None:
+    """Only the writer's thread calls `catch_up`."""
+
+    def __init__(
+        self, store: Store, served: Sequence[Resources], histories: Histories, metrics: Metrics
+    ) -> None:
         self.worker = secrets.token_hex(4)  # it has counted what it showed itself
         self.counters = LiveCounters(served)
         self.histories = histories
+        self.positions = dict.fromkeys((Log.EVENTS, Log.SHOWN, Log.ERASURES), 0)
+        self.caught_up: Status | None = None  # the last status that was read to its end
         self.knows_erasures = False
+        self.rebuilds = 0
+        self.lost_erasures: dict[bytes, float] = {}  # known here, and no longer to the store
         self._store = store
-        self._served = served
-        self._positions = dict.fromkeys(Log, 0)
-        self._items = ItemChanges()
+        self._status: Status | None = None
+        self._rebuilt = metrics.counter("store_rebuilds", "Times the store changed.", "reason")
+        self._generation = metrics.gauge("store_generation", "Each restore adds one.", "livemax")
+        for reason in CHANGES:
+            self._rebuilt(reason)
 
-    def replay(self) -> None:
-        """The first catch-up. The garbage collector would add two thirds to its time."""
-        was_enabled = gc.isenabled()
-        gc.disable()
-        try:
-            self.catch_up()
-        finally:
-            if was_enabled:
-                gc.enable()
+    @property
+    def guard(self) -> Guard:
+        """Return what stops a write if the store, or a user in it, has changed unseen."""
+        assert self._status is not None
+        return Guard(self._status.mark, Log.ERASURES, self.positions[Log.ERASURES])
 
     def catch_up(self) -> None:
-        heads = self._store.heads()
-        for events in self._news(Log.EVENTS, heads):
+        earlier = self._status
+        status = self._store.status(earlier.mark if earlier else None)
+        if status.restore:
+            raise RestoringError from InterruptedError(UNFINISHED)
+        if earlier is None or (change := status.change_since(earlier)):
+            self._start_over(status)
+        if earlier is not None and change:
+            self._rebuilt(change).inc()
+            message = "The store %s, so this worker reads it anew. It is %s, generation %d."
+            logger.warning(message, CHANGES[change], status.identity or "empty", status.generation)
+        self._status = status
+        for events in self._news(Log.EVENTS, status):
             self.counters.add_events(events)
             self.histories.add_events(events)
         self.counters.add_due_events()
-        for shown in self._news(Log.SHOWN, heads):
+        if not self.counters.reads_shown:
+            self.positions[Log.SHOWN] = status.heads[Log.SHOWN]
+        for shown in self._news(Log.SHOWN, status):
             self.counters.add_shown([(at, ids) for by, at, ids in shown if by != self.worker])
-        for items in self._news(Log.ITEMS, heads):
-            self._items.add(items)
-        if self._items:
-            changes, self._items = self._items, ItemChanges()
-            for resources in self._served:
-                resources.catalog = changes.applied_to(resources.catalog)
         # Last, so that they also remove events that were read just before them.
-        for erased in map(read_erasures, self._news(Log.ERASURES, heads)):
+        for erased in map(read_erasures, self._news(Log.ERASURES, status)):
             self.histories.forget(erased)
-            self.counters.forget(erased)
-        self.knows_erasures = True
+            for owner in erased.keys() & self.lost_erasures.keys():
+                if erased[owner] >= self.lost_erasures[owner]:
+                    del self.lost_erasures[owner]
+        self.histories.note_bounds(status.firsts[Log.EVENTS], status.heads[Log.EVENTS])
+        self.caught_up, self.knows_erasures = status, True
 
-    def _news(self, log: Log, heads: dict[Log, int]) -> Iterator[list[Any]]:
-        start = self._positions[log] = min(self._positions[log], heads[log])  # a restored backup
-        for bodies, position in pages(self._store, log, start, heads[log]):
-            self._positions[log] = position
+    def _start_over(self, status: Status) -> None:
+        """Follow from the heads on. The recounter and the items' thread read what came before."""
+        self.caught_up = None
+        self.positions = {log: status.heads[log] for log in self.positions} | {Log.ERASURES: 0}
+        self.lost_erasures = dict(self.histories.erased)
+        self.histories.note_bounds(status.firsts[Log.EVENTS], status.heads[Log.EVENTS])
+        self.histories.clear()
+        self.rebuilds += 1
+        self._generation().set(status.generation)
+
+    def _news(self, log: Log, status: Status) -> Iterator[list[Any]]:
+        for bodies, position in pages(self._store, log, self.positions[log], status.heads[log]):
             yield bodies
+            self.positions[log] = position

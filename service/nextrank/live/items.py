@@ -1,23 +1,58 @@
-"""Folds the journal's changes to items into one step for a catalog."""
+"""Follows the journal's changes to items, on a thread of their own.
 
-from collections.abc import Iterable
-from typing import Any
+Ties between items are settled by the order in which their ids first came. A change moves an item's
+record to the end of its log, so that order is kept in records of its own, called listings.
+"""
 
+import secrets
+import threading
+from collections import deque
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future
+from typing import Any, Protocol
+
+import orjson
+
+from nextrank.backends.resources import Resources
+from nextrank.live.follower import Follower
 from nextrank.live.records import read_item
+from nextrank.live.stores import pages
+from nextrank.live.stores.base import OWNER_BYTES, Log, Record, Store
 from nextrank.schema.catalog import Catalog
 from nextrank.schema.items import ItemData
+from nextrank.telemetry.metrics import Metrics
+
+LISTED_AT_ONCE = 1000
+
+
+class ItemIndex(Protocol):
+    """Keeps whatever is computed from one bundle's catalog in step with it."""
+
+    def follow(self, catalog: Catalog, ids: Sequence[str], anew: bool = False) -> None:
+        """Serve a catalog in which these ids changed since the last, or `anew` since the first."""
+
+    def work(self, seconds: float) -> int:
+        """Do what `follow` left for later, for about this long, and count the items still left."""
 
 
 class ItemChanges:
+    """Folds records into one step for a catalog."""
+
     def __init__(self) -> None:
+        self.listed: dict[str, None] = {}
         self._deleted: dict[str, None] = {}
         self._changed: dict[str, ItemData] = {}  # since their deletion, if they had one
 
-    def __bool__(self) -> bool:
-        return bool(self._deleted or self._changed)
+    @property
+    def ids(self) -> list[str]:
+        return list(self.listed | self._deleted | self._changed)
 
-    def add(self, bodies: Iterable[list[Any]]) -> None:
-        for item_id, item in map(read_item, bodies):
+    def add(self, bodies: Iterable[Any]) -> None:
+        for body in bodies:
+            if isinstance(body, dict):
+                self.listed |= dict.fromkeys(body["listed"])
+                continue
+            item_id, item = read_item(body)
             earlier = self._changed.pop(item_id, None)
             if item is None:
                 self._deleted[item_id] = None
@@ -29,3 +64,77 @@ class ItemChanges:
 
     def applied_to(self, catalog: Catalog) -> Catalog:
         return catalog.with_changes(self._deleted).with_changes(self._changed)
+
+
+class ItemFollower:
+    """A background thread calls `step`, and the writer calls `listings` and `when_followed`."""
+
+    def __init__(
+        self,
+        store: Store,
+        follower: Follower,
+        served: Sequence[Resources],
+        indexes: Sequence[ItemIndex],
+        metrics: Metrics,
+    ) -> None:
+        self.wanted = threading.Event()
+        self._store, self._follower = store, follower
+        self._served, self._indexes = served, indexes
+        self._unchanged = [resources.catalog for resources in served]
+        self._rebuilds = self._position = 0
+        self._listed: set[str] = set()
+        self._unlisted: list[str] = []  # format 1 had no listings
+        self._waiting: deque[Future[None]] = deque()
+        self._left = metrics.gauge("items_waiting", "Live items whose text is unread.", "livemax")
+
+    def listings(self, records: Sequence[Record]) -> list[Record]:
+        """Return the listings that have to be written before these records."""
+        ids = [orjson.loads(record.body)[0] for record in records if record.log == Log.ITEMS]
+        if not ids:
+            return []
+        listed = self._listed if self._rebuilds == self._follower.rebuilds else set()
+        new = [key for key in dict.fromkeys([*self._unlisted, *ids]) if key not in listed]
+        parts = (new[at : at + LISTED_AT_ONCE] for at in range(0, len(new), LISTED_AT_ONCE))
+        bodies = (orjson.dumps({"listed": part}) for part in parts)
+        return [
+            Record(Log.ITEMS, secrets.token_bytes(OWNER_BYTES), b"null", body) for body in bodies
+        ]
+
+    def when_followed(self) -> Future[None]:
+        """Return a future that resolves once the items that the writer has seen are served."""
+        self._waiting.append(followed := Future[None]())
+        followed.set_running_or_notify_cancel()
+        self.wanted.set()
+        return followed
+
+    def step(self, seconds: float) -> bool:
+        """Take in what is new, then index for about this long. Say whether more is left."""
+        waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        try:
+            self._catch_up()
+        finally:  # the write is stored in any case
+            for followed in waiting:
+                followed.set_result(None)
+        self._left().set(left := sum(index.work(seconds) for index in self._indexes))
+        return left > 0
+
+    def _catch_up(self) -> None:
+        rebuilds, status = self._follower.rebuilds, self._follower.caught_up
+        anew = rebuilds != self._rebuilds
+        if status is None or not (anew or status.heads[Log.ITEMS] > self._position):
+            return
+        changes, head = ItemChanges(), status.heads[Log.ITEMS]
+        for bodies, _ in pages(self._store, Log.ITEMS, 0 if anew else self._position, head):
+            changes.add(bodies)
+        ids = changes.ids
+        for at, resources in enumerate(self._served):
+            catalog = changes.applied_to(self._unchanged[at] if anew else resources.catalog)
+            if self._indexes:
+                self._indexes[at].follow(catalog, ids, anew)
+            resources.catalog = catalog
+        if anew:
+            self._listed, self._unlisted = set(), []
+        self._listed.update(changes.listed)
+        known = dict.fromkeys([*self._unlisted, *ids])
+        self._unlisted = [key for key in known if key not in self._listed]
+        self._rebuilds, self._position = rebuilds, head

@@ -1,17 +1,20 @@
 """The ranking log: rows wait in memory until the writer writes them."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, repeat
+from operator import attrgetter
 from time import time as now
 from typing import Any, NamedTuple
 
 from orjson import OPT_SERIALIZE_NUMPY, dumps
 
+from nextrank.live.counters import Showing
 from nextrank.live.follower import Follower
 from nextrank.live.records import CLOCK_SKEW_S, owner_of, whole_microseconds
-from nextrank.live.stores.base import Log, Record, Store
+from nextrank.live.stores.base import Log, Record, UnknownOutcomeError
 from nextrank.numeric.arrays import Ints
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import Value
@@ -75,54 +78,60 @@ class _Row(NamedTuple):
     owner: bytes
     asked_at: float
     records: list[Record]
+    showing: Showing | None
     end: int  # the bytes that had been added once this was
 
 
 class RankingLog:
     """The event loop calls `add`, and the writer `flush`."""
 
-    def __init__(self, store: Store, follower: Follower, metrics: Metrics) -> None:
-        self._store = store
+    def __init__(self, follower: Follower, metrics: Metrics) -> None:
+        self.unlogged = 0  # rows that were counted as shown, and then left out for an erasure
+        self.is_in_doubt = False  # the store may hold some of the rows that are waiting
         self._follower = follower
         self._waiting: deque[_Row] = deque()
-        self._unchecked: list[_Row] = []
         self._added_bytes = self._flushed_bytes = 0
         self._count = metrics.counter("rankings_logged", "Rows for the ranking log.", "result")
 
     def add(self, ranked: Ranked) -> None:
-        time = whole_microseconds(ranked.time)
-        is_shown = ranked.shadow_of is None and time <= now() + CLOCK_SKEW_S
-        if is_shown:
-            self._follower.counters.add_shown([(time, ranked.shown)])
         if self._added_bytes - self._flushed_bytes > MOST_WAITING_BYTES:
             return self._count("dropped").inc()
-        body = ranked.as_json()
+        time, body, showing = whole_microseconds(ranked.time), ranked.as_json(), None
         owner = owner_of(ranked.ranking_id if ranked.user_id is None else ranked.user_id)
         records = [Record(Log.RANKINGS, owner, dumps([ranked.ranking_id, time]), body)]
-        if is_shown:
-            shown = dumps([self._follower.worker, time, ranked.shown])
+        if ranked.shadow_of is None and time <= now() + CLOCK_SKEW_S:
+            showing = time, ranked.shown
+            shown = dumps([self._follower.worker, *showing])
             records.append(Record(Log.SHOWN, owner, dumps(ranked.ranking_id), shown))
         self._added_bytes += len(body)
-        asked_at = now() - ranked.latency_ms / 1000
-        self._waiting.append(_Row(owner, asked_at, records, self._added_bytes))
+        row = _Row(owner, now() - ranked.latency_ms / 1000, records, showing, self._added_bytes)
+        with (counters := self._follower.counters).lock:  # so that a recount takes it once
+            self._waiting.append(row)
+            if showing:
+                counters.add_shown([showing])
 
-    def flush(self) -> None:
-        """Rows stay if it fails, and a row that is written twice counts once."""
+    def unflushed(self) -> list[Showing]:
+        """Return the showings that the journal lacks. The caller holds the counters' lock."""
+        return [row.showing for row in self._waiting if row.showing]
+
+    def flush(self, write: Callable[[Callable[[], list[Record]]], object]) -> None:
+        """Write the rows. They stay if that fails, and a row that is written twice counts once."""
         for _ in range(0, len(self._waiting), ROWS_AT_ONCE):
             rows = [self._waiting[at] for at in range(min(len(self._waiting), ROWS_AT_ONCE))]
-            kept = [row for row in rows if not self._is_erased(row)]
-            self._store.write([record for row in kept for record in row.records])
-            self._unchecked += kept
+            try:
+                write(partial(self._records, rows))
+            except UnknownOutcomeError:
+                self.is_in_doubt = True
+                raise
             for _ in rows:
                 self._flushed_bytes = self._waiting.popleft().end
-            self._count("logged").inc(len(kept))
-        if self._unchecked:
-            # Another worker may have erased a user between our last look and our write.
-            self._follower.catch_up()
-            if owners := {row.owner for row in self._unchecked if self._is_erased(row)}:
-                logs = (Log.RANKINGS, Log.SHOWN)
-                self._store.write([], [(log, owner) for owner in owners for log in logs])
-            self._unchecked = []
+            erased = sum(map(self._is_erased, rows))
+            self.unlogged, self.is_in_doubt = self.unlogged + erased, False
+            self._count("logged").inc(len(rows) - erased)
+
+    def _records(self, rows: list[_Row]) -> list[Record]:
+        records = [record for row in rows if not self._is_erased(row) for record in row.records]
+        return sorted(records, key=attrgetter("log"))  # Redis adds a run of one log in one call
 
     def _is_erased(self, row: _Row) -> bool:
         return self._follower.histories.erased.get(row.owner, 0) >= row.asked_at

@@ -1,133 +1,119 @@
-"""A worker's one thread for the store: it commits writes, follows the journal and trims.
+"""Runs the thread that commits a worker's writes, follows the journal and trims the store.
 
-Writes that arrive together share a commit, and so the wait for the disk.
+Small writes that arrive together share a commit, and so the wait for the disk.
 """
 
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from itertools import islice
-from queue import Empty, SimpleQueue
 from time import monotonic
-from time import time as now
 from typing import NamedTuple
 
 from nextrank.errors import NextrankError, OverloadedError
 from nextrank.live.follower import Follower
+from nextrank.live.items import ItemFollower
 from nextrank.live.rankings import RankingLog
-from nextrank.live.stores.base import Log, Owned, Record, Store, StoreError
-from nextrank.settings.live import LiveSettings
+from nextrank.live.records import erasure_of, is_erased_event
+from nextrank.live.recounter import Recounter
+from nextrank.live.retention import Retention
+from nextrank.live.stores.base import (
+    ConflictError,
+    Owned,
+    Record,
+    Store,
+    StoreError,
+    StoreFullError,
+    UnknownOutcomeError,
+)
 from nextrank.telemetry.logs import log_crash, logger
 from nextrank.telemetry.metrics import Metrics
 
 ROUND_S = 0.1
 MOST_WAITING_RECORDS = 100_000
-TRIM_FOR_S = 0.05  # in each round
-SHOWN_SHARE = 1 / 4  # of the rankings' megabytes, on top of them
-DAY, MB = 86400, 10**6
+SHARED_COMMIT = 4000  # records; a larger commit would hold Redis for too long
+ATTEMPTS = 5
+ERASURES_AT_ONCE = 100
+SWEEP_FOR_S = 0.05  # in each round
+TRIM_EVERY_S, TRIM_EVERY_RECORDS = 1.0, 500
+FULL_FOR_S = 10.0  # a small write may fit where a batch did not, so it proves nothing
+
+
+class Written(NamedTuple):
+    added: int
+    erased: int  # events that were left out, being from before their user's erasure
 
 
 class _Write(NamedTuple):
     records: Sequence[Record]
     erase: Sequence[Owned]
-    added: Future[int]
+    outcome: Future[Written]
 
 
 class StoreWriter:
     def __init__(
-        self, store: Store, follower: Follower, settings: LiveSettings, metrics: Metrics
+        self,
+        store: Store,
+        follower: Follower,
+        rankings: RankingLog,
+        items: ItemFollower,
+        recounter: Recounter,
+        retention: Retention,
+        metrics: Metrics,
     ) -> None:
         self.is_down = False
-        self.rankings = RankingLog(store, follower, metrics)
-        self._store = store
-        self._follower = follower
-        self._limits = {
-            Log.EVENTS: (settings.keep_events_days, settings.keep_events_mb),
-            Log.RANKINGS: (settings.keep_rankings_days, settings.keep_rankings_mb),
-            Log.SHOWN: (settings.keep_rankings_days, settings.keep_rankings_mb * SHOWN_SHARE),
-        }
-        self._writes: SimpleQueue[_Write] = SimpleQueue()
+        self._store, self._follower, self._rankings = store, follower, rankings
+        self._items, self._recounter, self._retention = items, recounter, retention
+        self._writes: deque[_Write] = deque()
+        self._has_work = threading.Event()
         self._submitted = self._taken = 0  # records; one thread changes each
-        self._caught_up_at, self._trim_at = monotonic(), 0.0
+        self._since_trim = 0  # records
+        self._caught_up_at, self._trim_at, self._full_until = monotonic(), 0.0, 0.0
         self._stopping = False
-        self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
         self._down = metrics.gauge("store_down", "1 while reads or writes fail.", "livemax")
         self._lag = metrics.gauge("journal_lag_seconds", "Since the last catch-up.", "livemax")
+        self._sweeping = metrics.gauge("erasure_pending", "1 while erased bytes remain.", "livemax")
+        self._outcomes = metrics.counter("writes", "Callers' writes to the store.", "result")
+        for result in ("stored", "refused", "unknown"):
+            self._outcomes(result)
 
     @property
     def lag_s(self) -> float:
         return monotonic() - self._caught_up_at
 
-    def start(self) -> None:
-        self._attempt(self._follower.replay)
-        self._caught_up_at = monotonic()
-        self._thread.start()
-
-    def submit(self, records: Sequence[Record], erase: Sequence[Owned] = ()) -> Future[int]:
-        """Resolves to the number of new records, once they are stored and this worker has them."""
+    def submit(self, records: Sequence[Record], erase: Sequence[Owned] = ()) -> Future[Written]:
+        """Return a future that resolves once the write is stored, and this worker has read it."""
         if self._submitted - self._taken > MOST_WAITING_RECORDS:
             raise OverloadedError("Writes arrive faster than the store takes them.")
         self._submitted += len(records)
         write = _Write(records, erase, Future())
-        write.added.set_running_or_notify_cancel()  # a caller who leaves cannot take it back
-        self._writes.put(write)
-        return write.added
+        write.outcome.set_running_or_notify_cancel()  # a caller who leaves cannot take it back
+        self._writes.append(write)
+        self._has_work.set()
+        return write.outcome
+
+    def run(self) -> None:
+        round_at = 0.0
+        while not self._stopping or self._writes:
+            if self._writes:
+                self._commit(self._next_writes())
+            else:
+                self._has_work.wait(max(round_at - monotonic(), 0))
+                self._has_work.clear()
+            if monotonic() >= round_at:
+                self.attempt(self._round)
+                self._lag().set(self.lag_s)
+                round_at = monotonic() + ROUND_S
+        if self._follower.knows_erasures:
+            self.attempt(self._flush)
 
     def stop(self) -> None:
         self._stopping = True
-        if self._thread.is_alive():
-            self._thread.join()
+        self._has_work.set()
 
-    def _run(self) -> None:
-        round_at = 0.0
-        while not self._stopping or not self._writes.empty():
-            with suppress(Empty):
-                first = self._writes.get(timeout=max(round_at - monotonic(), 0))
-                self._commit([first, *(self._writes.get() for _ in range(self._writes.qsize()))])
-            if monotonic() >= round_at:
-                self._attempt(self._round)
-                self._lag().set(self.lag_s)
-                round_at = monotonic() + ROUND_S
-        self._attempt(self.rankings.flush)
-
-    def _commit(self, writes: list[_Write]) -> None:
-        records = [record for write in writes for record in write.records]
-        erase = [owned for write in writes for owned in write.erase]
-        self._taken += len(records)
-        added: list[bool] = []
-        is_stored = self._attempt(lambda: added.extend(self._store.write(records, erase)))
-        if is_stored and self._attempt(self._follower.catch_up):
-            self._set_down(False)
-        flags = iter(added)
-        for write in writes:
-            if is_stored:
-                write.added.set_result(sum(islice(flags, len(write.records))))
-            else:
-                write.added.set_exception(StoreError())
-
-    def _round(self) -> None:
-        self._follower.catch_up()
-        self._caught_up_at = monotonic()
-        if monotonic() >= self._trim_at:  # before any write, as it may be what makes room
-            self._trim_at = monotonic() + (0 if self._trim() else 1)
-        if self.is_down:
-            self._store.write([])
-        self.rankings.flush()
-        self._set_down(False)
-
-    def _trim(self) -> bool:
-        """Says whether more is left to do."""
-        until, limits = monotonic() + TRIM_FOR_S, self._limits
-        while limits and monotonic() < until:
-            limits = {
-                log: (days, mb)
-                for log, (days, mb) in limits.items()
-                if self._store.trim(log, now() - days * DAY, int(mb * MB))
-            }
-        return bool(limits)
-
-    def _attempt(self, step: Callable[[], None]) -> bool:
+    def attempt(self, step: Callable[[], object]) -> Exception | None:
+        """Run a step that uses the store. If it fails, mark the store down and return the error."""
         try:
             step()
         except Exception as error:
@@ -136,11 +122,130 @@ class StoreWriter:
             elif not self.is_down:
                 log_crash("Live state failed.", error)
             self._set_down(True)
-            return False
-        return True
+            return error
+        return None
+
+    def _next_writes(self) -> list[_Write]:
+        """Take one commit's writes. A store erases before it adds, so an erasure goes alone."""
+        writes = [self._writes.popleft()]
+        size = len(writes[0].records)
+        while self._writes and not (writes[0].erase or self._writes[0].erase):
+            if (size := size + len(self._writes[0].records)) > SHARED_COMMIT:
+                break
+            writes.append(self._writes.popleft())
+        self._taken += sum(len(write.records) for write in writes)
+        return writes
+
+    def _commit(self, writes: list[_Write]) -> None:
+        kept: list[Sequence[Record]] = []
+        added: list[bool] = []
+
+        def select() -> list[Record]:
+            erased = self._follower.histories.erased
+            kept[:] = [
+                [r for r in write.records if not (r.owner in erased and is_erased_event(r, erased))]
+                for write in writes
+            ]
+            records = [record for records in kept for record in records]
+            return [*self._items.listings(records), *records]
+
+        error = self.attempt(lambda: added.extend(self._write(select, writes[0].erase)))
+        if error is not None:
+            return self._fail(writes, error)
+        self._full_until = 0
+        if not self.attempt(self._catch_up):
+            self._set_down(False)
+        self._outcomes("stored").inc(len(writes))
+        flags = islice(added, len(added) - sum(map(len, kept)), None)
+        for write, records in zip(writes, kept, strict=True):
+            left_out = len(write.records) - len(records)
+            write.outcome.set_result(Written(sum(islice(flags, len(records))), left_out))
+
+    def _fail(self, writes: list[_Write], error: Exception) -> None:
+        kind = type(error) if isinstance(error, StoreError) else StoreError
+        self._outcomes("unknown" if kind is UnknownOutcomeError else "refused").inc(len(writes))
+        for write in writes:
+            write.outcome.set_exception(kind())
+        if kind is StoreFullError:  # an erasure behind these may still work
+            self._full_until = monotonic() + FULL_FOR_S
+            return self._set_down(True)
+        for _ in range(len(self._writes)):  # or each would wait for a timeout of its own
+            write = self._writes.popleft()
+            self._taken += len(write.records)
+            self._outcomes("refused").inc()
+            write.outcome.set_exception(StoreError() if kind is UnknownOutcomeError else kind())
+
+    def _write(
+        self, select: Callable[[], Sequence[Record]], erase: Sequence[Owned] = ()
+    ) -> list[bool]:
+        """Write what `select` returns, which may depend on the erasures known so far."""
+        is_current = self._follower.caught_up is not None and not self._follower.lost_erasures
+        for _ in range(ATTEMPTS):
+            if not is_current:
+                self._catch_up_before_writing()
+            try:
+                added = self._store.write(select(), erase, self._follower.guard)
+            except ConflictError:
+                is_current = False
+            except StoreFullError:
+                if not self._retention.make_room():
+                    raise
+            else:
+                self._since_trim += len(added)
+                return added
+        raise StoreError from TimeoutError("a write was tried too often")
+
+    def _catch_up_before_writing(self) -> None:
+        try:
+            self._catch_up()
+        except UnknownOutcomeError as error:  # that was another write's outcome
+            raise StoreError from error.__cause__
+
+    def _catch_up(self) -> None:
+        """Read what is new, and give the store back any erasures that it has lost."""
+        follower = self._follower
+        follower.catch_up()
+        while lost := list(islice(follower.lost_erasures.items(), ERASURES_AT_ONCE)):
+            records, owned = zip(*(erasure_of(*each) for each in lost), strict=True)
+            try:
+                self._store.write(
+                    records, [each for some in owned for each in some], follower.guard
+                )
+                logger.warning("Erased %d users again, whom the store had brought back.", len(lost))
+            except ConflictError:
+                pass  # another worker was quicker
+            follower.catch_up()
+        self._caught_up_at = monotonic()
+
+    def _flush(self) -> None:
+        self._rankings.flush(self._write)
+
+    def _round(self) -> None:
+        has_recount = self._recounter.has_news
+        self._catch_up()
+        self._tidy()  # before any write, as it may be what makes room
+        try:
+            if self.is_down:
+                self._write(list)
+            self._flush()
+        finally:
+            if has_recount and not self._rankings.is_in_doubt:
+                self._follower.catch_up()
+                self._recounter.adopt()
+        self._set_down(False)
+
+    def _tidy(self) -> None:
+        assert self._follower.caught_up is not None
+        is_sweeping, until = self._follower.caught_up.is_sweeping, monotonic() + SWEEP_FOR_S
+        self._sweeping().set(is_sweeping)
+        while is_sweeping and not self._writes and monotonic() < until:
+            is_sweeping = self._store.sweep()
+        if monotonic() >= self._trim_at or self._since_trim > TRIM_EVERY_RECORDS:
+            has_more = self._retention.make_room() | self._retention.trim()
+            self._trim_at, self._since_trim = monotonic() + (0 if has_more else TRIM_EVERY_S), 0
 
     def _set_down(self, is_down: bool) -> None:
         if self.is_down and not is_down:
             logger.info("The store is back.")
         self.is_down = is_down
-        self._down().set(is_down)
+        self._down().set(is_down or monotonic() < self._full_until)

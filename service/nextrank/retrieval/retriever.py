@@ -8,19 +8,19 @@ import numpy as np
 
 from nextrank.backends.resources import Resources
 from nextrank.models.sasrec import SASRecModel
-from nextrank.numeric.arrays import Ints
+from nextrank.numeric.arrays import Bools, Ints
 from nextrank.retrieval.behaviour import CoOccurrence, OwnItems
+from nextrank.retrieval.indexing import Indexer
 from nextrank.retrieval.search import Search, Source, joined
 from nextrank.retrieval.sequence import NextItems
-from nextrank.retrieval.trends import Trends
-from nextrank.retrieval.words import WORDS_OF, SharedWords
+from nextrank.retrieval.words import WORDS_OF
+from nextrank.rules.index import CatalogIndex
 from nextrank.rules.model import NO_RULES, Rules
 from nextrank.rules.rulebook import Rulebook
 from nextrank.rules.ruling import seen
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import NO_ROW
 from nextrank.schema.subject import NO_SUBJECT, Subject
-from nextrank.text.terms import Terms, words
 
 LARGE_CATALOG = 50_000  # a search of more items would hold up the event loop
 LEAST_FROM_A_SOURCE = 100  # so that even a short list shows where the sources agree
@@ -28,19 +28,15 @@ LEAST_FROM_A_SOURCE = 100  # so that even a short list shows where the sources a
 
 class Retriever:
     def __init__(self, resources: Resources, rulebook: Rulebook) -> None:
-        self._resources, self._terms = resources, rulebook.terms
-        self._index = index = rulebook.index
-        index.retitled.clear()
+        self._resources = resources
         bundle = resources.bundle
         models = bundle.manifest.models if bundle else []
         self._repeats = bundle is not None and bundle.manifest.repeats == "keep"
         event_counts = np.zeros(0, np.float32)
         if bundle and "popularity" in models:
             event_counts = bundle.arrays("popularity")["items"][:, 0]
-        self._trends = Trends(resources.activity, event_counts)
-        self._trained_trends = Trends(resources.activity.as_trained(), event_counts)
-        self._words = SharedWords(self._words_of(Entries(index.ids)))
-        self._sources: list[Source] = [self._words]
+        self.indexer = Indexer(resources, rulebook, event_counts)
+        self._sources: list[Source] = []
         if bundle and "sasrec" in models:
             self._sources.append(NextItems(SASRecModel(bundle.arrays("sasrec"))))
         if bundle and "fusion" in models:
@@ -50,7 +46,9 @@ class Retriever:
 
     def try_sources(self, history: Entries) -> None:
         """Run one small search through every source that has compiled code."""
-        _find(self._search(history, NO_RULES, 1), self._sources, 1, for_item=False)
+        view = self.indexer.view
+        search = self._search(view.items, history, NO_RULES, 1)
+        _find(search, [view.words, *self._sources], 1, None, for_item=False)
 
     async def retrieve(
         self,
@@ -65,32 +63,29 @@ class Retriever:
         Whatever the rules would remove is left out before the cut, and pinned items are added.
         With an item as the subject, `history` serves only `exclude_seen`.
         """
-        index = self._index
-        index.follow(self._resources.catalog)  # once, since live changes come from another thread
+        index, words, trends, past_trends, unread = self.indexer.view
+        is_large = len(index.ids) > LARGE_CATALOG
+        if is_large and not index.has_tried(rules.filter):
+            await asyncio.to_thread(index.passing, rules.filter)
         alike = subject.stand_in or []
-        search = self._search(Entries(alike) if alike else history, rules, size)
+        search = self._search(index, Entries(alike) if alike else history, rules, size)
         if unwanted := [*rules.exclude, *seen(rules, history), *alike]:
-            search.allowed[self._slots(unwanted)] = False
-        pins = self._slots([pin.id for pin in rules.pin]).tolist() if rules.pin else []
+            search.allowed[_slots(index, unwanted)] = False
+        pins = _slots(index, [pin.id for pin in rules.pin]).tolist() if rules.pin else []
         pins = [slot for slot in dict.fromkeys(pins) if search.allowed[slot]][:size]
         if not self._repeats:
             search.allowed[search.history] = False
-        is_past = time is not None and self._resources.activity.events.is_ahead_of(time)
-        trends = self._trained_trends if is_past else self._trends
-        sources = [*self._sources, *trends.sources(index)]
-        find = partial(_find, search, sources, size, for_item=bool(alike))
-        slots = await asyncio.to_thread(find) if len(index.ids) > LARGE_CATALOG else find()
+        activity = self._resources.activity
+        if time is not None and activity.events.is_ahead_of(time):
+            activity, trends = self.indexer.trained_activity, past_trends
+        sources = [words, *self._sources, *trends.sources(activity, index)]
+        find = partial(_find, search, sources, size, unread, for_item=bool(alike))
+        slots = await asyncio.to_thread(find) if is_large else find()
         if pins:
             slots = [slot for slot in slots if slot not in pins][: size - len(pins)] + pins
         return Entries(list(map(index.ids.__getitem__, slots)))
 
-    def _search(self, history: Entries, rules: Rules, size: int) -> Search:
-        index = self._index
-        if index.retitled:
-            changed = sorted(index.retitled)
-            index.retitled.clear()
-            ids = [index.ids[slot] for slot in changed]
-            self._words.update(np.array(changed), self._words_of(Entries(ids)))
+    def _search(self, index: CatalogIndex, history: Entries, rules: Rules, size: int) -> Search:
         ids, places = history.ids, list(range(len(history))[-WORDS_OF:])
         if history.times is not None and not np.isnan(history.times).any():
             by_time = history.times.argsort(kind="stable").tolist()
@@ -98,20 +93,24 @@ class Retriever:
         texts = {
             at: history.texts[place] for at, place in enumerate(places) if place in history.texts
         }
-        recent = self._words_of(Entries(ids[-WORDS_OF:], texts))
+        recent = self.indexer.words_of(index.catalog, Entries(ids[-WORDS_OF:], texts))
         allowed = index.passing(rules.filter).copy()
-        return Search(self._slots(ids), recent, allowed, max(size, LEAST_FROM_A_SOURCE))
-
-    def _slots(self, ids: Sequence[str]) -> Ints:
-        slots = self._index.slots(ids)
-        return slots.compress(slots != NO_ROW)
-
-    def _words_of(self, entries: Entries) -> Terms:
-        return words(self._terms.rows(self._index.catalog.items(entries)))
+        return Search(_slots(index, ids), recent, allowed, max(size, LEAST_FROM_A_SOURCE))
 
 
-def _find(search: Search, sources: Sequence[Source], size: int, for_item: bool) -> list[int]:
-    allowed, lists = search.allowed, [source.find(search) for source in sources]
+def _slots(index: CatalogIndex, ids: Sequence[str]) -> Ints:
+    slots = index.slots(ids)
+    return slots.compress(slots != NO_ROW)
+
+
+def _find(
+    search: Search, sources: Sequence[Source], size: int, unread: Bools | None, for_item: bool
+) -> list[int]:
+    """Join the sources. They pass over `unread` items, whose ranking would wait for an encoder."""
+    allowed = search.allowed
+    if unread is not None:
+        search = search._replace(allowed=allowed & ~unread)
+    lists = [source.find(search) for source in sources]
     weights = [each.weights.for_item if for_item else each.weights.for_user for each in sources]
     slots: list[int] = joined(lists, weights, allowed, size).tolist()
     if len(slots) < size:  # items that no source knows come last, in the catalog's order

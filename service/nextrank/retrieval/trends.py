@@ -12,6 +12,7 @@ from nextrank.schema.activity import DAY, FIRST, LAST, Activity
 from nextrank.schema.items import NO_ROW
 
 REFRESH_S_PER_ITEM = 2e-5  # a refresh then takes under 1% of a worker's time at any size
+SMALL_CATALOG = 5000  # a refresh of more items would hold up the event loop
 FEW_EVENTS, FEW_OF_AN_ITEM = 500, 3  # fewer in a period say little: it may be one basket
 NEW_FOR_S = 7 * DAY
 POPULAR_WEIGHT, TRENDING_WEIGHT, NEW_WEIGHT = 0.05, 0.6, 0.1  # popular: in a log without times
@@ -28,31 +29,45 @@ class TopItems:
         self._first = best(scores, np.ones(len(scores), np.bool_), KEPT_IN_ORDER)
 
     def find(self, search: Search) -> Ints:
-        found: Ints = self._first[search.allowed[self._first]][: search.size]
+        first, allowed = self._first, search.allowed
+        if len(self._scores) > len(allowed):  # items were added since this search began
+            first = first[first < len(allowed)]
+        found: Ints = first[allowed[first]][: search.size]
         if len(found) < search.size and len(self._first) == KEPT_IN_ORDER:
-            return best(self._scores, search.allowed, search.size)
+            return best(self._scores[: len(allowed)], allowed, search.size)
         return found
 
 
 class Trends:
     """Counts trends as of the newest event, so a bundle without a live feed keeps its answers."""
 
-    def __init__(self, activity: Activity, event_counts: Floats) -> None:
-        self._activity, self._event_counts = activity, event_counts
+    def __init__(self, event_counts: Floats) -> None:
+        self._event_counts = event_counts
         self._sources: list[TopItems] = []
-        self._counted = (-1, -1.0)
+        self._counted: tuple[object, ...] = ()
         self._due = 0.0
+        self._is_kept_up = False
 
-    def sources(self, index: CatalogIndex) -> list[TopItems]:
-        if monotonic() >= self._due:
-            all_time = self._activity.events.table[:, FIRST - 1]
-            if (now := (len(index.ids), float(all_time.sum()))) != self._counted:
-                self._sources, self._counted = self._count(index), now
-            self._due = monotonic() + REFRESH_S_PER_ITEM * len(index.ids)
+    def sources(self, activity: Activity, index: CatalogIndex) -> list[TopItems]:
+        if not self._is_kept_up:
+            self._refresh(activity, index)
         return self._sources
 
-    def _count(self, index: CatalogIndex) -> list[TopItems]:
-        activity, stored = self._activity, len(index.catalog.stored.ids)
+    def keep_up(self, activity: Activity, index: CatalogIndex) -> None:
+        """Refresh a large catalog's trends, which requests then leave to this caller."""
+        if len(index.ids) > SMALL_CATALOG:
+            self._refresh(activity, index)
+            self._is_kept_up = True
+
+    def _refresh(self, activity: Activity, index: CatalogIndex) -> None:
+        if monotonic() >= self._due:
+            total = float(activity.events.table[:, FIRST - 1].sum())
+            if (now := (activity, len(index.ids), total)) != self._counted:
+                self._sources, self._counted = self._count(activity, index), now
+            self._due = monotonic() + REFRESH_S_PER_ITEM * len(index.ids)
+
+    def _count(self, activity: Activity, index: CatalogIndex) -> list[TopItems]:
+        stored = len(index.catalog.stored.ids)
         counter = activity.targets if len(activity.targets.table) else activity.events
         counted = counter.table
         added = np.array([activity.row(key) for key in index.added], np.int64)

@@ -1,5 +1,7 @@
 """Finds items that share rare title words and categories with the user's last ones."""
 
+from copy import copy
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,36 +26,34 @@ class SharedWords:
 
     def __init__(self, words: Terms) -> None:
         """Index `words`, which has a row for each slot."""
-        self._first = _postings(np.arange(len(words)), words)
-        self._later: Postings = np.zeros(0, np.uint64)  # small, so that a change is cheap
+        self._postings = _postings(np.arange(len(words)), words)
         self._scales = _scales(words)
 
-    def update(self, slots: Ints, words: Terms) -> None:
-        """Index new words for these slots. An item also keeps the words it had at start-up."""
-        scales = np.pad(self._scales, (0, max(int(slots.max()) + 1 - len(self._scales), 0)))
-        scales[slots] = _scales(words)
-        self._scales = scales
-        others = self._later[~np.isin((self._later & SLOT_MASK).astype(np.int64), slots)]
-        self._later = np.sort(np.append(others, _postings(slots, words)), kind="stable")
+    def with_words(self, slots: Ints, words: Terms) -> "SharedWords":
+        """Return an index in which these slots have these words, and no others."""
+        later, size = copy(self), max(int(slots.max()) + 1, len(self._scales))
+        later._scales = np.pad(self._scales, (0, size - len(self._scales)))
+        later._scales[slots] = _scales(words)
+        stays = np.ones(size, np.bool_)
+        stays[slots] = False
+        others, new = self._postings[stays[self._postings & SLOT_MASK]], _postings(slots, words)
+        later._postings = np.insert(others, others.searchsorted(new), new)
+        return later
 
     def find(self, search: Search) -> Ints:
         size, recent = len(search.allowed), search.recent_words
         items, columns = recent.nonzero()
         lowest = recent[items, columns].astype(np.uint64) << SLOT_BITS
         edges = np.array([lowest, lowest | SLOT_MASK])
-        parts = [
-            (postings, postings.searchsorted(edges)) for postings in (self._first, self._later)
-        ]
-        starts, stops = parts[0][1] + parts[1][1]
-        holders = stops - starts
+        spans = self._postings.searchsorted(edges)
+        holders = spans[1] - spans[0]
         weights = (recency_weights(len(recent)) * _scales(recent))[items]
         weights *= np.log1p(size / (holders + 1)) ** 2
         weights[holders > min(max(size * COMMON_WORD, FEWEST_FOLLOWED), MOST_FOLLOWED)] = 0
-        total, done = holders @ (weights > 0), 0
+        total = holders @ (weights > 0)
         slots, votes = np.empty(total, np.int64), np.empty(total, np.float32)
-        for postings, spans in parts:
-            done = _vote(slots, votes, done, postings, spans, weights, self._scales[:size])
-        return best_totals(slots[:done], votes[:done], search.allowed, search.size)
+        _vote(slots, votes, self._postings, spans, weights, self._scales)
+        return best_totals(slots, votes, search.allowed, search.size)
 
 
 def _postings(slots: Ints, words: Terms) -> Postings:
@@ -71,19 +71,12 @@ def _scales(words: Terms) -> Floats:
 
 @compiled
 def _vote(
-    slots: Ints,
-    votes: Floats,
-    done: int,
-    postings: Postings,
-    spans: Ints,
-    weights: Floats,
-    scales: Floats,
-) -> int:
+    slots: Ints, votes: Floats, postings: Postings, spans: Ints, weights: Floats, scales: Floats
+) -> None:
+    done = 0
     for word in range(len(weights)):
         if weights[word] > 0:
             for at in range(spans[0, word], spans[1, word]):
                 slot = np.int64(postings[at]) & SLOT_MASK
-                if slot < len(scales):  # an item may have been added since this search began
-                    slots[done], votes[done] = slot, weights[word] * scales[slot]
-                    done += 1
-    return done
+                slots[done], votes[done] = slot, weights[word] * scales[slot]
+                done += 1

@@ -1,6 +1,7 @@
 """One attribute: of the whole catalog, with each distinct value stored once, or of some items."""
 
 from collections.abc import Hashable
+from copy import copy
 from types import NoneType
 from typing import NamedTuple
 
@@ -57,6 +58,13 @@ class AttributeColumn:
         self._code_of: dict[Hashable, int] = {}
         self._verdicts: dict[Condition, Bools] = {}
         self.types: set[type] = {NoneType}
+
+    def copy(self) -> "AttributeColumn":
+        """Return a column to change while requests read this one, which stays as it is."""
+        other = copy(self)
+        other._codes, other._values = self._codes.copy(), self._values.copy()
+        other._code_of, other.types = self._code_of.copy(), self.types.copy()
+        return other
 
     def put(self, slot: int, value: Value) -> None:
         if slot >= len(self._codes) - 1:

@@ -1,20 +1,19 @@
-"""The catalog's attributes as columns, kept in step with live changes.
+"""Holds a catalog's attributes as columns. An index is a snapshot, as its catalog is.
 
 Each item has a slot: its row in the bundle, or a number after those that it keeps from then on.
-Only the engine's event loop may use an index.
 """
 
 from collections.abc import Sequence
-from itertools import repeat
+from copy import copy
+from itertools import compress, repeat
 
 import numpy as np
-from cachetools import LRUCache
 
 from nextrank.numeric.arrays import Bools, Ints
 from nextrank.rules.column import AttributeColumn, Cells
 from nextrank.rules.conditions import meeting
 from nextrank.rules.model import Condition
-from nextrank.schema.catalog import Catalog, Change, Layer
+from nextrank.schema.catalog import Catalog, Change
 from nextrank.schema.columns import Items
 from nextrank.schema.items import NO_ATTRIBUTES, NO_ROW, Value
 
@@ -29,30 +28,22 @@ class CatalogIndex:
         self.ids = list(catalog.stored.ids)  # by slot
         self.added: dict[str, int] = {}  # the slots of ids that the bundle lacks
         self.known = np.ones(len(self.ids), np.bool_)  # false once deleted
-        self.retitled: set[int] = set()  # slots whose text has changed; retrieval empties it
         self._columns: dict[str, AttributeColumn] = {}
-        self._filters: LRUCache[tuple[Condition, ...], Bools] = LRUCache(CACHED_FILTERS)
+        self._filters: dict[tuple[Condition, ...], Bools] = {}
         stored = catalog.stored
         for row in np.flatnonzero(stored.has_text | stored.has_attributes).tolist():
             self._read(row, Change())
-        self._apply(catalog.layers[0])
+        self._apply(list(catalog.layers[0]))
         self.first_live_slot = len(self.ids)
-        self._apply({**catalog.layers[1], **catalog.layers[2]})
+        self._apply([*catalog.layers[1], *catalog.layers[2]])
 
-    def follow(self, catalog: Catalog) -> None:
-        """Takes in a later snapshot, at the cost of the layers that were replaced."""
-        if catalog is self.catalog:
-            return
-        before, self.catalog = self.catalog, catalog
-        pairs = zip(before.layers, catalog.layers, strict=True)
-        replaced = (new.items() for old, new in pairs if new is not old)
-        latest = {key: change for layer in replaced for key, change in layer}
-        changes = {key: new for key, new in latest.items() if new is not _change(before, key)}
-        self._apply(changes)
-        for slot, (key, new) in zip(self.slots(list(changes)), changes.items(), strict=True):
-            old = _change(before, key)
-            if old.deleted or old.text != new.text:
-                self.retitled.add(int(slot))
+    def after(self, catalog: Catalog, ids: Sequence[str]) -> "CatalogIndex":
+        """Return the index of a later catalog. New ids get their slots in the order given."""
+        later = copy(self)
+        later.catalog, later._filters = catalog, {}
+        later._columns = {name: column.copy() for name, column in self._columns.items()}
+        later._apply(ids)
+        return later
 
     def slots(self, ids: Sequence[str]) -> Ints:
         """NO_ROW for an id that the catalog never had."""
@@ -86,6 +77,10 @@ class CatalogIndex:
         )
         return Cells.of(list(map(own.get, range(len(items)), below)))
 
+    def has_tried(self, conditions: tuple[Condition, ...]) -> bool:
+        """Say whether `passing` has its answer ready."""
+        return conditions in self._filters
+
     def passing(self, conditions: tuple[Condition, ...]) -> Bools:
         """By slot: the known items that meet every condition, but those on PROSE_FIELDS."""
         if (passed := self._filters.get(conditions)) is None:
@@ -96,23 +91,23 @@ class CatalogIndex:
                 elif condition.attribute not in PROSE_FIELDS:
                     column = self._columns.get(condition.attribute) or AttributeColumn(0)
                     passed &= column.first(len(passed)).meeting(condition)
+            if len(self._filters) >= CACHED_FILTERS:
+                self._filters = {}
             self._filters[conditions] = passed
         return passed
 
-    def _apply(self, changes: Layer) -> None:
-        for key in changes:
-            if key not in self.catalog.rows and key not in self.added:
-                self.added[key] = len(self.ids)
-                self.ids.append(key)
-        slots = self.slots(list(changes))
+    def _apply(self, ids: Sequence[str]) -> None:
+        catalog = self.catalog
+        if new := [k for k in dict.fromkeys(ids) if k not in catalog.rows and k not in self.added]:
+            self.added = self.added | {key: slot for slot, key in enumerate(new, len(self.ids))}
+            self.ids = self.ids + new
+        slots = self.slots(ids)
         self.known = np.pad(self.known, (0, len(self.ids) - len(self.known)))
-        self.known[slots] = [not change.deleted for change in changes.values()]
+        self.known[slots] = is_known = [key in catalog for key in ids]
         for column in self._columns.values():
             column.clear(slots)
-        for slot, change in zip(slots.tolist(), changes.values(), strict=True):
-            if not change.deleted:
-                self._read(slot, change)
-        self._filters.clear()
+        for slot, key in compress(zip(slots.tolist(), ids, strict=True), is_known):
+            self._read(slot, catalog.change(key))
 
     def _read(self, slot: int, change: Change) -> None:
         stored, text, attributes = self.catalog.stored, change.text, NO_ATTRIBUTES
@@ -124,8 +119,3 @@ class CatalogIndex:
             if name not in self._columns:
                 self._columns[name] = AttributeColumn(len(self.ids))
             self._columns[name].put(slot, value)
-
-
-def _change(catalog: Catalog, key: str) -> Change:
-    file, settled, recent = catalog.layers
-    return recent.get(key) or settled.get(key) or file.get(key) or Change()

@@ -14,14 +14,8 @@ from nextrank.schema.items import Value
 
 class Rulebook:
     def __init__(self, resources: Resources) -> None:
-        self._resources = resources
-        self._index = CatalogIndex(resources.catalog)
+        self.index = CatalogIndex(resources.catalog)  # live changes replace it
         self.terms = term_table(resources)
-
-    @property
-    def index(self) -> CatalogIndex:
-        self._index.follow(self._resources.catalog)
-        return self._index
 
     def check(self, rules: Rules) -> None:
         """Raises a RequestError for a comparison that cannot work on the catalog."""

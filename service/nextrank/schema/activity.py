@@ -1,10 +1,10 @@
 """Counts each item's recent events and showings. Training and live state feed the same counters."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from copy import copy
 from functools import cached_property
-from itertools import repeat
+from itertools import compress, repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,10 @@ RECENT_S = 300  # a request this far behind the counters still counts as about t
 PAUSE_S, RESUMED_AFTER = DAY, 20  # a silence this long counts as over after this many new times
 FIRST, LAST = -2, -1  # the columns that follow the counts
 COUNTERS = ("events", "targets", "shown")
+# Counts of ids outside the bundle are forgotten after this long without an event or a showing.
+QUIET_S = 30 * DAY
+# Of those outside the catalog too, about this many are kept, and fewer if they are long.
+UNKNOWN_IDS, USUAL_ID_CHARS = 50_000, 64
 Table = NDArray[np.float64]
 
 
@@ -50,6 +54,23 @@ class Counter:
         self.until = float(times.max(initial=self.until))
         self.latest = np.union1d(self.latest, times)[-RESUMED_AFTER:]
         self.clock = _clock(self.latest)
+
+    def rows_at(self, rows: Ints) -> Table:
+        """Return a copy of these rows, with zeros for those that the table is too short for."""
+        found, is_held = np.zeros((len(rows), self.table.shape[1])), rows < len(self.table)
+        found[is_held] = self.table[rows[is_held]]
+        return found
+
+    def with_rows(self, rows: Ints, table: Table, latest: Times) -> "Counter":
+        """Return a copy in which these rows are replaced, and which has seen the `latest` times."""
+        changed = copy(self)
+        if len(rows):
+            changed._own = np.pad(self._own, ((0, max(rows.max() + 1 - len(self._own), 0)), (0, 0)))
+            changed._own[rows] = table
+            changed.table = read_only(changed._own)
+        changed.until = float(latest.max(initial=self.until))
+        changed.latest, changed.clock = latest, _clock(latest)
+        return changed
 
     def is_ahead_of(self, time: float) -> bool:
         return time < self.until - RECENT_S
@@ -87,6 +108,10 @@ class Activity:
         self._item_ids = item_ids
         self._added: dict[str, int] = {}
 
+    @property
+    def added_count(self) -> int:
+        return len(self._added)
+
     def add_events(self, ids: Sequence[str], times: Times, types: Sequence[str | None]) -> None:
         """Count these events. The caller must pass each only once, and not before its time."""
         rows = self._rows_making_room(ids)
@@ -113,6 +138,53 @@ class Activity:
         trained = copy(self)
         trained.events, trained.targets, trained.shown = self._trained
         return trained
+
+    def restarted(self) -> "Activity":
+        """Return the bundle's counters, for live state to add to from the start."""
+        fresh = copy(self)
+        fresh.events, fresh.targets, fresh.shown = map(copy, self._trained)
+        fresh._rows, fresh._added = self._rows, {}
+        return fresh
+
+    def live_counts(self) -> tuple[list[str], Arrays]:
+        """Return the added ids, and the rows of each counter that live state has changed."""
+        arrays: Arrays = {}
+        for name, trained in zip(COUNTERS, self._trained, strict=True):
+            counter: Counter = getattr(self, name)
+            totals = counter.table[:, FIRST - 1].copy()
+            totals[: len(trained.table)] -= trained.table[:, FIRST - 1]
+            arrays[f"{name}.rows"] = rows = np.flatnonzero(totals)
+            arrays |= {name: counter.table[rows], f"{name}.latest": counter.latest}
+        return list(self._added), arrays
+
+    def with_live_counts(self, ids: Sequence[str], arrays: Arrays) -> "Activity":
+        """Return the bundle's counters with what `live_counts` gave."""
+        counted = self.restarted()
+        counted._added = {key: row for row, key in enumerate(ids, len(self._rows))}
+        counted.events, counted.targets, counted.shown = (
+            trained.with_rows(arrays[f"{name}.rows"], arrays[name], arrays[f"{name}.latest"])
+            for name, trained in zip(COUNTERS, self._trained, strict=True)
+        )
+        return counted
+
+    def without_quiet_ids(self, catalog: Container[str]) -> "Activity":
+        """Return counters that have forgotten the quiet ids, and the excess of unknown ones."""
+        (ids, arrays), first = self.live_counts(), len(self._rows)
+        added = np.arange(first, first + len(ids))
+        had, shown = (each.rows_at(added)[:, LAST] for each in (self.events, self.shown))
+        # A pause in the feed leaves the clock behind, so that a whole shop is not forgotten.
+        is_kept = (had > self.events.clock - QUIET_S) & (had > 0)
+        is_kept |= (shown > self.shown.clock - QUIET_S) & (shown > 0)
+        unknown = np.flatnonzero(is_kept & ~np.array([key in catalog for key in ids], np.bool_))
+        unknown = unknown[np.lexsort((-shown[unknown], -had[unknown]))]
+        costs = np.maximum(np.fromiter(map(len, ids), np.int64, len(ids)) / USUAL_ID_CHARS, 1)
+        is_kept[unknown[costs[unknown].cumsum() > UNKNOWN_IDS]] = False
+        stays = np.append(np.ones(first, np.bool_), is_kept)
+        for name in COUNTERS:
+            rows = arrays[f"{name}.rows"]
+            arrays[name] = arrays[name][stays[rows]]
+            arrays[f"{name}.rows"] = (stays.cumsum() - 1)[rows[stays[rows]]]
+        return self.with_live_counts(list(compress(ids, is_kept.tolist())), arrays)
 
     def as_of(self, time: float) -> "Activity":
         """Return counters that know nothing later than `time`, for a request about the past.

@@ -106,6 +106,8 @@ class Catalog:
 
         An item that comes back has lost its live fields, and keeps the bundle's and the file's.
         """
+        if not changes:
+            return self
         file, settled, recent = self.layers
         recent = dict(recent)
         for item_id, item in changes.items():
@@ -132,6 +134,10 @@ class Catalog:
             _put_inline_on_top(items, entries)
         return items
 
+    def change(self, item_id: str) -> Change:
+        file, settled, recent = self.layers
+        return recent.get(item_id) or settled.get(item_id) or file.get(item_id) or UNCHANGED
+
     def ids(self) -> Iterator[str]:
         """Return every known id: the bundle's in row order, then the others."""
         changes = {key: change for layer in self.layers for key, change in layer.items()}
@@ -154,7 +160,7 @@ class Catalog:
                     found.append(item.id)
         return self.items(Entries(found[:limit]))
 
-    def __contains__(self, item_id: str) -> bool:
+    def __contains__(self, item_id: Any) -> bool:
         for layer in reversed(self.layers):
             if change := layer.get(item_id):
                 return not change.deleted

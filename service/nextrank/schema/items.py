@@ -5,6 +5,8 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 NO_ROW = -1
+# In characters. Percent-encoded, an id this long still fits in a request's head.
+LONGEST_ID = 4096
 
 Value = bool | int | float | str | tuple[str, ...]  # a missing value is left out
 Attributes = Mapping[str, Value]  # of an item or of a request's context

@@ -1,7 +1,7 @@
 """Keeps one array row per item, computed from its text at most once."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 from threading import Event, Lock
 from typing import Any
@@ -13,6 +13,7 @@ from nextrank.errors import DeadlineError
 from nextrank.numeric.arrays import Ints
 from nextrank.numeric.compiled import read_only
 from nextrank.numeric.vectors import Rows
+from nextrank.schema.catalog import Catalog
 from nextrank.schema.columns import Computed, Items
 from nextrank.schema.items import NO_ROW, ItemText
 from nextrank.text.terms import blank_terms
@@ -23,7 +24,7 @@ NO_EMBEDDINGS, NO_TERMS = read_only(np.empty((1, 0), np.float32)), read_only(bla
 
 
 class TextTable:
-    """Finds a text's row in the bundle's array, the catalog file's rows, or a bounded cache."""
+    """Finds a text's row in the bundle's array, the catalog's own rows, or a bounded cache."""
 
     def __init__(
         self,
@@ -40,7 +41,9 @@ class TextTable:
         self._pinned: dict[ItemText, Array] = {}
         for chunk in _chunks(list(dict.fromkeys(pinned))):
             self._pinned.update(zip(chunk, compute(chunk), strict=True))
-        # The key is a text's 64-bit hash, so that long texts do not grow the cache. Live items
+        self._holders = Counter(self._pinned.keys())  # the file counts as one, and each live item
+        self._live: dict[str, ItemText] = {}
+        # The key is a text's 64-bit hash, so that long texts do not grow the cache. Inline items
         # pass through it on every request, so it is an OrderedDict, which is written in C.
         self._cache: OrderedDict[int, Array] = OrderedDict()
         self._cache_size = cache_size
@@ -78,9 +81,29 @@ class TextTable:
         places[list(texts)] = [numbers[text] - len(others) for text in texts.values()]
         return Rows(self._stored, read_only(others), places)
 
+    def keep(self, texts: Mapping[str, ItemText | None]) -> None:
+        """Pin the rows of these live items' texts, in place of the ones that they had."""
+        new = [text for text in dict.fromkeys(texts.values()) if text and text not in self._pinned]
+        for chunk in _chunks(new):
+            self._pinned.update(zip(chunk, self._compute(chunk), strict=True))
+        self._holders.update(filter(None, texts.values()))
+        for item_id, text in texts.items():
+            if earlier := self._live.pop(item_id, None):
+                self._holders[earlier] -= 1
+                if not self._holders[earlier]:
+                    del self._holders[earlier], self._pinned[earlier]
+            if text:
+                self._live[item_id] = text
+
+    def keep_only(self, catalog: Catalog) -> None:
+        """Let go of the live items' rows whose texts this catalog does not have."""
+        self.keep(
+            {key: None for key, text in self._live.items() if text != catalog.change(key).text}
+        )
+
     def at_hand(self, texts: Sequence[ItemText], use_cache: bool) -> dict[ItemText, Array]:
         """Return the rows that are pinned or cached, and so need no computing."""
-        rows = {text: self._pinned[text] for text in texts if text in self._pinned}
+        rows = {text: row for text in texts if (row := self._pinned.get(text)) is not None}
         if use_cache and self._cache_size and len(rows) < len(texts):
             hits = self._cached([text for text in texts if text not in rows])
             self._count_lookups(len(hits), len(texts) - len(rows) - len(hits))

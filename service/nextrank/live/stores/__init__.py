@@ -1,4 +1,4 @@
-"""Opens the store that `--state` names."""
+"""Opens the store that `--state` names, and reads it a page at a time."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,22 +7,38 @@ from typing import Any
 import orjson
 
 from nextrank.errors import ConfigError
-from nextrank.live.stores.base import Log, Store
-from nextrank.live.stores.sqlite import FILE, SqliteStore
+from nextrank.live.stores.base import END, Log, Page, Status, Store, StoreError
+from nextrank.live.stores.sqlite import SqliteStore
+from nextrank.live.stores.sqlite_file import FILE
+
+UNFINISHED = "a restore is running, or was interrupted and must be run again"
 
 
 def open_store(state: str, *, create: bool = True) -> Store:
-    """Raises ConfigError for what will not mend itself. A store that is merely down opens."""
+    """Raise ConfigError for what will not mend itself. A store that is merely down opens.
+
+    Without `create` the store is only for reading, and one of an older format stays as it is.
+    """
     if "://" not in state:
         folder = Path(state).expanduser()
         if not (create or (folder / FILE).is_file()):
             raise ConfigError(f"{folder} holds no live state. `nextrank serve --state` makes one.")
-        return SqliteStore(folder)
+        return SqliteStore(folder, create)
     try:
         from nextrank.live.stores.redis import RedisStore
     except ModuleNotFoundError as error:
         raise ConfigError("This --state needs the Redis client: pip install redis") from error
-    return RedisStore(state)
+    return RedisStore(state, create)
+
+
+def unchanged_since(store: Store, earlier: Status) -> Status:
+    """Return the status, or raise StoreError if what was read since `earlier` may be void."""
+    status = store.status(earlier.mark)
+    if status.restore:
+        raise StoreError from InterruptedError(UNFINISHED)
+    if change := status.change_since(earlier):
+        raise StoreError from InterruptedError(f"the store changed meanwhile ({change})")
+    return status
 
 
 def decoded(joined: bytes) -> list[Any]:
@@ -30,9 +46,15 @@ def decoded(joined: bytes) -> list[Any]:
     return values
 
 
-def pages(store: Store, log: Log, after: int, head: int) -> Iterator[tuple[list[Any], int]]:
-    """Decoded bodies and the position that they reach, until that is `head` or beyond."""
-    while after < head:
-        page = store.read(log, after)
-        after = page.position if page else head
-        yield decoded(page.bodies) if page else [], after
+def pages(store: Store, log: Log, after: int, until: int) -> Iterator[tuple[list[Any], int]]:
+    """Yield decoded bodies and the position that they reach, until that is `until`."""
+    while after < until:
+        joined, after, _ = store.read(log, after, until)
+        yield decoded(joined), after
+
+
+def owned_pages(store: Store, log: Log, owner: bytes, bodies: bool = False) -> Iterator[Page]:
+    """Yield an owner's keys or bodies, newest first."""
+    page = Page(b"", END)
+    while not page.is_last:
+        yield (page := store.owned(log, owner, page.position, bodies))

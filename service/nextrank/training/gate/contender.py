@@ -10,7 +10,7 @@ import numpy as np
 
 from nextrank.bundle import Bundle
 from nextrank.engine.answer import Spent
-from nextrank.engine.engine import Engine
+from nextrank.engine.engine import Engine, retriever
 from nextrank.engine.loading import load_engine
 from nextrank.engine.parsing import RETRIEVED
 from nextrank.engine.request import Request
@@ -49,7 +49,8 @@ def answers(
     )
     then = {key: ItemData(attributes=values) for key, values in replay.attributes.items()}
     catalog = engine.resources.catalog
-    engine.resources.catalog = catalog.with_changes({k: v for k, v in then.items() if k in catalog})
+    changes = {key: item for key, item in then.items() if key in catalog}
+    retriever(engine.resources).indexer.follow(catalog.with_changes(changes), list(changes))
     asking = _ask_all(engine, cases, replay, with_rules or [False] * len(cases))
     with ThreadPoolExecutor(1) as thread:  # in a notebook, this thread already runs an event loop
         return thread.submit(asyncio.run, asking).result()
