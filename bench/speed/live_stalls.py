@@ -50,7 +50,7 @@ def erase_user(port, options):
     send(port, "DELETE", "/users/bot")
     assert not json.loads(send(port, "GET", "/users/bot"))["history"]
     time.sleep(0.5)
-    while b"nextrank_erasure_pending 1" in send(port, "GET", "/metrics"):
+    while b"\nnextrank_erasure_pending 1" in send(port, "GET", "/metrics"):
         time.sleep(0.5)
 
 
@@ -64,7 +64,7 @@ def post_items(port, options):
         title = " ".join(one[: len(one) // 2] + other[len(other) // 2 :])
         items.append({"id": f"new-{number}", "title": title, "stock": 1, "price": number / 100})
     post_all(port, "items", items)
-    while b"nextrank_items_waiting 0" not in send(port, "GET", "/metrics"):
+    while b"\nnextrank_items_waiting 0" not in send(port, "GET", "/metrics"):
         time.sleep(1)
 
 

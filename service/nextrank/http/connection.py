@@ -15,6 +15,7 @@ from typing import Any, Protocol, cast
 from uvicorn import Config
 from uvicorn.server import ServerState
 
+from nextrank.http.bodies import LARGE_BODY
 from nextrank.http.exchange import Exchange
 from nextrank.http.pool import Pool
 from nextrank.http.reader import Reader
@@ -186,7 +187,11 @@ class Connection(asyncio.Protocol):
         """Write the reply first, then log and count it while the caller is already reading."""
         if reply and not self._transport.is_closing():
             keep_alive = exchange.keep_alive and not self._is_retired
-            self._transport.write(self._encode(exchange, reply, keep_alive))
+            head, body = self._head(exchange, reply, keep_alive), reply.body
+            if exchange.method == "HEAD" or len(body) < LARGE_BODY:
+                self._transport.write(head if exchange.method == "HEAD" else head + body)
+            else:  # copying it would hold up other requests
+                self._transport.writelines([head, body])
         else:
             reply, keep_alive = None, False
         self._exchanges.popleft()
@@ -199,13 +204,12 @@ class Connection(asyncio.Protocol):
             self._end()
         self._handler.record(exchange, reply)
 
-    def _encode(self, exchange: Exchange, reply: Reply, keep_alive: bool) -> bytes:
-        return b"%s%sx-request-id: %s\r\n%s\r\n%s" % (
+    def _head(self, exchange: Exchange, reply: Reply, keep_alive: bool) -> bytes:
+        return b"%s%sx-request-id: %s\r\n%s\r\n" % (
             reply.head,
             b"".join(map(HEADER_LINE.__mod__, self._server.default_headers)),
             exchange.id,
             b"" if keep_alive else b"connection: close\r\n",
-            b"" if exchange.method == "HEAD" else reply.body,
         )
 
     def _end(self) -> None:

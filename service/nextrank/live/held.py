@@ -70,7 +70,9 @@ def _rows_of(history: Entries) -> Iterator[list[tuple[str, float, str | None]]]:
 
 def _oldest_first(store: Store | None, log: Log, user_id: str) -> Iterator[list[Any]]:
     pages = list(owned_pages(store, log, owner_of(user_id))) if store else []
-    return (decoded(page.joined)[::-1] for page in reversed(pages) if page.joined)
+    for page in reversed(pages):
+        rows = decoded(page.joined)[::-1]
+        yield from (rows[start : start + AT_ONCE] for start in range(0, len(rows), AT_ONCE))
 
 
 def _spliced(lists: Iterable[bytes]) -> Iterator[bytes]:

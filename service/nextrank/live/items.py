@@ -4,6 +4,7 @@ Ties between items are settled by the order in which their ids first came. A cha
 record to the end of its log, so that order is kept in records of its own, called listings.
 """
 
+import gc
 import secrets
 import threading
 from collections import deque
@@ -22,7 +23,7 @@ from nextrank.schema.catalog import Catalog
 from nextrank.schema.items import ItemData
 from nextrank.telemetry.metrics import Metrics
 
-LISTED_AT_ONCE = 1000
+LISTED_AT_ONCE = MANY_ITEMS = 1000
 
 
 class ItemIndex(Protocol):
@@ -31,8 +32,12 @@ class ItemIndex(Protocol):
     def follow(self, catalog: Catalog, ids: Sequence[str], anew: bool = False) -> None:
         """Serve a catalog in which these ids changed since the last, or `anew` since the first."""
 
-    def work(self, seconds: float) -> int:
-        """Do what `follow` left for later, for about this long, and count the items still left."""
+    def work(self, seconds: float) -> None:
+        """Do what `follow` left for later, for about this long."""
+
+    @property
+    def backlog(self) -> int:
+        """Count the items that `work` has still to do."""
 
 
 class ItemChanges:
@@ -82,6 +87,7 @@ class ItemFollower:
         self._served, self._indexes = served, indexes
         self._unchanged = [resources.catalog for resources in served]
         self._rebuilds = self._position = 0
+        self._is_frozen = False
         self._listed: set[str] = set()
         self._unlisted: list[str] = []  # format 1 had no listings
         self._waiting: deque[Future[None]] = deque()
@@ -89,9 +95,9 @@ class ItemFollower:
 
     def listings(self, records: Sequence[Record]) -> list[Record]:
         """Return the listings that have to be written before these records."""
-        ids = [orjson.loads(record.body)[0] for record in records if record.log == Log.ITEMS]
-        if not ids:
+        if Log.ITEMS not in {record.log for record in records}:
             return []
+        ids = [orjson.loads(record.body)[0] for record in records if record.log == Log.ITEMS]
         listed = self._listed if self._rebuilds == self._follower.rebuilds else set()
         new = [key for key in dict.fromkeys([*self._unlisted, *ids]) if key not in listed]
         parts = (new[at : at + LISTED_AT_ONCE] for at in range(0, len(new), LISTED_AT_ONCE))
@@ -108,15 +114,17 @@ class ItemFollower:
         return followed
 
     def step(self, seconds: float) -> bool:
-        """Take in what is new, then index for about this long. Say whether more is left."""
+        """Take in what is new, then index for about this long. Say whether there was any to do."""
         waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
         try:
             self._catch_up()
         finally:  # the write is stored in any case
+            self._left().set(backlog := sum(index.backlog for index in self._indexes))
             for followed in waiting:
                 followed.set_result(None)
-        self._left().set(left := sum(index.work(seconds) for index in self._indexes))
-        return left > 0
+        for index in self._indexes:
+            index.work(seconds)
+        return backlog > 0
 
     def _catch_up(self) -> None:
         rebuilds, status = self._follower.rebuilds, self._follower.caught_up
@@ -138,3 +146,10 @@ class ItemFollower:
         known = dict.fromkeys([*self._unlisted, *ids])
         self._unlisted = [key for key in known if key not in self._listed]
         self._rebuilds, self._position = rebuilds, head
+        if len(ids) >= MANY_ITEMS and self._may_freeze():
+            gc.freeze()  # or each full collection would stop every thread to walk these items
+
+    def _may_freeze(self) -> bool:
+        """Say whether this process has frozen its objects before, as a service does."""
+        self._is_frozen = self._is_frozen or gc.get_freeze_count() > 0  # the count is slow
+        return self._is_frozen

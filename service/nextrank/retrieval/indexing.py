@@ -22,7 +22,7 @@ from nextrank.text.table import TextTable
 from nextrank.text.terms import Terms, words
 
 READ_AT_ONCE = 256  # a change with more new texts than this has them read in the background
-TEXTS_A_STEP = 16
+TEXTS_A_STEP = 32
 PUBLISH_EVERY_S = 1.0
 
 
@@ -69,13 +69,18 @@ class Indexer:
             view = self._with_texts(view, retitled)
         else:
             unread[index.slots([key for key in retitled if key not in before])] = True
-            self._waiting += retitled
+            # The encoder runs texts of one length together.
+            self._waiting += sorted(retitled, key=lambda key: _title_length(catalog, key))
         # The catalog goes first, so that whatever is retrieved is known.
         self._resources.catalog, self._rulebook.index = catalog, index
         self._publish(view)
 
-    def work(self, seconds: float) -> int:
-        """Read waiting texts for about this long, renew the trends, and count the texts left."""
+    @property
+    def backlog(self) -> int:
+        return len(self._waiting)
+
+    def work(self, seconds: float) -> None:
+        """Read waiting texts for about this long, and renew the trends."""
         until, view = monotonic() + seconds, self.view
         while self._waiting and monotonic() < until:
             ids = [self._waiting.popleft() for _ in range(min(TEXTS_A_STEP, len(self._waiting)))]
@@ -86,7 +91,6 @@ class Indexer:
             self._publish(self._with_texts(view, read))
         view.trends.keep_up(self._resources.activity, view.items)
         view.past_trends.keep_up(self.trained_activity, view.items)
-        return len(self._waiting)
 
     def _read_texts(self, catalog: Catalog, ids: Sequence[str]) -> None:
         texts = {key: catalog.change(key).text for key in ids}
@@ -107,6 +111,10 @@ class Indexer:
         self.view = (
             view if view.unread is not None and view.unread.any() else view._replace(unread=None)
         )
+
+
+def _title_length(catalog: Catalog, key: str) -> int:
+    return len(text.title) if (text := catalog.change(key).text) else 0
 
 
 def _text_key(catalog: Catalog, key: str) -> object:

@@ -1,6 +1,6 @@
 """One attribute: of the whole catalog, with each distinct value stored once, or of some items."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from copy import copy
 from types import NoneType
 from typing import NamedTuple
@@ -59,11 +59,24 @@ class AttributeColumn:
         self._verdicts: dict[Condition, Bools] = {}
         self.types: set[type] = {NoneType}
 
-    def copy(self) -> "AttributeColumn":
-        """Return a column to change while requests read this one, which stays as it is."""
+    def with_values(self, slots: Ints, values: Sequence[Value | None]) -> "AttributeColumn":
+        """Return a column with these values. This one stays as it is, for requests that use it."""
+        codes = self._codes.take(slots, mode="clip").tolist()
+        changes = [
+            (slot, value)
+            for slot, code, value in zip(slots.tolist(), codes, values, strict=True)
+            if code != (MISSING if value is None else self._code_of.get(_key(value)))
+        ]
+        if not changes:
+            return self
         other = copy(self)
         other._codes, other._values = self._codes.copy(), self._values.copy()
         other._code_of, other.types = self._code_of.copy(), self.types.copy()
+        for slot, value in changes:
+            if value is None:
+                other._codes[slot] = MISSING
+            else:
+                other.put(slot, value)
         return other
 
     def put(self, slot: int, value: Value) -> None:
@@ -76,9 +89,6 @@ class AttributeColumn:
             self._verdicts = {}
             if code > 2 * len(self._codes) + SPARE_VALUES:
                 self._forget_unused()
-
-    def clear(self, slots: Ints) -> None:
-        self._codes[slots[slots < len(self._codes)]] = MISSING
 
     def at(self, rows: Ints) -> Cells:
         return Cells(self._values, self.types, self._codes.take(rows), self._verdicts)

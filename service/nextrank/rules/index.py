@@ -5,7 +5,7 @@ Each item has a slot: its row in the bundle, or a number after those that it kee
 
 from collections.abc import Sequence
 from copy import copy
-from itertools import compress, repeat
+from itertools import repeat
 
 import numpy as np
 
@@ -32,7 +32,8 @@ class CatalogIndex:
         self._filters: dict[tuple[Condition, ...], Bools] = {}
         stored = catalog.stored
         for row in np.flatnonzero(stored.has_text | stored.has_attributes).tolist():
-            self._read(row, Change())
+            for name, value in self._values(row, Change()).items():
+                self._column(name).put(row, value)
         self._apply(list(catalog.layers[0]))
         self.first_live_slot = len(self.ids)
         self._apply([*catalog.layers[1], *catalog.layers[2]])
@@ -40,8 +41,7 @@ class CatalogIndex:
     def after(self, catalog: Catalog, ids: Sequence[str]) -> "CatalogIndex":
         """Return the index of a later catalog. New ids get their slots in the order given."""
         later = copy(self)
-        later.catalog, later._filters = catalog, {}
-        later._columns = {name: column.copy() for name, column in self._columns.items()}
+        later.catalog, later._filters, later._columns = catalog, {}, dict(self._columns)
         later._apply(ids)
         return later
 
@@ -104,18 +104,23 @@ class CatalogIndex:
         slots = self.slots(ids)
         self.known = np.pad(self.known, (0, len(self.ids) - len(self.known)))
         self.known[slots] = is_known = [key in catalog for key in ids]
-        for column in self._columns.values():
-            column.clear(slots)
-        for slot, key in compress(zip(slots.tolist(), ids, strict=True), is_known):
-            self._read(slot, catalog.change(key))
+        items = [
+            self._values(slot, catalog.change(key)) if known else {}
+            for slot, key, known in zip(slots.tolist(), ids, is_known, strict=True)
+        ]
+        for name in {*self._columns}.union(*items):
+            values = [item.get(name) for item in items]
+            self._columns[name] = self._column(name).with_values(slots, values)
 
-    def _read(self, slot: int, change: Change) -> None:
+    def _column(self, name: str) -> AttributeColumn:
+        if name not in self._columns:
+            self._columns[name] = AttributeColumn(len(self.ids))
+        return self._columns[name]
+
+    def _values(self, slot: int, change: Change) -> dict[str, Value]:
         stored, text, attributes = self.catalog.stored, change.text, NO_ATTRIBUTES
         if slot < len(stored.ids):
             text = text or (stored.text(slot) if stored.has_text[slot] else None)
             attributes = stored.attributes(slot)
         categories = {name: held for name in CATEGORY_FIELDS if (held := getattr(text, name, ""))}
-        for name, value in {**attributes, **change.attributes, **categories}.items():
-            if name not in self._columns:
-                self._columns[name] = AttributeColumn(len(self.ids))
-            self._columns[name].put(slot, value)
+        return {**attributes, **change.attributes, **categories}

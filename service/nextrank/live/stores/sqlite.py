@@ -20,7 +20,7 @@ from nextrank.live.stores.base import END, PAGE_BYTES, Guard, Log, Mark, Owned, 
 from nextrank.live.stores.sqlite_file import DatabaseFile
 
 ROWS_AT_ONCE = 500
-OWNED_AT_ONCE = 10_000  # each page scans the owner's whole index, so pages are large
+OWNED_AT_ONCE = 20_000  # all that a ranking needs
 FEW_KEYS = 1000
 PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)  # the second is how a quota shows
@@ -110,19 +110,24 @@ class SqliteStore:
 
     def owned(self, log: Log, owner: bytes, before: int = END, bodies: bool = False) -> Page:
         column = "body" if bodies else "key"
+        # A plus keeps a column's index out of use. The owner's has to be read and sorted whole, so
+        # later pages go down the log itself, and together pass over it only once.
+        by, at = ("owner", "+position") if before == END else ("+owner", "position")
         query = f"""
             SELECT CAST(group_concat({column}) AS BLOB), min(position), count(*) FROM (
-                SELECT {column}, position FROM {log} WHERE owner = ?1 AND +position < ?2
-                AND +position > {ERASED_UNTIL.format(log, "?1")}
-                ORDER BY +position DESC LIMIT {OWNED_AT_ONCE})"""
+                SELECT {column}, position FROM {log} WHERE {by} = ?1 AND {at} < ?2
+                AND {at} > {ERASED_UNTIL.format(log, "?1")}
+                ORDER BY {at} DESC LIMIT {OWNED_AT_ONCE})"""
         joined, oldest, count = self._row(query, [owner, before])
         return Page(joined or b"", oldest or before, count < OWNED_AT_ONCE)
 
     def keys_at_hand(self, log: Log, owner: bytes) -> Page | None:
+        # Without the OFFSET, SQLite would sort all of the owner's keys before it applies the LIMIT.
         query = f"""
             SELECT CAST(group_concat(key) AS BLOB), min(position), count(*),
             {ERASED_UNTIL.format(log, "?1")} FROM (
-                SELECT * FROM (SELECT key, position FROM {log} WHERE owner = ?1 LIMIT {FEW_KEYS})
+                SELECT * FROM (
+                    SELECT key, position FROM {log} WHERE owner = ?1 LIMIT {FEW_KEYS} OFFSET 0)
                 ORDER BY position DESC)"""
         try:
             [(joined, oldest, count, erased)] = self._file.reader(False).execute(query, [owner])
@@ -131,15 +136,15 @@ class SqliteStore:
         return None if erased or count == FEW_KEYS else Page(joined or b"", oldest or END, True)
 
     def trim(self, log: Log, arrived_before: float, keep_bytes: int) -> int:
-        query = f"""
-            SELECT max(position) FROM {log}
-            WHERE position <= (SELECT min(position) FROM {log}) + ?
-            AND (arrived < ? OR position <= (SELECT {log} FROM heads) - ?)"""
-        asked = [PAGE_BYTES, arrived_before, keep_bytes]
-        if self._row(query, asked)[0] is None:
+        is_past = f"(arrived < ? OR position <= (SELECT {log} FROM heads) - ?)"
+        first, limits = f"(SELECT min(position) FROM {log})", [arrived_before, keep_bytes]
+        if not self._row(
+            f"SELECT count(*) FROM {log} WHERE position = {first} AND {is_past}", limits
+        )[0]:
             return 0
+        last = f"SELECT max(position) FROM {log} WHERE position <= {first} + {PAGE_BYTES} AND {is_past}"
         with self._transaction() as db:
-            return db.execute(f"DELETE FROM {log} WHERE position <= ({query})", asked).rowcount
+            return db.execute(f"DELETE FROM {log} WHERE position <= ({last})", limits).rowcount
 
     def sweep(self) -> bool:
         log, owner, _ = self._row("SELECT log, owner, min(rowid) FROM sweeps")
@@ -224,10 +229,10 @@ def _add(db: sqlite3.Connection, log: Log, records: dict[int, Record]) -> list[i
     """Add the records, and return the numbers of those that were new."""
     [(head,)] = db.execute(f"SELECT {log} FROM heads")
     now, position = time.time(), head
-    values: list[float | bytes] = []
+    values: list[float | bytearray] = []  # sqlite3 looks for an adapter for each `bytes`
     for _, owner, key, body, arrived in records.values():
         position += len(body)
-        values += (position, arrived or now, owner, key, body)
+        values += (position, arrived or now, bytearray(owner), bytearray(key), bytearray(body))
     verb = "REPLACE" if log in base.REPLACING else "INSERT OR IGNORE"
     rows = ",".join(["(?,?,?,?,?)"] * len(records))
     if db.execute(f"{verb} INTO {log} VALUES {rows}", values).rowcount == len(records):
