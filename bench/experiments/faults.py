@@ -311,7 +311,7 @@ def parse_arguments(words=None):
     parser.add_argument("--stores", nargs="+", default=["sqlite", "redis", "valkey"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--batch", type=int, default=100, help="events")
+    parser.add_argument("--batch", type=int, default=300, help="events")
     parser.add_argument("--pause", type=float, default=1.5, help="seconds that a fault lasts")
     parser.add_argument("--skip", nargs="+", default=[], metavar="FAULT")
     return parser.parse_args(words)

@@ -16,8 +16,8 @@ import numpy as np
 from live_support import empty_state, service
 
 from nextrank.bundle import Bundle
+from nextrank.live.checkpoints import CHECKPOINT_BYTES
 from nextrank.live.records import event_record
-from nextrank.live.recounter import CHECKPOINT_BYTES
 from nextrank.live.stores import open_store
 
 STEP, PER_USER, STARTS = 200_000, 20, 5

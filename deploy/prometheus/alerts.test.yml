@@ -24,6 +24,8 @@ tests:
       - { series: 'nextrank_shadows_total{backend="jev", result="dropped"}', values: 0+90x30 }
       - { series: 'nextrank_shadows_total{backend="jev", result="failed"}', values: 0+1x30 }
       - { series: 'nextrank_store_down', values: 0x29 1 }
+      - { series: 'nextrank_store_rebuilds_total{reason="failed_over"}', values: 0x25 1x4 }
+      - { series: 'nextrank_records_trimmed_total{reason="limit"}', values: 0+9x30 }
       - { series: 'nextrank_journal_lag_seconds', values: 0.2x30 }
       - { series: 'nextrank_rankings_logged_total{result="logged"}', values: 0+1000x30 }
     promql_expr_test:
@@ -58,6 +60,9 @@ tests:
       - { series: 'nextrank_oversized_replies_total{backend="gpt"}', values: 0x25 1x4 }
       - { series: 'nextrank_shadows_total{backend="gpt", result="failed"}', values: 0+1x30 }
       - { series: 'nextrank_store_down', values: 1x30 }
+      - { series: 'nextrank_store_rebuilds_total{reason="rewound"}', values: 0x25 1x4 }
+      - { series: 'nextrank_records_trimmed_total{reason="room"}', values: 0+9x30 }
+      - { series: 'nextrank_erasure_pending', values: 1x30 }
       - { series: 'nextrank_journal_lag_seconds', values: 0+60x30 }
       - { series: 'nextrank_rankings_logged_total{result="dropped"}', values: 0+1x30 }
     promql_expr_test:
@@ -77,6 +82,9 @@ tests:
           - { labels: '{alertname="NextrankOversizedReplies", backend="gpt"}', value: 1 }
           - { labels: '{alertname="NextrankShadowFailing", backend="gpt"}', value: 1 }
           - { labels: '{alertname="NextrankStoreDown"}', value: 1 }
+          - { labels: '{alertname="NextrankStoreWentBack"}', value: 1 }
+          - { labels: '{alertname="NextrankStoreTooSmall"}', value: 1 }
+          - { labels: '{alertname="NextrankErasurePending"}', value: 1 }
           - { labels: '{alertname="NextrankJournalLag"}', value: 1 }
           - { labels: '{alertname="NextrankLogDropping"}', value: 1 }
 

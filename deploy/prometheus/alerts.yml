@@ -106,6 +106,25 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot use its store. It ranks without it, and refuses writes."
 
+      - alert: NextrankStoreWentBack
+        expr: increase(nextrank_store_rebuilds_total{reason=~"rewound|replaced"}[15m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "The store of {{ $labels.instance }} went back in time, so recent writes may be gone."
+
+      - alert: NextrankStoreTooSmall
+        expr: sum(increase(nextrank_records_trimmed_total{reason="room"}[1h])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "The store is nearly full, so events and rankings are removed before their time."
+
+      - alert: NextrankErasurePending
+        expr: nextrank_erasure_pending == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "An erased user's bytes are still in the store. Is another program reading it?"
+
       - alert: NextrankJournalLag
         expr: nextrank_journal_lag_seconds > 10
         for: 5m

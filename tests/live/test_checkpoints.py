@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from orjson import dumps
 
+from nextrank.bundle import Bundle
 from nextrank.live import checkpoints, counters
 from nextrank.live.counters import Tally
 from nextrank.live.records import event_record
@@ -21,7 +22,7 @@ IDS = [*TITLES, *(f"new{n}" for n in range(6))]
 
 @pytest.fixture
 def bundle(tmp_path, monkeypatch):
-    monkeypatch.setattr("nextrank.live.recounter.CHECKPOINT_BYTES", 1000)
+    monkeypatch.setattr(checkpoints, "CHECKPOINT_BYTES", 1000)
     monkeypatch.setattr("nextrank.live.recounter.LONGEST_REST_S", 0)
     monkeypatch.setattr(checkpoints, "PIECE_BYTES", 700)
     learned = [("ann", "tent", T0, "buy")]
@@ -67,6 +68,15 @@ def test_they_count_as_the_whole_journal_does(state, bundle, monkeypatch):
         assert len(counted) < 100
 
 
+def test_a_new_bundles_first_one_spares_its_workers_the_journal(state, bundle, monkeypatch):
+    with worker(state) as one:
+        one.post(("ann", "tent", T0, "buy"), *[("bo", "pen", T0 + n) for n in range(100)])
+    checkpoints.save_first(state, Bundle(bundle))
+    monkeypatch.delattr(Tally, "add_events")
+    with worker(state, bundle) as started:
+        assert started.counts() == {"tent": 1, "pen": 100}
+
+
 def test_one_with_a_missing_piece_gives_way_to_the_journal(state, bundle):
     with worker(state, bundle) as one:
         one.post(*[("bo", "pen", T0 + n) for n in range(100)])
@@ -107,7 +117,9 @@ def test_quiet_ids_are_forgotten_and_unknown_ones_are_bounded(monkeypatch):
         activity.add_events([f"day{day}", "trained"], np.full(2, T0 + day * DAY), [None] * 2)
     activity.add_shown(["shown", "listed"], T0 + 40 * DAY)
     kept = activity.without_quiet_ids({"day2", "day20", "listed"})
-    assert kept.live_counts()[0] == ["day20", "day37", "day38", "day39", "listed"]
+    assert kept.live_counts()[0] == ["day2", "day20", "day37", "day38", "day39", "listed"]
+    monkeypatch.undo()
+    assert activity.without_quiet_ids(()).live_counts()[0][0] == "day10"
     for key, counter in (("trained", "events"), ("day38", "events"), ("listed", "shown")):
         before, after = (getattr(each, counter).table[each.row(key)] for each in (activity, kept))
         assert before.tolist() == after.tolist()

@@ -94,6 +94,25 @@ def test_a_rewind_is_noticed_although_the_store_has_since_grown_further(redis_se
         assert store.status(seen.mark).change_since(seen) == "rewound"
 
 
+def test_an_erasure_that_is_lost_as_soon_as_it_is_stored_is_made_again(redis_server, monkeypatch):
+    redis, write = redis_server.client, RedisStore.write
+
+    def write_and_go_back(*arguments):
+        monkeypatch.setattr(RedisStore, "write", write)
+        snapshot = {key: redis.dump(key) for key in redis.scan_iter()}
+        added = write(*arguments)
+        redis.flushall()
+        for key, dumped in snapshot.items():
+            redis.restore(key, 0, dumped)
+        return added
+
+    with worker(redis_server.url) as one:
+        one.post(("gone", "ink", T0))
+        monkeypatch.setattr(RedisStore, "write", write_and_go_back)
+        one.erase("gone")
+        assert list(one.live.user_ids()) == []
+
+
 @pytest.mark.parametrize("replaced", ["folder", "file"])
 def test_a_copy_put_in_sqlites_place_takes_the_writes_and_no_erased_user(replaced, tmp_path):
     state, copy = tmp_path / "state", tmp_path / "copy"

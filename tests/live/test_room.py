@@ -5,6 +5,7 @@ import shutil
 import uuid
 from types import SimpleNamespace
 
+from nextrank.live.backup import back_up, restore
 from nextrank.live.stores.base import Log
 from tests.live.workers import T0, worker
 from tests.support.server import wait_until
@@ -30,6 +31,19 @@ def test_redis_never_fills_and_keeps_the_newest(redis_server, caplog):
         assert one.history(events[0][0])
         wait_until(lambda: redis_server.client.info("memory")["used_memory"] < 8.3 * 2**20)
     assert "The store is nearly full" in caplog.text
+
+
+def test_a_restore_into_a_redis_that_proves_too_small_keeps_the_newest(
+    redis_server, tmp_path, caplog
+):
+    with worker(str(tmp_path / "state")) as one:
+        one.post(*(events := visitors(random.Random(0), 16_000)))
+    back_up(str(tmp_path / "state"), tmp_path / "backup")
+    with redis_server.setting("maxmemory", "9mb"):
+        restore(tmp_path / "backup", redis_server.url)
+        assert "The store is nearly full" in caplog.text
+        with worker(redis_server.url) as one:
+            assert [len(one.history(events[at][0])) for at in (0, -1)] == [0, 1]
 
 
 def test_a_disk_that_something_else_fills_costs_only_the_oldest_part(tmp_path, monkeypatch):

@@ -6,7 +6,6 @@ restore gives every record a new position.
 """
 
 import gzip
-import tempfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,14 +14,19 @@ from itertools import chain, islice
 from os import fsync
 from pathlib import Path
 from time import time as now
+from typing import BinaryIO
 
 import orjson
 from tqdm import tqdm
 
+from nextrank.bundle.swapping import locked
 from nextrank.errors import DataError
 from nextrank.live.records import read_erasures
+from nextrank.live.retention import Retention
 from nextrank.live.stores import base, open_store, unchanged_since
 from nextrank.live.stores.base import Log, Record, Status, Store, StoreError
+from nextrank.settings.live import LiveSettings
+from nextrank.telemetry.metrics import Metrics
 
 KIND = "nextrank live state"
 COPIED = [log for log in Log if log != Log.CHECKPOINTS]  # erasures come last
@@ -31,32 +35,29 @@ RECORDS_AT_ONCE, BYTES_AT_ONCE = 4000, 10**6
 
 def back_up(state: str, out: Path) -> Counter[Log]:
     """Write every record that was acknowledged before now, and return how many each log has."""
-    if out.exists() and not _is_backup(out):
+    if out.exists() and out.stat().st_size and not _is_backup(out):
         raise DataError(f"{out} is not an earlier backup. Choose another --out.")
     out.parent.mkdir(parents=True, exist_ok=True)
     counts: Counter[Log] = Counter()
     with (
         _naming_failure(f"The backup failed, and {out} is as it was"),
         closing(open_store(state, create=False)) as store,
-        tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as work,
+        _in_place_of(out) as file,
     ):
         status = store.status()
         if not (status.identity or any(status.heads.values())):
             raise DataError("That Redis database holds no live state, so there is no backup.")
         header = {"kind": KIND, "format_version": base.FORMAT_VERSION, "time": now()}
         header |= {"identity": status.identity, "generation": status.generation}
-        (new := Path(work, out.name)).touch(0o600)
-        with new.open("wb") as file:
-            with gzip.open(file, "wb", compresslevel=1) as packed:
-                packed.write(orjson.dumps(header, option=orjson.OPT_APPEND_NEWLINE))
-                with tqdm(desc="Backing up", unit=" records", disable=None, leave=False) as bar:
-                    for log, records in _snapshot(store, status):
-                        packed.write(b"".join(map(_line, records)))
-                        counts[log] += len(records)
-                        bar.update(len(records))
-            file.flush()
-            fsync(file.fileno())
-        new.replace(out)
+        with (
+            gzip.open(file, "wb", compresslevel=1) as packed,
+            tqdm(desc="Backing up", unit=" records", disable=None, leave=False) as bar,
+        ):
+            packed.write(orjson.dumps(header, option=orjson.OPT_APPEND_NEWLINE))
+            for log, records in _snapshot(store, status):
+                packed.write(b"".join(map(_line, records)))
+                counts[log] += len(records)
+                bar.update(len(records))
     return counts
 
 
@@ -83,12 +84,40 @@ def restore(backup: Path, state: str) -> tuple[Counter[Log], int]:
                 while log != Log.ERASURES and store.trim(log, 0, 0):
                     pass
             counts: Counter[Log] = Counter()
+            retention = Retention(store, LiveSettings(), Metrics())
             for batch in _batches(_not_erased(_records(backup, "Restoring"), known), newer):
-                store.write(batch)
+                _write_making_room(store, batch, retention)
                 counts.update(record.log for record in batch)
             counts[Log.ERASURES] = len(known)
             store.end_restore()
             return counts, store.status().generation
+
+
+@contextmanager
+def _in_place_of(out: Path) -> Iterator[BinaryIO]:
+    """Yield a private file that becomes `out` once it is whole. It reuses a killed run's."""
+    new = out.with_name(f".{out.name}.partial")
+    with locked(out.with_name(f".{out.name}.lock"), f"Another backup is writing {out}."):
+        try:
+            new.touch(0o600)
+            with new.open("wb") as file:
+                yield file
+                file.flush()
+                fsync(file.fileno())
+            new.replace(out)
+        finally:
+            new.unlink(missing_ok=True)
+
+
+def _write_making_room(store: Store, batch: list[Record], retention: Retention) -> None:
+    """Write a batch. A store that turns out too small loses its oldest, as under a service."""
+    while True:
+        try:
+            store.write(batch)
+            return
+        except base.StoreFullError:
+            if not retention.make_room():
+                raise
 
 
 def _snapshot(store: Store, start: Status) -> Iterator[tuple[Log, list[Record]]]:

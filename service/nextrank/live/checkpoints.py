@@ -6,6 +6,7 @@ Readers therefore see a whole one or none, and no single write is large.
 
 import secrets
 from base64 import b64decode, b64encode
+from contextlib import closing
 from time import time as now
 from typing import NamedTuple
 
@@ -14,9 +15,10 @@ import orjson
 import safetensors.numpy
 
 from nextrank.backends.resources import Resources
+from nextrank.bundle import Bundle
 from nextrank.live.counters import Tally, Waiting
 from nextrank.live.records import owner_of
-from nextrank.live.stores import decoded, owned_pages
+from nextrank.live.stores import decoded, open_store, owned_pages, unchanged_since
 from nextrank.live.stores.base import (
     OWNER_BYTES,
     Guard,
@@ -27,8 +29,10 @@ from nextrank.live.stores.base import (
     StoreError,
     UnknownOutcomeError,
 )
+from nextrank.schema.catalog import Catalog
 
 METHOD = 1  # a release that counts differently raises this, and so ignores earlier checkpoints
+CHECKPOINT_BYTES = 4 * 10**6  # of journal between two: about 60,000 events, or one's own size
 PIECE_BYTES = 384 * 1024
 LOG = Log.CHECKPOINTS
 
@@ -90,6 +94,25 @@ def save(store: Store, tally: Tally, previous: Checkpoint, mark: Mark) -> None:
         raise
     if previous.owner:
         store.write([], [(LOG, bytes.fromhex(previous.owner))])
+
+
+def save_first(state: str, bundle: Bundle) -> None:
+    """Count a long journal for a new bundle once, or every worker that loads it would have to."""
+    with closing(open_store(state, create=False)) as store:
+        status = store.status()
+    if not status.identity or sum(map(status.size, (Log.EVENTS, Log.SHOWN))) < CHECKPOINT_BYTES:
+        return
+
+    def is_unchanged() -> bool:
+        nonlocal status
+        status = unchanged_since(store, status)
+        return True
+
+    with closing(open_store(state)) as store:
+        tally, previous = load(store, Resources(Catalog(bundle.items), bundle))
+        tally.read(store, status.heads, is_unchanged)
+        tally.forget_quiet_ids()
+        save(store, tally, previous, status.mark)
 
 
 def _owner(resources: Resources) -> bytes:

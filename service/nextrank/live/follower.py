@@ -35,7 +35,7 @@ class Follower:
         self.caught_up: Status | None = None  # the last status that was read to its end
         self.knows_erasures = False
         self.rebuilds = 0
-        self.lost_erasures: dict[bytes, float] = {}  # known here, and no longer to the store
+        self.lost_erasures: dict[bytes, float] = {}  # known here, and not found in the store
         self._store = store
         self._status: Status | None = None
         self._rebuilt = metrics.counter("store_rebuilds", "Times the store changed.", "reason")
@@ -77,6 +77,11 @@ class Follower:
                     del self.lost_erasures[owner]
         self.histories.note_bounds(status.firsts[Log.EVENTS], status.heads[Log.EVENTS])
         self.caught_up, self.knows_erasures = status, True
+
+    def expect_erasures(self, erased: dict[bytes, float]) -> None:
+        """Take in this worker's own erasures, as the store may lose them before they are read."""
+        self.histories.forget(erased)
+        self.lost_erasures |= erased
 
     def _start_over(self, status: Status) -> None:
         """Follow from the heads on. The recounter and the items' thread read what came before."""

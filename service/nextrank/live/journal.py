@@ -70,6 +70,7 @@ class Journal:
             self.follower.catch_up()
             if self._recounter.has_news:
                 self._recounter.adopt()
+            self.items.step(0)  # trends follow the counters
         finally:
             if was_enabled:
                 gc.enable()

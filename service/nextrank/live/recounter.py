@@ -24,7 +24,6 @@ from nextrank.schema.activity import DAY, UNKNOWN_IDS
 from nextrank.telemetry.logs import logger
 from nextrank.telemetry.metrics import Metrics
 
-CHECKPOINT_BYTES = 4 * 10**6  # of journal, about 60,000 events, unless a checkpoint is larger
 RENEWED_AFTER_S = DAY  # so that retention, which clears unused checkpoints, spares this one
 REST_SHARE, LONGEST_REST_S = 3, 5.0  # a recount is followed by a rest this many times as long
 
@@ -155,7 +154,7 @@ class Recounter:
         )
         new_ids = tally.activity.added_count - checkpoint.added_ids
         return (
-            unsaved > self._slack * max(CHECKPOINT_BYTES, checkpoint.size)
+            unsaved > self._slack * max(checkpoints.CHECKPOINT_BYTES, checkpoint.size)
             or new_ids > self._slack * UNKNOWN_IDS / 2
             or tally.has_forgotten
             or 0 < checkpoint.saved_at < now() - self._slack * RENEWED_AFTER_S

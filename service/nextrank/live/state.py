@@ -103,7 +103,7 @@ class Live:
         if self._journal is None:
             return held_as_json(user_id, self._histories, None)
         store, follower = self._journal.store, self._journal.follower
-        if (before := follower.caught_up) is None or follower.lost_erasures:
+        if (before := follower.caught_up) is None or owner_of(user_id) in follower.lost_erasures:
             raise StoreError
         held = held_as_json(user_id, self._histories, store)
         if store.status(before.mark).change_since(before) not in (None, "out_of_reach"):

@@ -15,11 +15,13 @@ from nextrank.errors import NextrankError, OverloadedError
 from nextrank.live.follower import Follower
 from nextrank.live.items import ItemFollower
 from nextrank.live.rankings import RankingLog
-from nextrank.live.records import erasure_of, is_erased_event
+from nextrank.live.records import erasure_of, is_erased_event, read_erasures
 from nextrank.live.recounter import Recounter
 from nextrank.live.retention import Retention
+from nextrank.live.stores import decoded
 from nextrank.live.stores.base import (
     ConflictError,
+    Log,
     Owned,
     Record,
     Store,
@@ -153,6 +155,9 @@ class StoreWriter:
         if error is not None:
             return self._fail(writes, error)
         self._full_until = 0
+        if writes[0].erase:
+            erasures = (each.body for each in writes[0].records if each.log == Log.ERASURES)
+            self._follower.expect_erasures(read_erasures(decoded(b",".join(erasures))))
         if not self.attempt(self._catch_up):
             self._set_down(False)
         self._outcomes("stored").inc(len(writes))

@@ -60,7 +60,7 @@ class Trends:
             self._is_kept_up = True
 
     def _refresh(self, activity: Activity, index: CatalogIndex) -> None:
-        if monotonic() >= self._due:
+        if monotonic() >= self._due or activity not in self._counted:
             total = float(activity.events.table[:, FIRST - 1].sum())
             if (now := (activity, len(index.ids), total)) != self._counted:
                 self._sources, self._counted = self._count(activity, index), now

@@ -20,9 +20,9 @@ RECENT_S = 300  # a request this far behind the counters still counts as about t
 PAUSE_S, RESUMED_AFTER = DAY, 20  # a silence this long counts as over after this many new times
 FIRST, LAST = -2, -1  # the columns that follow the counts
 COUNTERS = ("events", "targets", "shown")
-# Counts of ids outside the bundle are forgotten after this long without an event or a showing.
+# An id outside the catalog is forgotten after this long without an event or a showing.
 QUIET_S = 30 * DAY
-# Of those outside the catalog too, about this many are kept, and fewer if they are long.
+# At most this many such ids are kept, and fewer if they are long.
 UNKNOWN_IDS, USUAL_ID_CHARS = 50_000, 64
 Table = NDArray[np.float64]
 
@@ -168,14 +168,15 @@ class Activity:
         return counted
 
     def without_quiet_ids(self, catalog: Container[str]) -> "Activity":
-        """Return counters that have forgotten the quiet ids, and the excess of unknown ones."""
+        """Return counters without the ids outside the catalog that are quiet, or too many."""
         (ids, arrays), first = self.live_counts(), len(self._rows)
         added = np.arange(first, first + len(ids))
         had, shown = (each.rows_at(added)[:, LAST] for each in (self.events, self.shown))
         # A pause in the feed leaves the clock behind, so that a whole shop is not forgotten.
         is_kept = (had > self.events.clock - QUIET_S) & (had > 0)
         is_kept |= (shown > self.shown.clock - QUIET_S) & (shown > 0)
-        unknown = np.flatnonzero(is_kept & ~np.array([key in catalog for key in ids], np.bool_))
+        is_known = np.array([key in catalog for key in ids], np.bool_)
+        unknown, is_kept = np.flatnonzero(is_kept & ~is_known), is_kept | is_known
         unknown = unknown[np.lexsort((-shown[unknown], -had[unknown]))]
         costs = np.maximum(np.fromiter(map(len, ids), np.int64, len(ids)) / USUAL_ID_CHARS, 1)
         is_kept[unknown[costs[unknown].cumsum() > UNKNOWN_IDS]] = False

@@ -114,7 +114,7 @@ class StoreError(UnavailableError):
     """Nothing was stored, but the store may recover. The operator's reason is `__cause__`."""
 
     code = "store_unavailable"
-    message = "The live state cannot be read or written at the moment. Nothing was stored."
+    message = "The live state cannot be read or written at the moment, so nothing was changed."
 
     def __init__(self) -> None:
         super().__init__(self.message)

@@ -173,7 +173,7 @@ function operations.trim()
 end
 
 function operations.sweep()
-  local erased = call('HRANDFIELD', SWEEPS)
+  local erased = call('HKEYS', SWEEPS)[1]
   if erased then sweep(erased:sub(1, -OWNER_BYTES - 2), erased:sub(-OWNER_BYTES)) end
   return call('EXISTS', SWEEPS)
 end

@@ -52,7 +52,7 @@ class RedisStore:
         self._source = Path(__file__).with_suffix(".lua").read_text()
         self._script = self._client.register_script(self._source)
         self._is_writable, self._restore = is_writable, ""
-        self._checked = ""  # the server whose settings were last looked at
+        self._last_met: tuple[object, str] = None, ""  # a replication id, and its server's id
         try:
             if not self.status().identity and is_writable:
                 with suppress(StoreError):
@@ -62,7 +62,7 @@ class RedisStore:
                 raise ConfigError(f"Redis refuses the URL in `state`: {cause}") from None
 
     def status(self, seen: Mark | None = None) -> base.Status:
-        server = self._primary().get("master_replid", "")
+        server = self._server()
         asked: dict[str, Any] = (seen or Mark())._asdict()
         asked |= {"logs": list(Log), "growing": base.GROWING}
         fields, nonce, continues, is_sweeping, found, firsts = self._run("status", **asked)
@@ -70,14 +70,11 @@ class RedisStore:
             (field or b"").decode() for field in (*fields, nonce)
         )
         base.check_format(int(version or 0))
-        if self._is_writable and server != self._checked:
-            self._checked = server
-            self._warn_unless_durable()
         heads = {log: int(head or 0) for log, head in zip(Log, found, strict=True)}
         return base.Status(
             identity,
             int(generation or 1),
-            str(server),
+            server,
             restore,
             Mark(int(commit or 0), nonce),
             bool(continues),
@@ -188,6 +185,16 @@ class RedisStore:
             raise
         except (redis.ConnectionError, redis.TimeoutError, OSError) as error:
             raise base.UnknownOutcomeError from error
+
+    def _server(self) -> str:
+        """Return the id of the server's process. The settings of a new one are checked."""
+        history, (known, server) = self._primary().get("master_replid", ""), self._last_met
+        if history != known:  # this also changes when the first replica joins
+            earlier, server = server, str(self._info("server").get("run_id", "hidden"))
+            if self._is_writable and server != earlier:
+                self._warn_unless_durable()
+            self._last_met = history, server
+        return server
 
     def _primary(self) -> dict[str, Any]:
         """Return the server's replication status. A service takes only a primary."""

@@ -142,7 +142,8 @@ class SqliteStore:
             f"SELECT count(*) FROM {log} WHERE position = {first} AND {is_past}", limits
         )[0]:
             return 0
-        last = f"SELECT max(position) FROM {log} WHERE position <= {first} + {PAGE_BYTES} AND {is_past}"
+        in_page = f"position <= {first} + {PAGE_BYTES}"
+        last = f"SELECT max(position) FROM {log} WHERE {in_page} AND {is_past}"
         with self._transaction() as db:
             return db.execute(f"DELETE FROM {log} WHERE position <= ({last})", limits).rowcount
 

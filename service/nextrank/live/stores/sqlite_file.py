@@ -12,7 +12,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import tenacity
@@ -48,11 +48,11 @@ class DatabaseFile:
     def __init__(self, folder: Path, is_writable: bool) -> None:
         self.inode = 0  # of the open file; 0 before the first opening
         self._path, self._log = folder / FILE, folder / f"{FILE}-wal"
+        self._in_use = folder / "in-use"  # holds the inode of the file that a worker last opened
         self._is_writable = is_writable
         self._lock = threading.RLock()
         self._writer: sqlite3.Connection | None = None
         self._log_inode = self._openings = 0
-        self._arrival = 0, 0.0  # the inode of a new file, and when it was first seen
         self._readers: dict[int, tuple[int, sqlite3.Connection]] = {}  # by thread
 
     @contextmanager
@@ -135,6 +135,9 @@ class DatabaseFile:
             raise
         self.inode, self._log_inode = _inode(self._path), _inode(self._log)
         self._writer, self._openings = writer, self._openings + 1
+        if self._is_writable:
+            with suppress(OSError):
+                self._in_use.write_text(str(self.inode))
         return writer
 
     def _let_go(self) -> None:
@@ -146,11 +149,11 @@ class DatabaseFile:
         writer, self._writer = self._writer, None
         if writer is not None:
             writer.close()
-        if (inode := self._path.stat().st_ino) != self._arrival[0]:
-            self._arrival = inode, time.monotonic()
-        # Another worker's writes also look like copying, so the wait has an end.
-        changed = max(each.stat().st_ctime for each in self._path.parent.iterdir())
-        if time.time() - changed < SETTLED_S and time.monotonic() - self._arrival[1] < TIMEOUT_S:
+        with suppress(FileNotFoundError):
+            if self._in_use.read_text() == str(_inode(self._path)):  # so a worker is writing to it
+                return
+        changed = max(each.stat().st_ctime for each in (self._path, *self._path.parent.iterdir()))
+        if 0 <= time.time() - changed < SETTLED_S:
             raise sqlite3.OperationalError(f"{self._path} is being replaced")
 
     def _connect(self, timeout_s: float, create: bool = False) -> sqlite3.Connection:

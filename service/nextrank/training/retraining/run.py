@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +15,9 @@ from nextrank.data.formats import as_sources
 from nextrank.data.options import names_in
 from nextrank.errors import GateError, NextrankError
 from nextrank.experiments.reloading import ask_for_reload
+from nextrank.live import checkpoints
 from nextrank.live.export import export
+from nextrank.live.stores.base import StoreError
 from nextrank.settings import Settings
 from nextrank.training.flags import Training
 from nextrank.training.retraining.records import Run, read_runs, recording
@@ -52,7 +54,11 @@ def retrain_once(settings: Settings, training: Training, unless_within_s: float 
                 run.gate = fill(bundle, training, Bundle(destination), is_own_export=True).gate
             run.outcome = run.gate.outcome if run.gate else "ungated"
             run.bundle = Bundle(destination).version
-    ask_for_reload(destination)
+    try:
+        with suppress(StoreError):  # then the workers count for themselves
+            checkpoints.save_first(str(settings.state), Bundle(destination))
+    finally:
+        ask_for_reload(destination)
     return run
 
 
