@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 from orjson import dumps
 
+from nextrank.backends.resources import Resources
 from nextrank.bundle import Bundle
 from nextrank.live import checkpoints, counters
-from nextrank.live.counters import Tally
+from nextrank.live.counters import LiveTally
 from nextrank.live.records import event_record
 from nextrank.live.stores import open_store
 from nextrank.live.stores.base import Log
 from nextrank.schema.activity import COUNTERS, DAY, Activity
+from tests.live.test_routes import unpack_state
 from tests.live.workers import T0, TITLES, bundle_of, worker
 from tests.support.server import wait_until
 
@@ -53,15 +55,15 @@ def test_they_count_as_the_whole_journal_does(state, bundle, monkeypatch):
         one.post(("ann", "pen", T0 + 5))
         wait_until(lambda: len(one.held("ann")["rankings"]) == 30)
         with closing(open_store(state)) as store:
-            (plain := Tally(one.served[0])).read(store, store.status().heads)
+            (plain := LiveTally(one.served[0])).read(store, store.status().heads)
         for each in (one, other):
             wait_until(
                 lambda e=each: np.allclose(
                     tables(e.served[0].activity), tables(plain.activity), 1e-12
                 )
             )
-    counted, add_events = [], Tally.add_events
-    monkeypatch.setattr(Tally, "add_events", lambda *a: counted.extend(a[1]) or add_events(*a))
+    counted, add_events = [], LiveTally.add_events
+    monkeypatch.setattr(LiveTally, "add_events", lambda *a: counted.extend(a[1]) or add_events(*a))
     with worker(state, bundle) as restarted:
         assert np.allclose(tables(restarted.served[0].activity), tables(plain.activity), 1e-12)
         assert restarted.live.last_event_time == plain.last_event_time
@@ -72,7 +74,7 @@ def test_a_new_bundles_first_one_spares_its_workers_the_journal(state, bundle, m
     with worker(state) as one:
         one.post(("ann", "tent", T0, "buy"), *[("bo", "pen", T0 + n) for n in range(100)])
     checkpoints.save_first(state, Bundle(bundle))
-    monkeypatch.delattr(Tally, "add_events")
+    monkeypatch.delattr(LiveTally, "add_events")
     with worker(state, bundle) as started:
         assert started.counts() == {"tent": 1, "pen": 100}
 
@@ -143,3 +145,13 @@ def test_fields_that_a_later_release_adds_to_an_event_are_passed_over(state, bun
     with worker(state, bundle) as one:
         assert one.counts() == {"tent": 1, "pen": 1, "ink": 1}
         assert len(one.history("bo")) == len(one.held("bo")["history"]) == 2
+
+
+def test_a_stored_checkpoint_counts_as_its_journal_does(state, tmp_path, request):
+    unpack_state(2, state, tmp_path, request)
+    with closing(open_store(state, create=False)) as store:
+        stored, _ = checkpoints.load(store, Resources())
+        (plain := LiveTally(Resources())).read(store, store.status().heads)
+    assert (stored.positions, stored.last_event_time) == (plain.positions, T0 + 9)
+    assert np.allclose(tables(stored.activity), tables(plain.activity), 1e-12)
+    assert stored.activity.row("ink") >= 0

@@ -134,6 +134,17 @@ def test_a_copy_put_in_sqlites_place_takes_the_writes_and_no_erased_user(replace
         assert list(restarted.live.user_ids()) == ["ann", "later"]
 
 
+def test_a_file_that_is_moved_away_and_back_keeps_every_write(tmp_path):
+    file, away = tmp_path / "state" / FILE, tmp_path / "away"
+    with serve(state=str(file.parent), enabled_backends=["passthrough"]) as client:
+        post(client, "/events", events=batch("ann", 50))
+        file.rename(away)
+        assert_writes_are_refused(client)
+        away.rename(file)
+        wait_until(lambda: client.post("/events", json={"events": batch("later")}).is_success)
+        assert client.get("/users/ann").json()["stored_events"] == 50
+
+
 @pytest.mark.skipif(not hasattr(psutil.Process, "rlimit"), reason="needs Linux")
 def test_a_full_disk_and_then_a_kill_lose_no_accepted_event(tmp_path):
     accepted, numbers = [], count()

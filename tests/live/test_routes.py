@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 import pytest
 
+from nextrank.live.backup import restore
 from nextrank.live.stores import open_store
 from nextrank.live.stores.base import Log
 from nextrank.schema.items import LONGEST_ID
@@ -130,7 +131,7 @@ def test_a_body_of_the_wrong_shape_or_size_is_refused(client):
     assert post(client, "/events", events=[]) == {"accepted": 0, "duplicates": 0}
 
 
-def test_an_id_has_one_limit_on_every_route_and_any_id_can_be_erased(client):
+def test_an_id_has_one_limit_in_every_body_and_any_id_can_be_erased(client):
     longest = "\U0001f600" * LONGEST_ID
     post(client, "/events", events=[{"user_id": longest, "item_id": longest}])
     assert ranked(client, longest, [longest]) == [longest]
@@ -141,10 +142,10 @@ def test_an_id_has_one_limit_on_every_route_and_any_id_can_be_erased(client):
         client.post("/rerank", json=usual | {"user_id": long}),
         client.post("/recommend", json={"item_id": long}),
         client.post("/items", json={"items": [{"id": long}]}),
-        *(client.delete(f"/{name}/{long}") for name in ("users", "items")),
     ]
     assert {(each.status_code, "4096" in each.text) for each in refusals} == {(422, True)}
     assert ranked(client, "ann", [{"title": long}]) == [long]
+    assert client.delete(f"/users/{long}").json() == {"erased": long}
 
 
 def test_an_event_from_before_an_erasure_is_left_out_and_counted(client):
@@ -191,8 +192,14 @@ def unpack_state(version, state, tmp_path, request):
             redis.restore(bytes.fromhex(dump.name), 0, dump.read_bytes())
 
 
-def test_a_state_of_format_1_opens_whole(state, bundle, tmp_path, request):
-    unpack_state(1, state, tmp_path, request)
+@pytest.mark.parametrize("stored", ["format 1", "format 2", "a backup of format 2"])
+def test_a_stored_state_opens_whole(stored, state, bundle, tmp_path, request):
+    """The archives hold the same calls, and are never regenerated."""
+    if "backup" in stored:
+        unpack_state(2, "", tmp_path / "unpacked", request)
+        restore(tmp_path / "unpacked" / "backup.gz", state)
+    else:
+        unpack_state(stored[-1], state, tmp_path, request)
     for_ever = {"keep_events_days": 1e5, "keep_rankings_days": 1e5}
     with serve(bundle=bundle, state=state, enabled_backends=["lexical"], **for_ever) as client:
         assert client.get("/users/ann").json()["history"] == []  # erased

@@ -42,12 +42,15 @@ def test_users_keep_their_events_and_rankings(released):
 
 
 def missing(old, new, place=""):
-    """Yield the places where `new` lacks or changes something of `old`, descriptions aside."""
+    """Yield where `new` lacks or changes something of `old`, but for words and wider limits."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old:
             if key != "description" or not isinstance(old[key], str):
                 yield from missing(old[key], new.get(key, "absent"), f"{place}/{key}")
-    elif old != new:
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for number, pair in enumerate(zip(old, new, strict=True)):
+            yield from missing(*pair, f"{place}/{number}")
+    elif old != new and not (place.endswith("/maxLength") and old < new):
         yield place
 
 

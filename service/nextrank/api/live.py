@@ -13,7 +13,6 @@ from nextrank.api.batches import Batch, PostedEvent, PostedItem, event_records, 
 from nextrank.http.bodies import read_body
 from nextrank.http.replies import PROBLEM_TYPE, problem
 from nextrank.live.state import NO_STATE, Live
-from nextrank.schema.items import LONGEST_ID
 from nextrank.settings.live import LiveSettings
 
 PROBLEMS = {
@@ -31,7 +30,8 @@ WRITES = {
     "/items/{id:any_id}": "DELETE",
     "/users/{id:any_id}": "DELETE",
 }
-IdInPath = Annotated[str, Path(alias="id", min_length=1, max_length=LONGEST_ID)]
+# Format 1 logged rankings under ids of any length, and those users must stay erasable.
+IdInPath = Annotated[str, Path(alias="id", min_length=1)]
 RetryKey = Annotated[
     str | None,
     Header(max_length=256, description="With the same body, makes undated events count once."),

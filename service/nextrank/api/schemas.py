@@ -62,8 +62,8 @@ class BundleInfo(BaseModel):
 
 class StateInfo(BaseModel):
     last_event_time: float | None = Field(description="Of the newest live event.")
-    store_id: str | None = Field(description="Null while this worker has not read the store.")
-    generation: int | None = Field(description="Each `nextrank restore` adds one.")
+    store_id: str | None = Field(None, description="Null until this worker has read the store.")
+    generation: int | None = Field(None, description="Each `nextrank restore` adds one.")
 
 
 class Limits(BaseModel):

@@ -24,7 +24,7 @@ from nextrank.errors import DataError
 from nextrank.live.records import read_erasures
 from nextrank.live.retention import Retention
 from nextrank.live.stores import base, open_store, unchanged_since
-from nextrank.live.stores.base import Log, Record, Status, Store, StoreError
+from nextrank.live.stores.base import Log, Record, Store, StoreError, StoreStatus
 from nextrank.settings.live import LiveSettings
 from nextrank.telemetry.metrics import Metrics
 
@@ -120,7 +120,7 @@ def _write_making_room(store: Store, batch: list[Record], retention: Retention) 
                 raise
 
 
-def _snapshot(store: Store, start: Status) -> Iterator[tuple[Log, list[Record]]]:
+def _snapshot(store: Store, start: StoreStatus) -> Iterator[tuple[Log, list[Record]]]:
     """Yield each log up to its head at the start, checking after each page that nothing was lost.
 
     A record that is replaced moves to the end of its log, so such a log is read until it ends.

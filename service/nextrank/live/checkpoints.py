@@ -16,7 +16,7 @@ import safetensors.numpy
 
 from nextrank.backends.resources import Resources
 from nextrank.bundle import Bundle
-from nextrank.live.counters import Tally, Waiting
+from nextrank.live.counters import LiveTally, Waiting
 from nextrank.live.records import owner_of
 from nextrank.live.stores import decoded, open_store, owned_pages, unchanged_since
 from nextrank.live.stores.base import (
@@ -48,9 +48,9 @@ class Checkpoint(NamedTuple):
     position: int = 0  # of the header itself
 
 
-def load(store: Store, resources: Resources) -> tuple[Tally, Checkpoint]:
+def load(store: Store, resources: Resources) -> tuple[LiveTally, Checkpoint]:
     """Return a bundle's counters as of its checkpoint. Without a whole one, they are as trained."""
-    tally = Tally(resources)
+    tally = LiveTally(resources)
     header = store.owned(LOG, _owner(resources), bodies=True)
     if not header.joined:
         return tally, Checkpoint(dict(tally.positions))
@@ -72,7 +72,7 @@ def load(store: Store, resources: Resources) -> tuple[Tally, Checkpoint]:
     return tally, checkpoint
 
 
-def save(store: Store, tally: Tally, previous: Checkpoint, mark: Mark) -> None:
+def save(store: Store, tally: LiveTally, previous: Checkpoint, mark: Mark) -> None:
     """Replace `previous`. Raise ConflictError if another worker has, or the store lacks `mark`."""
     ids, arrays = tally.activity.live_counts()
     text = orjson.dumps([ids, tally.waiting, tally.last_event_time], default=tuple)

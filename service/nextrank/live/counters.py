@@ -39,7 +39,7 @@ def types_read(resources: Resources) -> frozenset[str | None] | None:
     return frozenset([*manifest.event_types, None])
 
 
-class Tally:
+class LiveTally:
     """Holds one bundle's counters as of some positions in the journal."""
 
     def __init__(self, resources: Resources) -> None:
@@ -130,14 +130,14 @@ class LiveCounters:
 
     def __init__(self, served: Sequence[Resources]) -> None:
         self.lock = threading.RLock()
-        self.replace([Tally(resources) for resources in served])
+        self.replace([LiveTally(resources) for resources in served])
         self.reads_shown = any(Log.SHOWN in tally.logs for tally in self.tallies)
 
     @property
     def last_event_time(self) -> float | None:
         return self.tallies[0].last_event_time
 
-    def replace(self, tallies: Sequence[Tally]) -> None:
+    def replace(self, tallies: Sequence[LiveTally]) -> None:
         with self.lock:
             self.tallies = tallies
             for tally in tallies:

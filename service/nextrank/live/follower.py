@@ -9,7 +9,7 @@ from nextrank.live.counters import LiveCounters
 from nextrank.live.histories import Histories
 from nextrank.live.records import read_erasures
 from nextrank.live.stores import UNFINISHED, pages
-from nextrank.live.stores.base import Guard, Log, RestoringError, Status, Store
+from nextrank.live.stores.base import Guard, Log, RestoringError, Store, StoreStatus
 from nextrank.telemetry.logs import logger
 from nextrank.telemetry.metrics import Metrics
 
@@ -32,12 +32,12 @@ class Follower:
         self.counters = LiveCounters(served)
         self.histories = histories
         self.positions = dict.fromkeys((Log.EVENTS, Log.SHOWN, Log.ERASURES), 0)
-        self.caught_up: Status | None = None  # the last status that was read to its end
+        self.caught_up: StoreStatus | None = None  # the last status that was read to its end
         self.knows_erasures = False
         self.rebuilds = 0
         self.lost_erasures: dict[bytes, float] = {}  # known here, and not found in the store
         self._store = store
-        self._status: Status | None = None
+        self._status: StoreStatus | None = None
         self._rebuilt = metrics.counter("store_rebuilds", "Times the store changed.", "reason")
         self._generation = metrics.gauge("store_generation", "Each restore adds one.", "livemax")
         for reason in CHANGES:
@@ -83,7 +83,7 @@ class Follower:
         self.histories.forget(erased)
         self.lost_erasures |= erased
 
-    def _start_over(self, status: Status) -> None:
+    def _start_over(self, status: StoreStatus) -> None:
         """Follow from the heads on. The recounter and the items' thread read what came before."""
         self.caught_up = None
         self.positions = {log: status.heads[log] for log in self.positions} | {Log.ERASURES: 0}
@@ -93,7 +93,7 @@ class Follower:
         self.rebuilds += 1
         self._generation().set(status.generation)
 
-    def _news(self, log: Log, status: Status) -> Iterator[list[Any]]:
+    def _news(self, log: Log, status: StoreStatus) -> Iterator[list[Any]]:
         for bodies, position in pages(self._store, log, self.positions[log], status.heads[log]):
             yield bodies
             self.positions[log] = position

@@ -15,11 +15,11 @@ from typing import NamedTuple
 from nextrank.backends.resources import Resources
 from nextrank.live import checkpoints
 from nextrank.live.checkpoints import Checkpoint
-from nextrank.live.counters import Tally
+from nextrank.live.counters import LiveTally
 from nextrank.live.follower import Follower
 from nextrank.live.rankings import RankingLog
 from nextrank.live.records import CLOCK_SKEW_S
-from nextrank.live.stores.base import ConflictError, Log, Status, Store, StoreError
+from nextrank.live.stores.base import ConflictError, Log, Store, StoreError, StoreStatus
 from nextrank.schema.activity import DAY, UNKNOWN_IDS
 from nextrank.telemetry.logs import logger
 from nextrank.telemetry.metrics import Metrics
@@ -40,7 +40,7 @@ class _Basis(NamedTuple):
 class _Recount(NamedTuple):
     basis: _Basis
     firsts: dict[Log, int]
-    tallies: list[Tally]
+    tallies: list[LiveTally]
     checkpoints: list[Checkpoint]
 
 
@@ -99,14 +99,14 @@ class Recounter:
                 counters.add_shown(self._rankings.unflushed())
         self._is_adopted = True
 
-    def _basis(self, status: Status) -> _Basis:
+    def _basis(self, status: StoreStatus) -> _Basis:
         erasures, saved = status.heads[Log.ERASURES], status.heads[Log.CHECKPOINTS]
         return _Basis(self._follower.rebuilds, erasures, saved, self._rankings.unlogged)
 
     def _goes_on(self, basis: _Basis) -> bool:
         return basis.rebuilds == self._follower.rebuilds and not self.stopping.is_set()
 
-    def _is_outdated(self, latest: _Recount, basis: _Basis, status: Status) -> bool:
+    def _is_outdated(self, latest: _Recount, basis: _Basis, status: StoreStatus) -> bool:
         lost_counted_records = any(
             status.firsts[log] > max(latest.firsts[log], position)
             for checkpoint in latest.checkpoints
@@ -115,7 +115,7 @@ class Recounter:
         is_due = any(map(self._is_due, latest.tallies, latest.checkpoints))
         return basis != latest.basis or lost_counted_records or is_due
 
-    def _recount(self, resources: Resources, basis: _Basis) -> tuple[Tally, Checkpoint]:
+    def _recount(self, resources: Resources, basis: _Basis) -> tuple[LiveTally, Checkpoint]:
         tally, checkpoint = self._count(resources, basis)
         status = self._follower.caught_up
         if not (status and self._is_due(tally, checkpoint) and self._goes_on(basis)):
@@ -131,7 +131,7 @@ class Recounter:
             return tally, checkpoint
         return self._count(resources, basis)
 
-    def _count(self, resources: Resources, basis: _Basis) -> tuple[Tally, Checkpoint]:
+    def _count(self, resources: Resources, basis: _Basis) -> tuple[LiveTally, Checkpoint]:
         tally, checkpoint = checkpoints.load(self._store, resources)
         erased, saved_at = self._follower.histories.erased, checkpoint.saved_at - CLOCK_SKEW_S
         kept = [
@@ -144,7 +144,7 @@ class Recounter:
             tally.read(self._store, dict(self._follower.positions), lambda: self._goes_on(basis))
         return tally, checkpoint
 
-    def _is_due(self, tally: Tally, checkpoint: Checkpoint) -> bool:
+    def _is_due(self, tally: LiveTally, checkpoint: Checkpoint) -> bool:
         """Say whether a new checkpoint should be saved."""
         if not self._may_save or (status := self._follower.caught_up) is None:
             return False

@@ -17,7 +17,7 @@ from nextrank.live.journal import Journal
 from nextrank.live.rankings import Ranked
 from nextrank.live.records import owner_of
 from nextrank.live.stores import pages
-from nextrank.live.stores.base import Log, Owned, Record, Status, StoreError
+from nextrank.live.stores.base import Log, Owned, Record, StoreError, StoreStatus
 from nextrank.live.writer import Written
 from nextrank.schema.columns import Entries
 from nextrank.settings.live import LiveSettings
@@ -69,7 +69,7 @@ class Live:
         return self._journal.follower.counters.last_event_time if self._journal else None
 
     @property
-    def status(self) -> Status | None:
+    def status(self) -> StoreStatus | None:
         return self._journal.follower.caught_up if self._journal else None
 
     async def history(self, user_id: str, time: float | None) -> Entries:

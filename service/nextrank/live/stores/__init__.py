@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from nextrank.errors import ConfigError
-from nextrank.live.stores.base import END, Log, Page, Status, Store, StoreError
+from nextrank.live.stores.base import END, Log, Page, Store, StoreError, StoreStatus
 from nextrank.live.stores.sqlite import SqliteStore
 from nextrank.live.stores.sqlite_file import FILE
 
@@ -31,7 +31,7 @@ def open_store(state: str, *, create: bool = True) -> Store:
     return RedisStore(state, create)
 
 
-def unchanged_since(store: Store, earlier: Status) -> Status:
+def unchanged_since(store: Store, earlier: StoreStatus) -> StoreStatus:
     """Return the status, or raise StoreError if what was read since `earlier` may be void."""
     status = store.status(earlier.mark)
     if status.restore:

@@ -77,7 +77,7 @@ class Guard(NamedTuple):
     position: int
 
 
-class Status(NamedTuple):
+class StoreStatus(NamedTuple):
     identity: str  # random, and empty until the first write
     generation: int  # each restore adds one
     server: str  # changes when the file or the Redis primary does
@@ -88,7 +88,7 @@ class Status(NamedTuple):
     heads: dict[Log, int]  # the newest position that each log has had
     firsts: dict[Log, int]  # the oldest position in each GROWING log, or one past its head
 
-    def change_since(self, earlier: "Status") -> str | None:
+    def change_since(self, earlier: "StoreStatus") -> str | None:
         """Say why what was read up to `earlier` may no longer be what the store holds."""
         if earlier.identity and self.identity != earlier.identity:
             return "replaced"
@@ -145,7 +145,7 @@ class Store(Protocol):
 
     record_overhead: int  # the least bytes that a record takes beside its key and body
 
-    def status(self, seen: Mark | None = None) -> Status: ...
+    def status(self, seen: Mark | None = None) -> StoreStatus: ...
 
     def write(
         self, records: Sequence[Record], erase: Sequence[Owned] = (), guard: Guard | None = None

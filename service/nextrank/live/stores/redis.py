@@ -61,7 +61,7 @@ class RedisStore:
             if _is_refusal(cause := error.__cause__):
                 raise ConfigError(f"Redis refuses the URL in `state`: {cause}") from None
 
-    def status(self, seen: Mark | None = None) -> base.Status:
+    def status(self, seen: Mark | None = None) -> base.StoreStatus:
         server = self._server()
         asked: dict[str, Any] = (seen or Mark())._asdict()
         asked |= {"logs": list(Log), "growing": base.GROWING}
@@ -71,7 +71,7 @@ class RedisStore:
         )
         base.check_format(int(version or 0))
         heads = {log: int(head or 0) for log, head in zip(Log, found, strict=True)}
-        return base.Status(
+        return base.StoreStatus(
             identity,
             int(generation or 1),
             server,

@@ -54,13 +54,13 @@ class SqliteStore:
             if _code(error) & 0xFF not in PASSING:
                 raise ConfigError(f"Cannot keep live state in {folder}: {error}.") from error
 
-    def status(self, seen: Mark | None = None) -> base.Status:
+    def status(self, seen: Mark | None = None) -> base.StoreStatus:
         seen = seen or Mark()
         version, identity, generation, restore, commit, nonce, found, is_sweeping, *positions = (
             self._row(STATUS, [seen.commit])
         )
         base.check_format(version)
-        return base.Status(
+        return base.StoreStatus(
             identity,
             generation,
             str(self._file.inode),

@@ -142,12 +142,16 @@ class DatabaseFile:
 
     def _let_go(self) -> None:
         """Close the file that was replaced, once the new one is whole."""
-        if self._writer is not None and _inode(self._log) == self._log_inode:
-            # SQLite would apply the old file's log to the new file.
-            for leftover in (self._log, self._path.with_name(f"{FILE}-shm")):
-                leftover.unlink(missing_ok=True)
-        writer, self._writer = self._writer, None
-        if writer is not None:
+        if not self._is_writable:
+            raise sqlite3.OperationalError(f"{self._path} was moved or replaced")
+        if (writer := self._writer) is not None:
+            if _inode(self._log) == self._log_inode:
+                with suppress(sqlite3.Error):  # the old file may be put back, so it gets its log
+                    writer.execute("PRAGMA wal_checkpoint(FULL)").fetchall()
+            if _inode(self._log) == self._log_inode:  # SQLite would apply it to the new file
+                for leftover in (self._log, self._path.with_name(f"{FILE}-shm")):
+                    leftover.unlink(missing_ok=True)
+            self._writer = None
             writer.close()
         with suppress(FileNotFoundError):
             if self._in_use.read_text() == str(_inode(self._path)):  # so a worker is writing to it
