@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from itertools import count
@@ -11,10 +12,12 @@ import httpx
 import psutil
 import pytest
 
+from nextrank.live.backup import back_up, restore
 from nextrank.live.records import event_record
 from nextrank.live.stores import open_store
+from nextrank.live.stores.base import StoreError
 from nextrank.live.stores.redis import RedisStore
-from nextrank.live.stores.sqlite_file import FILE
+from nextrank.live.stores.sqlite_file import FILE, PAGE_SIZE
 from tests.live.test_routes import post
 from tests.live.workers import T0, bundle_of, worker
 from tests.service.stubs import metric, warnings
@@ -143,6 +146,27 @@ def test_a_file_that_is_moved_away_and_back_keeps_every_write(tmp_path):
         away.rename(file)
         wait_until(lambda: client.post("/events", json={"events": batch("later")}).is_success)
         assert client.get("/users/ann").json()["stored_events"] == 50
+
+
+def test_a_damaged_file_takes_no_more_writes_until_a_backup_replaces_it(tmp_path, caplog):
+    state = tmp_path / "state"
+    with worker(str(state)) as one:
+        one.post(("ann", "ink", T0))
+    back_up(str(state), tmp_path / "backup")
+    with closing(sqlite3.connect(state / FILE)) as db:
+        [(page,)] = db.execute("SELECT rootpage FROM sqlite_master WHERE name LIKE '%events_1'")
+    with (state / FILE).open("r+b") as file:
+        file.seek((page - 1) * PAGE_SIZE)
+        file.write(bytes(PAGE_SIZE))
+    with worker(str(state)) as one:
+        for write in (lambda: one.post(("bo", "ink", T0)), lambda: one.post_items([("x", None)])):
+            with pytest.raises(StoreError):
+                write()
+        assert "file is damaged. Move its folder away" in caplog.text
+        state.rename(tmp_path / "damaged")
+        restore(tmp_path / "backup", str(state))
+        wait_until(lambda: not one.live.warning)
+        assert one.post(("ann", "ink", T0), ("bo", "ink", T0)) == 1
 
 
 @pytest.mark.skipif(not hasattr(psutil.Process, "rlimit"), reason="needs Linux")

@@ -26,6 +26,7 @@ PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)  # the second is how a quota shows
 # After these, a commit may be in the write-ahead log although it failed.
 UNCONFIRMED = (sqlite3.SQLITE_IOERR_FSYNC, sqlite3.SQLITE_IOERR_SHMSIZE)
+DAMAGED = "the SQLite file is damaged. Move its folder away, and restore a backup to that path."
 FIRSTS = (f"coalesce((SELECT min(position) FROM {log}), {log} + 1)" for log in base.GROWING)
 STATUS = f"""
     SELECT user_version, store.*, number, nonce, (SELECT nonce FROM marks WHERE number = ?),
@@ -41,6 +42,7 @@ class SqliteStore:
     def __init__(self, folder: Path, is_writable: bool) -> None:
         self._file = DatabaseFile(folder, is_writable)
         self._restore = ""
+        self._damaged_inode: int | None = None
         # The write-ahead log keeps erased rows until it is emptied. A killed worker may leave some.
         self._log_has_erased = is_writable
         try:
@@ -102,7 +104,7 @@ class SqliteStore:
 
     def dump(self, log: Log, after: int, until: int) -> tuple[list[Record], int]:
         end = self._page_end(log, after, until)
-        with _as_store_error():
+        with self._as_store_error():
             query = _between(log, "owner, key, body, arrived")
             return [
                 Record(log, *row) for row in self._file.reader().execute(query, [after, end])
@@ -158,12 +160,12 @@ class SqliteStore:
         return True
 
     def room(self) -> base.Room:
-        with _as_store_error():
+        with self._as_store_error():
             return self._file.room()
 
     def begin_restore(self) -> None:
         self._restore = secrets.token_hex(8)
-        with _as_store_error(), self._file.writing() as db, db:
+        with self._as_store_error(), self._file.writing() as db, db:
             db.execute("BEGIN IMMEDIATE")
             db.execute("UPDATE store SET generation = generation + 1, restore = ?", [self._restore])
             db.execute("UPDATE marks SET nonce = 'restored'")
@@ -178,7 +180,7 @@ class SqliteStore:
         self._file.close()
 
     def _row(self, query: str, values: Sequence[object] = ()) -> Any:
-        with _as_store_error():
+        with self._as_store_error():
             [row] = self._file.reader().execute(query, values)
         return row
 
@@ -192,8 +194,20 @@ class SqliteStore:
                 self._log_has_erased = False
 
     @contextmanager
+    def _as_store_error(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            if _code(error) & 0xFF != sqlite3.SQLITE_CORRUPT:
+                raise base.StoreError from error
+            self._damaged_inode = self._file.inode
+            raise base.StoreError from sqlite3.DatabaseError(DAMAGED)
+
+    @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with _as_store_error(), self._file.writing() as db:
+        with self._as_store_error(), self._file.writing() as db:
+            if self._file.inode == self._damaged_inode:  # some writes would work, and then be lost
+                raise sqlite3.DatabaseError(DAMAGED)
             try:
                 with db:
                     db.execute("BEGIN IMMEDIATE")
@@ -267,11 +281,3 @@ def _between(log: Log, columns: str) -> str:
 
 def _code(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0)
-
-
-@contextmanager
-def _as_store_error() -> Iterator[None]:
-    try:
-        yield
-    except (sqlite3.Error, OSError) as error:
-        raise base.StoreError from error
