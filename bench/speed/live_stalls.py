@@ -113,7 +113,7 @@ def stalls(kind, server, options, others):
         "/recommend": server.caller(harness.encode(users[::-1]), "/recommend"),
     }
     time.sleep(3)
-    harness.interleave(calls, 1)
+    harness.interleave(calls, USERS)  # reading each from the store would raise the quiet medians
     medians = None
     for work in (nothing, read_user, erase_user, post_items, update_stock):
         began, job = time.perf_counter(), others.submit(work, server.port, options)

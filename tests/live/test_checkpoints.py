@@ -135,6 +135,11 @@ def test_a_workers_counters_stay_bounded_over_ranked_ids(tmp_path, bundle, monke
             one.rank(f"r{n}", None, T0 + n + 1, [f"{n}-{at}" for at in range(100)])
         wait_until(lambda: one.served[0].activity.added_count == 50)
         assert one.served[0].activity.row("9-0") >= 0
+        one.live._journal._recounter.stopping.set()
+        for n in range(10, 20):
+            one.rank(f"r{n}", None, T0 + n + 1, ["pen", *(f"{n}-{at}" for at in range(10))])
+        assert one.served[0].activity.added_count == 100
+        assert one.counts("shown")["pen"] == 10
 
 
 def test_fields_that_a_later_release_adds_to_an_event_are_passed_over(state, bundle):

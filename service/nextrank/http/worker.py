@@ -11,9 +11,9 @@ from nextrank.http.connection import Handler
 from nextrank.telemetry.logs import logger
 
 SPARE_FILES = 256  # for models, the store and vendors
-# While a thread does slow work, the event loop waits this long for the GIL, several times a
+# While a thread does slow work, the event loop waits this long for the GIL, dozens of times a
 # request. The default is 5 ms.
-SWITCH_INTERVAL_S = 0.0005
+SWITCH_INTERVAL_S = 0.0001
 
 
 def prepare_worker(make_app: Callable[[], ASGIApp], metrics_folder: Path) -> ASGIApp:

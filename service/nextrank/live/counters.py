@@ -141,6 +141,8 @@ class LiveCounters:
         with self.lock:
             self.tallies = tallies
             for tally in tallies:
+                # A flood of new ids then waits for the next recount, which forgets the quiet ones.
+                tally.activity.most_added = tally.activity.added_count + UNKNOWN_IDS
                 tally.resources.activity = tally.activity
 
     def add_events(self, rows: Sequence[Row]) -> None:

@@ -5,8 +5,8 @@ from time import monotonic
 
 import numpy as np
 
-from nextrank.numeric.arrays import Floats, Ints
-from nextrank.retrieval.search import Numbers, Search, SourceWeights, best
+from nextrank.numeric.arrays import Floats, Ints, highest
+from nextrank.retrieval.search import Numbers, Search, SourceWeights
 from nextrank.rules.index import CatalogIndex
 from nextrank.schema.activity import DAY, FIRST, LAST, Activity
 from nextrank.schema.items import NO_ROW
@@ -18,24 +18,25 @@ NEW_FOR_S = 7 * DAY
 POPULAR_WEIGHT, TRENDING_WEIGHT, NEW_WEIGHT = 0.05, 0.6, 0.1  # popular: in a log without times
 TURNOVER_WEIGHT = 1.5
 ONLY_TO_FILL = 1e-3
-KEPT_IN_ORDER = 2000
+TRIED_FIRST = 2000
 
 
 class TopItems:
-    """Serves fixed scores. The best items are presorted, so only a narrow filter needs a search."""
+    """Serves fixed scores, in order. Only a narrow filter has to look past the first items."""
 
     def __init__(self, scores: Floats, weight: float) -> None:
-        self.weights, self._scores = SourceWeights(weight, ONLY_TO_FILL * weight), scores
-        self._first = best(scores, np.ones(len(scores), np.bool_), KEPT_IN_ORDER)
+        self.weights, self._slots = SourceWeights(weight, ONLY_TO_FILL * weight), len(scores)
+        self._order = highest(scores, len(scores))
 
     def find(self, search: Search) -> Ints:
-        first, allowed = self._first, search.allowed
-        if len(self._scores) > len(allowed):  # items were added since this search began
-            first = first[first < len(allowed)]
-        found: Ints = first[allowed[first]][: search.size]
-        if len(found) < search.size and len(self._first) == KEPT_IN_ORDER:
-            return best(self._scores[: len(allowed)], allowed, search.size)
-        return found
+        allowed = search.allowed
+        if self._slots > len(allowed):  # items were added since this search began
+            allowed = np.pad(allowed, (0, self._slots - len(allowed)))
+        first = self._order[:TRIED_FIRST]
+        found: Ints = first[allowed[first]]
+        if len(found) < search.size and len(self._order) > TRIED_FIRST:
+            found = self._order[allowed[self._order]]
+        return found[: search.size]
 
 
 class Trends:

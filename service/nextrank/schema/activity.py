@@ -107,6 +107,7 @@ class Activity:
         self._target_types = frozenset(target_types)
         self._item_ids = item_ids
         self._added: dict[str, int] = {}
+        self.most_added = math.inf  # once it has this many added ids, new ones are not counted
 
     @property
     def added_count(self) -> int:
@@ -143,7 +144,7 @@ class Activity:
         """Return the bundle's counters, for live state to add to from the start."""
         fresh = copy(self)
         fresh.events, fresh.targets, fresh.shown = map(copy, self._trained)
-        fresh._rows, fresh._added = self._rows, {}
+        fresh._rows, fresh._added, fresh.most_added = self._rows, {}, math.inf
         return fresh
 
     def live_counts(self) -> tuple[list[str], Arrays]:
@@ -217,13 +218,18 @@ class Activity:
         known, added = self._rows, self._added
         rows = np.fromiter(map(known.get, ids, repeat(NO_ROW)), np.int64, len(ids))
         others = (rows == NO_ROW).nonzero()[0].tolist()
-        rows[others] = [added.setdefault(ids[at], len(known) + len(added)) for at in others]
+        if len(added) < self.most_added:
+            rows[others] = [added.setdefault(ids[at], len(known) + len(added)) for at in others]
+        else:
+            rows[others] = [added.get(ids[at], NO_ROW) for at in others]
         return rows
 
 
 @compiled
 def _add(table: Table, half_lives: Times, rows: Ints, times: Times) -> None:
     for event in range(len(rows)):
+        if rows[event] == NO_ROW:
+            continue
         row, time = table[rows[event]], times[event]
         if row[len(half_lives) - 1] == 0:
             row[FIRST] = row[LAST] = time
