@@ -27,6 +27,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 import stores
+from threadpoolctl import threadpool_limits
 
 import nextrank
 from nextrank.bundle import Bundle
@@ -275,7 +276,10 @@ class Run:
 
     def _fresh(self, probes):
         settings = {"state": self._store.state, "enabled_backends": BACKENDS}
-        with nextrank.Reranker.load(self._bundle, **settings) as fresh:
+        with (
+            nextrank.Reranker.load(self._bundle, **settings) as fresh,
+            threadpool_limits(1, user_api="blas"),  # as a service has; more would round differently
+        ):
             answers = [getattr(fresh, route)(**body) for route, body in probes]
         return [[(each.id, each.score) for each in answer.results] for answer in answers]
 

@@ -10,6 +10,7 @@ import threading
 from collections import deque
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
+from time import monotonic
 from typing import Any, Protocol
 
 import orjson
@@ -24,6 +25,9 @@ from nextrank.schema.items import ItemData
 from nextrank.telemetry.metrics import Metrics
 
 LISTED_AT_ONCE = MANY_ITEMS = 1000
+# Indexing waits this long after a large batch, so that requests need not share the cores with both
+# it and the next batch.
+NEXT_BATCH_S = 2.0
 
 
 class ItemIndex(Protocol):
@@ -87,7 +91,7 @@ class ItemFollower:
         self._served, self._indexes = served, indexes
         self._unchanged = [resources.catalog for resources in served]
         self._rebuilds = self._position = 0
-        self._is_frozen = False
+        self._is_frozen, self._resting_until = False, 0.0
         self._listed: set[str] = set()
         self._unlisted: list[str] = []  # format 1 had no listings
         self._waiting: deque[Future[None]] = deque()
@@ -116,15 +120,23 @@ class ItemFollower:
     def step(self, seconds: float) -> bool:
         """Take in what is new, then index for about this long. Say whether there was any to do."""
         waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        before, rebuilds = self._backlog(), self._rebuilds
         try:
             self._catch_up()
         finally:  # the write is stored in any case
-            self._left().set(backlog := sum(index.backlog for index in self._indexes))
+            self._left().set(backlog := self._backlog())
             for followed in waiting:
                 followed.set_result(None)
+        if backlog > before and rebuilds == self._rebuilds:
+            self._resting_until = monotonic() + NEXT_BATCH_S
+        if monotonic() < self._resting_until:
+            return False
         for index in self._indexes:
             index.work(seconds)
         return backlog > 0
+
+    def _backlog(self) -> int:
+        return sum(index.backlog for index in self._indexes)
 
     def _catch_up(self) -> None:
         rebuilds, status = self._follower.rebuilds, self._follower.caught_up
