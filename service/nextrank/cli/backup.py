@@ -37,10 +37,11 @@ def restore(
 
 
 def _state(state: str | None, config: Path | None) -> str:
+    from nextrank.live.stores import STATE_NEEDED
     from nextrank.settings import load_settings
 
     if (state := load_settings({"state": state, "config": config}).state) is None:
-        raise ConfigError("Give --state: the folder or URL that `serve --state` has.")
+        raise ConfigError(STATE_NEEDED)
     return state
 
 

@@ -187,9 +187,10 @@ class Connection(asyncio.Protocol):
         """Write the reply first, then log and count it while the caller is already reading."""
         if reply and not self._transport.is_closing():
             keep_alive = exchange.keep_alive and not self._is_retired
-            head, body = self._head(exchange, reply, keep_alive), reply.body
-            if exchange.method == "HEAD" or len(body) < LARGE_BODY:
-                self._transport.write(head if exchange.method == "HEAD" else head + body)
+            head = self._head(exchange, reply, keep_alive)
+            body = b"" if exchange.method == "HEAD" else reply.body
+            if len(body) < LARGE_BODY:
+                self._transport.write(head + body)
             else:  # copying it would hold up other requests
                 self._transport.writelines([head, body])
         else:

@@ -23,8 +23,8 @@ from nextrank.bundle.swapping import locked
 from nextrank.errors import DataError
 from nextrank.live.records import read_erasures
 from nextrank.live.retention import Retention
-from nextrank.live.stores import base, open_store, unchanged_since
-from nextrank.live.stores.base import Log, Record, Store, StoreError, StoreStatus
+from nextrank.live.stores import Snapshot, base, open_store
+from nextrank.live.stores.base import Log, Record, Store, StoreError
 from nextrank.settings.live import LiveSettings
 from nextrank.telemetry.metrics import Metrics
 
@@ -44,7 +44,8 @@ def back_up(state: str, out: Path) -> Counter[Log]:
         closing(open_store(state, create=False)) as store,
         _in_place_of(out) as file,
     ):
-        status = store.status()
+        snapshot = Snapshot(store)
+        status = snapshot.start
         if not (status.identity or any(status.heads.values())):
             raise DataError("That Redis database holds no live state, so there is no backup.")
         header = {"kind": KIND, "format_version": base.FORMAT_VERSION, "time": now()}
@@ -54,10 +55,11 @@ def back_up(state: str, out: Path) -> Counter[Log]:
             tqdm(desc="Backing up", unit=" records", disable=None, leave=False) as bar,
         ):
             packed.write(orjson.dumps(header, option=orjson.OPT_APPEND_NEWLINE))
-            for log, records in _snapshot(store, status):
-                packed.write(b"".join(map(_line, records)))
-                counts[log] += len(records)
-                bar.update(len(records))
+            for log in COPIED:
+                for records in snapshot.pages(log, store.dump):
+                    packed.write(b"".join(map(_line, records)))
+                    counts[log] += len(records)
+                    bar.update(len(records))
     return counts
 
 
@@ -118,21 +120,6 @@ def _write_making_room(store: Store, batch: list[Record], retention: Retention) 
         except base.StoreFullError:
             if not retention.make_room():
                 raise
-
-
-def _snapshot(store: Store, start: StoreStatus) -> Iterator[tuple[Log, list[Record]]]:
-    """Yield each log up to its head at the start, checking after each page that nothing was lost.
-
-    A record that is replaced moves to the end of its log, so such a log is read until it ends.
-    """
-    status = unchanged_since(store, start)
-    for log in COPIED:
-        done, head = 0, (status if log in base.REPLACING else start).heads[log]
-        while done < head:
-            records, done = store.dump(log, done, head)
-            status = unchanged_since(store, status)
-            yield log, records
-            head = status.heads[log] if log in base.REPLACING else head
 
 
 def _dump(store: Store, log: Log, after: int, until: int) -> Iterator[list[Record]]:

@@ -22,8 +22,8 @@ from nextrank.live.catalog_file import read_catalog, with_served_catalog
 from nextrank.live.histories import Histories
 from nextrank.live.items import ItemChanges
 from nextrank.live.records import CLOCK_SKEW_S, Event, owner_of, read_erasures, whole_microseconds
-from nextrank.live.stores import decoded, open_store, unchanged_since
-from nextrank.live.stores.base import REPLACING, Log, Store, StoreError
+from nextrank.live.stores import STATE_NEEDED, Snapshot, decoded, open_store
+from nextrank.live.stores.base import Log, Store, StoreError
 from nextrank.live.targets import Outcomes
 from nextrank.schema.catalog import Catalog
 from nextrank.schema.columns import Entries
@@ -57,7 +57,7 @@ def export(
     if not (out / SUMMARY).exists() and (found := [f for f in FILES if (out / f).exists()]):
         raise DataError(f"{out / found[0]} is not from an earlier export. Choose another --out.")
     if settings.state is None:
-        raise ConfigError("Give --state: the folder or URL that `serve --state` has.")
+        raise ConfigError(STATE_NEEDED)
     bundle = Bundle(settings.bundle) if settings.bundle else None
     if bundle and bundle.users is None:
         raise DataError(
@@ -110,29 +110,19 @@ class _Source:
     def __init__(self, store: Store, bundle: Bundle | None) -> None:
         self.counts: Counter[str] = Counter()
         self._store, self._bundle = store, bundle
-        self._status = store.status()
-        self.check_unchanged()
-        self._heads = self._status.heads
+        self._snapshot = Snapshot(store)
         self._horizon = now() + CLOCK_SKEW_S
         self._erased = read_erasures(list(self.bodies(Log.ERASURES)))
         self.users = None
         if bundle:
             self.users = bundle.read_users(f"{USERS}/{ALL_EVENTS}") or bundle.users
 
-    def check_unchanged(self) -> None:
-        self._status = unchanged_since(self._store, self._status)
-
     def bodies(self, log: Log) -> Iterator[Any]:
         for page in self._pages(log):
             yield from page
 
     def _pages(self, log: Log) -> Iterator[list[Any]]:
-        done = 0
-        # A record that is replaced meanwhile moves to the end of its log.
-        while done < (head := (self._status.heads if log in REPLACING else self._heads)[log]):
-            joined, done, _ = self._store.read(log, done, head)
-            self.check_unchanged()
-            yield decoded(joined)
+        return map(decoded, self._snapshot.pages(log, self._store.read))
 
     def events(self, outcomes: Outcomes) -> Iterator[Event]:
         """A live event that the bundle also has is written once, with its `ranking_id`."""

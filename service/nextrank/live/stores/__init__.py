@@ -1,17 +1,20 @@
 """Opens the store that `--state` names, and reads it a page at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
 from nextrank.errors import ConfigError
-from nextrank.live.stores.base import END, Log, Page, Store, StoreError, StoreStatus
+from nextrank.live.stores.base import END, REPLACING, Log, Page, Store, StoreError, StoreStatus
 from nextrank.live.stores.sqlite import SqliteStore
 from nextrank.live.stores.sqlite_file import FILE
 
 UNFINISHED = "a restore is running, or was interrupted and must be run again"
+STATE_NEEDED = "Give --state: the folder or URL that `serve --state` has."
+
+Read = TypeVar("Read")
 
 
 def open_store(state: str, *, create: bool = True) -> Store:
@@ -39,6 +42,25 @@ def unchanged_since(store: Store, earlier: StoreStatus) -> StoreStatus:
     if change := status.change_since(earlier):
         raise StoreError from InterruptedError(f"the store changed meanwhile ({change})")
     return status
+
+
+class Snapshot:
+    """Reads whole logs as of one moment, and raises StoreError if the store changes meanwhile."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.start = self._latest = unchanged_since(store, store.status())
+
+    def pages(
+        self, log: Log, read: Callable[[Log, int, int], tuple[Read, int] | tuple[Read, int, bool]]
+    ) -> Iterator[Read]:
+        """Yield a log's pages as `read` gives them, which is the store's `read` or its `dump`."""
+        done = 0
+        # A record that is replaced moves to the end of its log, so such a log is read to its end.
+        while done < (head := (self._latest if log in REPLACING else self.start).heads[log]):
+            page = read(log, done, head)
+            self._latest, done = unchanged_since(self._store, self._latest), page[1]
+            yield page[0]
 
 
 def decoded(joined: bytes) -> list[Any]:
