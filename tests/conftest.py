@@ -7,7 +7,7 @@ import pytest
 from filelock import FileLock
 
 from nextrank.training.options import MODELS
-from tests.support import market, shop
+from tests.support import market, shop, storefront
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 # A slow file that started last would leave the other test processes idle.
@@ -79,6 +79,13 @@ def shop_bundle(trained_once):
     epochs = {"sasrec": 12, "fusion": 10, "dcnv2": 6, "lightgcn": 2}
     options = {"models": MODELS, "encoder": None, "epochs": epochs}
     return trained_once("shop", lambda at: shop.train(at, shop.make_events(), titles, **options))
+
+
+@pytest.fixture(scope="session")
+def storefront_bundle(trained_once):
+    """Trained with visitors, orders, amounts, countries, and enough returns to learn from."""
+    with patch("nextrank.training.fit.fusion.negatives.FEWEST_NEGATIVES", 50):
+        return trained_once("storefront", storefront.train_on)
 
 
 @pytest.fixture(scope="session")

@@ -156,7 +156,9 @@ class Traffic:
         else:
             item |= {"title": rng.choice(self._titles)} if rng.random() < 0.5 else {}
             body = {"items": [item | {"stock": stock}]}
-            self.items[item["id"]] = *self._write(rng, "POST", "/items", json=body), stock
+            is_deleted = self.items.get(item["id"], [0])[-1] is None and "title" not in item
+            times = self._write(rng, "POST", "/items", json=body)
+            self.items[item["id"]] = *times, None if is_deleted else stock
 
     def _erase(self, rng):
         """A user lives for a while, so that copies hold them. A late event follows the erasure."""
@@ -237,7 +239,7 @@ class Run:
             (user, item, None if user.startswith("undated") else at)
             for user, item, at, *_ in map(dict.values, events)
         )
-        stock = {item["item_id"]: item["stock"] for item in items}
+        stock = {item["item_id"]: item.get("stock") for item in items}
         found = {
             "lost": [each for *_, batch in traffic.events for each in batch if each not in stored],
             "doubled": [event for event, copies in stored.items() if copies > 1],

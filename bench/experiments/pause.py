@@ -16,8 +16,8 @@ import numpy as np
 import nextrank
 from nextrank.data.cases import read_cases
 from nextrank.data.events import read_events
+from nextrank.schema.pasts import Pasts
 from nextrank.training.gate.comparison import ndcg
-from nextrank.training.gate.pasts import Pasts
 
 sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("speed", "quality")]
 import harness
@@ -37,7 +37,7 @@ def gains(client, cases, pasts, feed):
         if count := sum(event["time"] < case.time for event in feed[:5000]):
             client.send_events([{"item_id": each.pop("id"), **each} for each in feed[:count]])
             feed = feed[count:]
-        history = spelt(pasts.before(case.user_id, case.time))[-LONGEST_HISTORY:]
+        history = spelt(pasts.before(case.user_id, None, case.time))[-LONGEST_HISTORY:]
         answer = client.rerank(history=history, candidates=case.ids(), time=case.time, record=False)
         yield ndcg([result.id for result in answer.results], case)
 
@@ -56,7 +56,7 @@ def main():
     later = later[log.times[later].argsort(kind="stable")]
     users, first = log.sequences.users[later], None
     for name, count in FEEDS.items():
-        events = zip(spelt(pasts.entries(later[:count])), users, strict=False)
+        events = zip(spelt(log.entries(later[:count])), users, strict=False)
         feed = [event | {"user_id": log.user_ids[user]} for event, user in events]
         with tempfile.TemporaryDirectory() as state:
             flags = ["--bundle", options.bundle, "--state", state, "--backends", "fusion"]

@@ -19,6 +19,7 @@ from nextrank.bundle import Bundle
 from nextrank.live.checkpoints import CHECKPOINT_BYTES
 from nextrank.live.records import event_record
 from nextrank.live.stores import open_store
+from nextrank.schema.writes import Event
 
 STEP, PER_USER, STARTS = 200_000, 20, 5
 START = float(int(time.time()) - 30 * 86400)
@@ -26,7 +27,9 @@ START = float(int(time.time()) - 30 * 86400)
 
 def fill(state, numbers, users, ids):
     def event(n):
-        return event_record(f"user-{n % users}", ids[n * 7919 % len(ids)], START + n / 8, "view")
+        return event_record(
+            Event(f"user-{n % users}", ids[n * 7919 % len(ids)], START + n / 8, "view")
+        )
 
     with closing(open_store(state)) as store:
         for start in range(0, len(numbers), STEP):
@@ -49,7 +52,9 @@ def main():
         with service(many, *serving) as server:
             print(f"{options.events:,} events take {used / 1e6:,.0f} MB.")
             print(f"The first start with this bundle took {server.start_s:.1f} s.", flush=True)
-        size = len(event_record(f"user-{users}", max(ids, key=len), START + 1 / 8, "view").body)
+        size = len(
+            event_record(Event(f"user-{users}", max(ids, key=len), START + 1 / 8, "view")).body
+        )
         later = range(options.events + ranked, options.events + CHECKPOINT_BYTES // size)
         fill(many, later, users, ids)
 

@@ -36,6 +36,7 @@ class Options(TypedDict, total=False):
     scenario: str | None
     top_n: int | None
     user_id: Id | None
+    anonymous_id: Id | None
     time: datetime | float | str | None
     context: Fields | None
     rules: Fields | None
@@ -101,16 +102,21 @@ def recommend(
 
 
 def send_events(events: Sequence[Fields]) -> Call[Json]:
-    """Store all of the events or none. Return the counts `accepted` and `duplicates`."""
+    """Store all of the events or none. Return the counts, and any `warnings`."""
     # The service dates an event that has no time, and the key gives a retry the same date.
     dated = all(isinstance(event, Mapping) and event.get("time") is not None for event in events)
     headers = None if dated else {"Idempotency-Key": uuid4().hex}
-    return Call("POST", "/events", orjson.loads, _encoded({"events": events}), headers)
+    return Call("POST", "/events", orjson.loads, encoded({"events": events}), headers)
+
+
+def send_users(users: Sequence[Fields]) -> Call[Json]:
+    """Store users' attributes. One with both `id` and `anonymous_id` is a login too."""
+    return Call("POST", "/users", orjson.loads, encoded({"users": users}))
 
 
 def send_items(items: Sequence[Fields]) -> Call[Json]:
-    """Add items, or change the fields given."""
-    return Call("POST", "/items", orjson.loads, _encoded({"items": items}))
+    """Add items, change the fields given, or remove those in `unset`."""
+    return Call("POST", "/items", orjson.loads, encoded({"items": items}))
 
 
 def delete_item(item_id: Id) -> Call[Json]:
@@ -118,26 +124,30 @@ def delete_item(item_id: Id) -> Call[Json]:
     return Call("DELETE", f"/items/{_segment(item_id)}", orjson.loads)
 
 
-def user(user_id: Id) -> Call[Json]:
-    """Return what the service holds on this user."""
-    return Call("GET", f"/users/{_segment(user_id)}", orjson.loads)
+def user(user_id: Id, *, anonymous: bool = False) -> Call[Json]:
+    """Return what the service holds on this user, or with `anonymous` on this visitor."""
+    return Call("GET", _user_path(user_id, anonymous), orjson.loads)
 
 
-def delete_user(user_id: Id) -> Call[Json]:
-    """Erase what the service holds on this user."""
-    return Call("DELETE", f"/users/{_segment(user_id)}", orjson.loads)
+def delete_user(user_id: Id, *, anonymous: bool = False) -> Call[Json]:
+    """Erase this user and their visitors, or with `anonymous` this visitor."""
+    return Call("DELETE", _user_path(user_id, anonymous), orjson.loads)
+
+
+def _user_path(user_id: Id, anonymous: bool) -> str:
+    return f"/users/{_segment(user_id)}" + "?anonymous=true" * anonymous
 
 
 def _ranking(path: str, fields: Json) -> Call[RerankResponse]:
     given = {name: value for name, value in fields.items() if value is not None}
-    return Call("POST", path, RerankResponse.model_validate_json, _encoded(given))
+    return Call("POST", path, RerankResponse.model_validate_json, encoded(given))
 
 
 def _segment(key: Id) -> str:
     return quote(str(key), safe="").replace(".", "%2E")  # or the id ".." would change the path
 
 
-def _encoded(document: Json) -> bytes:
+def encoded(document: Json) -> bytes:
     try:
         return orjson.dumps(document, _plain, orjson.OPT_SERIALIZE_NUMPY)
     except orjson.JSONEncodeError as error:

@@ -59,6 +59,8 @@ class Client:
     arecommend = awaitable(calls.recommend)
     send_events = blocking(calls.send_events)
     asend_events = awaitable(calls.send_events)
+    send_users = blocking(calls.send_users)
+    asend_users = awaitable(calls.send_users)
     send_items = blocking(calls.send_items)
     asend_items = awaitable(calls.send_items)
     delete_item = blocking(calls.delete_item)

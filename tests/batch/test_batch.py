@@ -81,7 +81,7 @@ def test_cases_and_users_get_the_answers_of_http(shop_bundle, tmp_path):
 def test_every_format_holds_the_same_rows_and_csv_text_stays_text(tmp_path, monkeypatch):
     monkeypatch.setattr("nextrank.batch.output.ROWS_PER_PART", 100)
     monkeypatch.setattr("nextrank.batch.run.CHUNK", 3)
-    odd = {"user_id": "=1+1", "history": ["kettle"], "retrieved": ['a,"b"\n', "@x", "-5", "007"]}
+    odd = {"user_id": "=1+1", "history": ["kettle"], "retrieved": ['a,\n"b"', "@x", "-5", "007"]}
     cases = write_cases(tmp_path, [*CASES, odd])
     for name in "out.jsonl", "out.parquet", "out.csv.gz":
         batch(*LEXICAL, "--cases", cases, "--out", tmp_path / name)
@@ -95,7 +95,7 @@ def test_every_format_holds_the_same_rows_and_csv_text_stays_text(tmp_path, monk
     with gzip.open(tmp_path / "out.csv.gz", "rt", newline="") as file:
         rows = list(csv.DictReader(file))
     assert [float(row["score"]) for row in rows[:-4]] == [row[4] for row in expected[:-4]]
-    assert [row["item_id"] for row in rows[-4:]] == ['a,"b"\n', "'@x", "-5", "007"]
+    assert [row["item_id"] for row in rows[-4:]] == ['a,\n"b"', "'@x", "-5", "007"]
     assert rows[-1]["user_id"] == "'=1+1"
 
 

@@ -109,8 +109,13 @@ def test_doubled_rows_count_once(read, notes):
     rows = "u,a,1700000001,view / u,a,1700000001000,view / u,a,1700000001,buy / u,a,1700000002,"
     assert types(read(f"user,item,time,action / {rows}", ties="file")) == ["view", "buy", ""]
     assert "skipped 1 row repeating a user, item and time" in notes[0]
-    log = read("user,item / u,a / v,a / u,a / u,b / u,a")
-    assert sequences(log) == {"u": ["a", "b", "a"], "v": ["a"]}
+
+
+def test_without_times_a_repeated_row_is_a_second_click_unless_all_are_doubled(read):
+    rows = ["u,a", "v,a", "u,a", "u,b", "u,a"]
+    expected = {"u": ["a", "a", "b", "a"], "v": ["a"]}
+    assert sequences(read(" / ".join(["user,item", *rows]))) == expected
+    assert sequences(read(" / ".join(["user,item", *(f"{r} / {r}" for r in rows)]))) == expected
 
 
 def test_a_negative_quantity_is_a_return(read, notes):

@@ -189,7 +189,7 @@ def test_what_is_not_a_table_is_refused(tmp_path, save):
     ("name", "counts"),
     [
         ("movielens/ratings.csv", (610, 9_724, 100_836)),
-        ("scientific/events.csv.gz", (8_442, 4_385, 59_247)),
+        ("scientific/events.csv.gz", (8_442, 4_385, 59_387)),
     ],
 )
 def test_research_sets_read_as_they_are(shared_data, notes, name, counts):

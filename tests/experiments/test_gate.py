@@ -16,10 +16,10 @@ from nextrank.data.options import ReadOptions
 from nextrank.data.sources import read_sources
 from nextrank.errors import GateError
 from nextrank.schema.cases import Case
+from nextrank.schema.pasts import Pasts
 from nextrank.training.gate import verdict
 from nextrank.training.gate.comparison import CONFIDENCE, difference, ndcg
 from nextrank.training.gate.evaluations import Evaluation, recent_trial
-from nextrank.training.gate.pasts import Pasts
 from nextrank.training.options import TrainOptions
 from nextrank.training.write.refresh import refresh
 from tests.support import shop
@@ -193,7 +193,7 @@ def test_no_contender_has_learned_from_the_evaluation(with_lists):
     pasts = Pasts(sources.log)
     for case in judged:
         before = TODAY.filter(pl.col("timestamp") < case.time, user_id=case.user_id)
-        assert pasts.before(case.user_id, case.time).ids == before["item_id"].to_list()
+        assert pasts.before(case.user_id, None, case.time).ids == before["item_id"].to_list()
 
 
 def test_a_users_cases_are_one_cluster():

@@ -6,6 +6,7 @@ import pytest
 
 from nextrank.bundle import Bundle
 from nextrank.bundle.writing import new_bundle
+from nextrank.data.amounts import with_catalog_prices
 from nextrank.data.events import read_events
 from nextrank.features.layout import LONGEST_HISTORY
 from nextrank.schema.activity import DAY, HALF_LIVES, RESUMED_AFTER, Counter
@@ -52,7 +53,7 @@ def test_events_from_a_moment_on_change_no_feature_up_to_it(tmp_path, spy, chang
 def test_a_log_replayed_through_the_service_gives_trainings_features(tmp_path, spy, monkeypatch):
     """The saved bundle has the networks that made training's lists, and ends where those begin."""
     monkeypatch.setattr(conditions, "FEEDS", {"live": 1.0, "none": 0.0})
-    for name in ("WITHOUT_TIMES", "WITHOUT_INLINE", "WITHOUT_HISTORY"):
+    for name in ("WITHOUT_TIMES", "WITHOUT_INLINE", "WITHOUT_HISTORY", "WITHOUT_AMOUNTS"):
         monkeypatch.setattr(conditions, name, 0)
     cases, cut = CASES[150:], CASES[150]["time"]
     # After a single epoch SASRec does not go on to the validation events.
@@ -67,8 +68,9 @@ def test_a_log_replayed_through_the_service_gives_trainings_features(tmp_path, s
         key: ItemData(old.items.text(row), old.items.attributes(row))
         for row, key in enumerate(old.items.ids)
     }
+    log = with_catalog_prices(read_events(earlier), items)
     with new_bundle(tmp_path / "early") as bundle:
-        bundle.finish(refresh(old, Sources(read_events(earlier), items), bundle, "cpu"))
+        bundle.finish(refresh(old, Sources(log, items), bundle, "cpu"))
     settings = {
         "bundle": tmp_path / "early",
         "state": str(tmp_path / "state"),

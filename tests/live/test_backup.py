@@ -16,7 +16,8 @@ from nextrank.live.stores import open_store
 from nextrank.live.stores.base import END, Log, Record, RestoringError
 from nextrank.live.stores.redis import COMMON
 from nextrank.live.stores.sqlite_file import FILE
-from nextrank.schema.items import ItemData, ItemText
+from nextrank.schema.items import ItemData, ItemText, ItemUpdate
+from nextrank.schema.writes import Event
 from tests.live.test_export import export
 from tests.live.test_routes import unpack_state
 from tests.live.workers import T0, bundle_of, worker
@@ -73,8 +74,8 @@ def test_a_backup_under_traffic_has_whole_batches_and_every_item(state, tmp_path
     stopping = threading.Event()
 
     def batch(number):
-        items = [item_record(f"i{(number * 7 + n) % 90}", ItemData()) for n in range(7)]
-        return items + [event_record(f"u{number}", "ink", T0 + n) for n in range(10)]
+        items = [item_record(f"i{(number * 7 + n) % 90}", ItemUpdate(), 0) for n in range(7)]
+        return items + [event_record(Event(f"u{number}", "ink", T0 + n)) for n in range(10)]
 
     def keep_writing():
         for number in count(20):

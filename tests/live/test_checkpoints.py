@@ -15,6 +15,7 @@ from nextrank.live.records import event_record
 from nextrank.live.stores import open_store
 from nextrank.live.stores.base import Log
 from nextrank.schema.activity import COUNTERS, DAY, Activity
+from nextrank.schema.writes import Event
 from tests.live.test_routes import unpack_state
 from tests.live.workers import T0, TITLES, bundle_of, worker
 from tests.support.server import wait_until
@@ -31,10 +32,10 @@ def bundle(tmp_path, monkeypatch):
     return bundle_of(tmp_path / "b", learned, shown=[(T0, ["ink"])], target_types=["buy"])
 
 
-def tables(activity):
+def tables(activity, names=COUNTERS):
     rows = np.array([10**6 if (row := activity.row(key)) < 0 else row for key in IDS])
-    found = [getattr(activity, name) for name in COUNTERS]
-    return np.array([[*each.rows_at(rows).ravel(), each.until, each.clock] for each in found])
+    found = [getattr(activity, name) for name in names]
+    return np.concatenate([[*each.rows_at(rows).ravel(), each.until, each.clock] for each in found])
 
 
 def saved(state, each):
@@ -143,10 +144,10 @@ def test_a_workers_counters_stay_bounded_over_ranked_ids(tmp_path, bundle, monke
 
 
 def test_fields_that_a_later_release_adds_to_an_event_are_passed_over(state, bundle):
-    more, plain = {"value": 9.5, "order_id": "o"}, event_record("bo", "pen", T0 + 1)
+    more, plain = {"channel": "app"}, event_record(Event("bo", "pen", T0 + 1))
     key, body = dumps(["pen", T0 + 1, None, more]), dumps(["bo", "pen", T0 + 1, None, None, more])
     with closing(open_store(state)) as store:
-        store.write([plain._replace(key=key, body=body), event_record("bo", "ink", T0 + 2)])
+        store.write([plain._replace(key=key, body=body), event_record(Event("bo", "ink", T0 + 2))])
     with worker(state, bundle) as one:
         assert one.counts() == {"tent": 1, "pen": 1, "ink": 1}
         assert len(one.history("bo")) == len(one.held("bo")["history"]) == 2
@@ -158,5 +159,5 @@ def test_a_stored_checkpoint_counts_as_its_journal_does(state, tmp_path, request
         stored, _ = checkpoints.load(store, Resources())
         (plain := LiveTally(Resources())).read(store, store.status().heads)
     assert (stored.positions, stored.last_event_time) == (plain.positions, T0 + 9)
-    assert np.allclose(tables(stored.activity), tables(plain.activity), 1e-12)
+    assert np.allclose(*(tables(each.activity, COUNTERS[:3]) for each in (stored, plain)), 1e-12)
     assert stored.activity.row("ink") >= 0

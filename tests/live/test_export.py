@@ -122,7 +122,7 @@ def test_with_a_bundle_it_holds_every_event_and_item_once(state, tmp_path):
     with worker(state, bundle) as one:
         one.post((*LEARNED[0], "r"), ("bo", "new", T0 + 0.000001), ("bo", "new", 4e9))
         one.post_items([("tent", ItemData(attributes={"price": 9})), ("new", ItemData())])
-        asyncio.run(one.live.delete_item("ink"))
+        asyncio.run(one.live.edit_items((), ["ink"]))
     files = export(state, tmp_path / "out", "--bundle", bundle)
     assert [tuple(event.values()) for event in files["events"]] == [
         (*LEARNED[0], "r"),

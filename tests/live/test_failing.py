@@ -18,6 +18,7 @@ from nextrank.live.stores import open_store
 from nextrank.live.stores.base import StoreError
 from nextrank.live.stores.redis import RedisStore
 from nextrank.live.stores.sqlite_file import FILE, PAGE_SIZE
+from nextrank.schema.writes import Event
 from tests.live.test_routes import post
 from tests.live.workers import T0, bundle_of, worker
 from tests.service.stubs import metric, warnings
@@ -87,13 +88,13 @@ def test_a_rewind_is_noticed_although_the_store_has_since_grown_further(redis_se
     redis = redis_server.client
     with closing(open_store(redis_server.url)) as store:
         snapshot = {key: redis.dump(key) for key in redis.scan_iter()}
-        store.write([event_record("ann", "ink", T0)])
+        store.write([event_record(Event("ann", "ink", T0))])
         seen = store.status()
         redis.flushall()
         for key, dumped in snapshot.items():
             redis.restore(key, 0, dumped)
         for second in range(3):
-            store.write([event_record("bo", "pen", T0 + second)])
+            store.write([event_record(Event("bo", "pen", T0 + second))])
         assert store.status(seen.mark).change_since(seen) == "rewound"
 
 

@@ -72,9 +72,12 @@ def test_a_log_without_types_has_learned_its_events_of_any_type(tmp_path):
 def test_types_that_training_left_out_stay_out(tmp_path):
     bundle = bundle_of(tmp_path / "b", LEARNED, event_types=["buy", "view"], only_these_types=True)
     with worker(str(tmp_path), bundle) as one:
-        one.post(("cy", "pen", T0 + 50, "cancel"), ("cy", "new", T0 + 50, None))
+        one.post(("cy", "pen", T0 + 50, "wish"), ("cy", "new", T0 + 50, None))
         assert "pen" not in one.counts()
         assert one.history("cy") == [("new", T0 + 50, None)]
+        one.post(("di", "pen", T0 + 50, "cancel"))
+        assert ("pen" in one.counts(), one.counts("negatives")) == (False, {"pen": 1})
+        assert one.history("di") == [("pen", T0 + 50, "cancel")]
 
 
 def test_an_event_in_the_future_waits_for_its_time(tmp_path, monkeypatch):
@@ -119,7 +122,7 @@ def test_items_end_the_same_step_by_step_and_after_a_restart(state, tmp_path):
     with worker(state, bundle) as one:
         for step in range(40):
             if rng.random() < 0.2:
-                asyncio.run(one.live.delete_item(rng.choice(ids)))
+                asyncio.run(one.live.edit_items((), [rng.choice(ids)]))
             else:
                 one.post_items([(rng.choice(ids), change(step + at)) for at in (0, 100)])
             if step % 5 == 4:
@@ -139,7 +142,7 @@ def test_what_is_held_on_a_user_is_their_history_and_a_ranking_has_its_end(
         held = [tuple(event.values()) for event in one.held("ann")["history"]]
         assert held == one.history("ann")
         assert sorted(held, key=str) == sorted({event[1:] for event in events}, key=str)
-        monkeypatch.setattr("nextrank.live.histories.MOST_EVENTS", 10)
+        monkeypatch.setattr("nextrank.live.merging.MOST_EVENTS", 10)
         one.post(("ann", "pen", T0 + 9000))
         assert one.history("ann") == [*held[-9:], ("pen", T0 + 9000, None)]
 

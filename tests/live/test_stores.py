@@ -67,7 +67,10 @@ def test_it_agrees_with_a_plain_list_under_random_use(store):
             assert bodies(store, log) == [orjson.loads(r.body) for r in plain if r.log == log]
             keys = [r.key for r in plain if r[:2] == (log, owner("a"))][::-1]
             assert store.owned(log, owner("a")).joined == b",".join(keys)
-            assert store.keys_at_hand(log, owner("a")) in (None, store.owned(log, owner("a")))
+            assert store.at_hand(log, owner("a")) in (
+                None,
+                store.owned(log, owner("a"), bodies=True),
+            )
             whole, _ = store.dump(log, 0, store.status().heads[log])
             assert [r[:4] for r in whole] == [r[:4] for r in plain if r.log == log]
 
@@ -115,7 +118,7 @@ def test_a_large_owner_is_read_in_pages_hidden_at_once_and_swept_in_steps(store,
     for module in ("sqlite", "redis"):
         monkeypatch.setattr(f"nextrank.live.stores.{module}.OWNED_AT_ONCE", 700)
     store.write([record("bot", n) for n in range(2500)] + [record("a", 0)])
-    assert store.keys_at_hand(Log.EVENTS, owner("bot")) is None
+    assert store.at_hand(Log.EVENTS, owner("bot")) is None
     found = [decoded(page.joined) for page in owned_pages(store, Log.EVENTS, owner("bot"))]
     assert (len(found), sum(found, [])) == (4, list(range(2500))[::-1])  # noqa: RUF017
     store.write([record("bot", "later")], [(Log.EVENTS, owner("bot"))])

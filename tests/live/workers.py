@@ -12,12 +12,15 @@ from nextrank.bundle import Bundle
 from nextrank.bundle.reading import read_manifest
 from nextrank.bundle.users import write_users
 from nextrank.bundle.writing import BundleWriter
+from nextrank.live.intake import Intake
 from nextrank.live.rankings import Ranked
 from nextrank.live.records import event_record, item_record
 from nextrank.live.state import Live
-from nextrank.schema.activity import Activity
+from nextrank.schema.activity import FIRST, Activity
 from nextrank.schema.catalog import Catalog
 from nextrank.schema.columns import Entries
+from nextrank.schema.items import ItemUpdate
+from nextrank.schema.writes import Event
 from nextrank.settings.live import LiveSettings
 from nextrank.telemetry.metrics import Metrics
 from tests.live.logs import as_log
@@ -47,13 +50,17 @@ class Worker:
     served: list[Resources]
 
     def post(self, *events):
-        return asyncio.run(self.live.add_events([event_record(*each) for each in events])).added
+        records = [event_record(Event(*each)) for each in events]
+        return asyncio.run(self.live.add(Intake(records, []))).added
 
     def post_items(self, items):
-        asyncio.run(self.live.add_items([item_record(*each) for each in items]))
+        """Each is an id with its `ItemData`, or with None to delete it."""
+        for item_id, item in items:
+            updates = [] if item is None else [item_record(item_id, ItemUpdate(*item), 0)]
+            asyncio.run(self.live.edit_items(updates, [item_id] * (item is None)))
 
     def erase(self, user_id):
-        asyncio.run(self.live.erase_user(user_id))
+        asyncio.run(self.live.erase(user_id))
 
     def rank(self, ranking_id, user_id, time, shown, **more):
         async def record():
@@ -65,7 +72,7 @@ class Worker:
         asyncio.run(record())
 
     def history(self, user_id, time=None):
-        found = asyncio.run(self.live.history(user_id, time))
+        found = self.live.history(asyncio.run(self.live.person(user_id, None, time)), time)
         times = [None] * len(found) if found.times is None else found.times.tolist()
         return list(zip(found.ids, times, found.types or [None] * len(found), strict=True))
 
@@ -74,7 +81,7 @@ class Worker:
 
     def counts(self, counter="events", bundle=0):
         activity = self.served[bundle].activity
-        table, total = getattr(activity, counter).table, len(activity.events.half_lives) - 1
+        table, total = getattr(activity, counter).table, FIRST - 1
         rows = {item: activity.row(item) for item in (*TITLES, "new")}
         counts = {item: table[row, total] for item, row in rows.items() if 0 <= row < len(table)}
         return {item: count for item, count in counts.items() if count}

@@ -50,6 +50,13 @@ def missing(old, new, place=""):
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for number, pair in enumerate(zip(old, new, strict=True)):
             yield from missing(*pair, f"{place}/{number}")
+    elif place.endswith(("/anyOf", "/parameters")) and isinstance(new, list):
+        kinds = [[each.get("name") or each["type"] for each in side] for side in (old, new)]
+        if not set(kinds[0]) <= set(kinds[1]):
+            yield place
+    elif "/requestBody/" in place and place.endswith("/required") and isinstance(old, list):
+        if not set(new) <= set(old):
+            yield place
     elif old != new and not (place.endswith("/maxLength") and old < new):
         yield place
 

@@ -93,7 +93,7 @@ def test_a_small_shop_keeps_its_network_and_gets_its_new_items(bundle, state, mo
 
 
 @pytest.mark.parametrize("how", ["retrain", "three commands"])
-def test_whatever_the_service_accepted_is_read_as_it_was_sent(bundle, state, tmp_path, how):
+def test_whatever_the_service_accepted_is_read_as_it_was_stored(bundle, state, tmp_path, how):
     odd = [" pad ", "pad", "null", "7.0", "7", '["x"]', "N/A"]
     with service(bundle, state) as client:
         post(client, "/items", items=[{"id": " pad ", "Title": "Pad", "name": "x", "ID": 1}])
@@ -118,16 +118,17 @@ def test_whatever_the_service_accepted_is_read_as_it_was_sent(bundle, state, tmp
 
     assert "2 times, a logged ranking cannot be used" in said
     new = Bundle(bundle)
-    assert attributes(bundle, " pad ") == {"Title": "Pad", "name": "x", "ID": 1}
+    assert attributes(bundle, "pad") == {"Title": "Pad", "name": "x", "ID": 1}
     assert new.manifest.fusion["attributes"]["numbers"] == ["price"]
     assert not new.manifest.fusion["reads_order"]
     assert "nowhere" not in new.items.ids
     with service(bundle, state) as client:
-        for name in odd:
+        for name in ("pad", "7.0", "7", '["x"]'):
             assert new.users.history(name).ids == [name]
+        assert {" pad ", "null", "N/A"}.isdisjoint(new.users.ids())
         assert len(client.get("/users/%20pad%20").json()["history"]) == 1
         client.delete("/users/%20pad%20")
-        assert client.get("/users/%20pad%20").json()["history"] == []
+        assert client.get("/users/pad").json()["history"] == []
 
 
 def test_the_served_catalog_reaches_training_and_batch(bundle, state, tmp_path):

@@ -1,7 +1,7 @@
 """Whatever is sent, the answer is a ranking or a problem document that names the cause."""
 
-import gzip
 import json
+import zlib
 
 import pytest
 
@@ -65,7 +65,7 @@ def test_a_bad_field_is_named(client, fields, named):
         (json.dumps(BODY).encode("utf-16"), "Invalid JSON"),
         (b'{"history": [], "candidates": [%s]}' % (b"9" * 5000), "Invalid JSON"),
         (b'{"history": ' + b"[" * 40_000 + b"]" * 40_000 + b"}", "Invalid JSON"),
-        (gzip.compress(json.dumps(BODY).encode(), mtime=0), "Send uncompressed UTF-8."),
+        (zlib.compress(json.dumps(BODY).encode()), "Send UTF-8, plain or gzipped."),
         (b"[]", "must be a JSON object"),
         (b"{}", "`history` is required. `candidates` is required."),
     ],

@@ -6,16 +6,20 @@ from typing import Any, NamedTuple
 import polars as pl
 from pydantic import PositiveFloat, TypeAdapter, ValidationError
 
+from nextrank.schema.ids import VISITOR
 from nextrank_bench.errors import BenchError, first_problem
 
 TEXTS = ("ranking_id", "user_id", "scenario", "arm", "backend", "bundle", "fallback", "error")
 RANKINGS: dict[str, Any] = {
-    **dict.fromkeys((*TEXTS, "shadow_of"), pl.String),
+    **dict.fromkeys((*TEXTS, "shadow_of", "anonymous_id"), pl.String),
     "split": pl.String,  # as JSON, since its keys differ from row to row
     **dict.fromkeys(("time", "latency_ms", "cost_usd"), pl.Float64),
     **dict.fromkeys(("shown", "targets"), pl.List(pl.String)),
 }
-EVENTS: dict[str, Any] = {"user_id": pl.String, "time": pl.Float64, "type": pl.String}
+LOGINS: dict[str, Any] = {"user_id": pl.String, "anonymous_id": pl.String, "time": pl.Float64}
+EVENTS: dict[str, Any] = {**LOGINS, "type": pl.String}
+# A split hashes the visitor's id where it is sent, so that is who a test compares.
+UNIT = pl.coalesce(VISITOR + pl.col("anonymous_id"), "user_id")
 SHARES = TypeAdapter(dict[str, PositiveFloat])
 LATEST_TIME = 1e11
 TOP = 10
@@ -31,10 +35,32 @@ def read_export(folder: Path) -> Export:
     slim = rankings.with_columns(
         pl.col("shown").list.head(TOP), clicks=pl.col("targets").list.len().fill_null(0)
     ).drop("targets")
-    return Export(
-        _collect(slim.sort("time", maintain_order=True), folder / "rankings.jsonl", "ranking_id"),
-        _collect(_scan(folder / "events.jsonl", EVENTS), folder / "events.jsonl", "user_id"),
+    ranked = _collect(
+        slim.sort("time", maintain_order=True), folder / "rankings.jsonl", "ranking_id"
     )
+    events = _scan(folder / "events.jsonl", EVENTS).with_columns(
+        sent=UNIT, user_id=pl.coalesce("user_id", UNIT)
+    )
+    had = _collect(events, folder / "events.jsonl", "user_id")
+    if ranked["anonymous_id"].count():
+        had = _by_unit(had, ranked, folder / "users.jsonl")
+    return Export(ranked.with_columns(user_id=UNIT), had.select("user_id", "time", "type"))
+
+
+def _by_unit(events: pl.DataFrame, rankings: pl.DataFrame, users: Path) -> pl.DataFrame:
+    """Give each event to its own visitor if that was ranked, or else to its user's latest one."""
+    units = rankings.select(UNIT).to_series().drop_nulls().implode()
+    pairs = [
+        rankings.select(*LOGINS),
+        *([_scan(users, LOGINS).collect()] if users.is_file() else []),
+    ]
+    known = pl.concat(pairs).select("user_id", "time", latest=UNIT).drop_nulls()
+    known = known.filter(pl.col("latest").is_in(units)).sort("time")
+    joined = events.sort("time").join_asof(known, on="time", by="user_id", check_sortedness=False)
+    own = pl.when(pl.col("sent").str.starts_with(VISITOR) & pl.col("sent").is_in(units)).then(
+        "sent"
+    )
+    return joined.with_columns(user_id=pl.coalesce(own, "latest", "user_id"))
 
 
 def _scan(path: Path, schema: dict[str, Any]) -> pl.LazyFrame:

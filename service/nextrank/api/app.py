@@ -20,9 +20,10 @@ from nextrank.api.openapi import describe
 from nextrank.api.pages import add_pages
 from nextrank.api.rerank import RankRoute
 from nextrank.api.routes import routes
+from nextrank.api.tracking.routes import TrackingRoutes
 from nextrank.engine.engine import Engine
 from nextrank.engine.parsing import RequestParser
-from nextrank.settings import Settings, write_keys
+from nextrank.settings import Settings, track_keys, write_keys
 from nextrank.telemetry.metrics import Metrics
 from nextrank.training.retraining.records import publish, read_runs
 
@@ -59,11 +60,13 @@ def create_app(
     # The gateway calls those directly; these routes give other methods their 405.
     app.router.routes += [Route(path, Response(), methods=["POST"]) for path in rankings]
     app.include_router(routes(engine, settings, metrics))
-    app.include_router(live_routes(engine.live, settings))
+    app.include_router(live_routes(engine, settings, metrics))
     app.include_router(case_routes(engine.resources.bundle, engine.live.is_erased))
     add_pages(app)
     app.openapi = cache(lambda: describe(app, parser.models, bool(keys)))  # type: ignore[method-assign]
-    return Gateway(rankings, app, Access(keys, write_keys()), settings, metrics)
+    access = Access(keys, write_keys(), track_keys())
+    tracking = TrackingRoutes(engine.live, engine.resources, settings, access, metrics)
+    return Gateway(rankings, tracking, app, access, settings, metrics)
 
 
 async def _keep_reporting_stalls(engine: Engine) -> None:

@@ -1,58 +1,38 @@
-"""Turns the bodies of POST /events and POST /items into records, or a 422 that says why not."""
+"""Checks the shape of a batch of writes, or refuses it with a 422 that names the field."""
 
-from typing import Annotated, Any, Generic, NotRequired, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
-import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
-from typing_extensions import TypedDict
 
-from nextrank.engine.entries import CATEGORIES, EntryReader
+from nextrank.engine.entries import CATEGORIES
 from nextrank.engine.parsing import decode
 from nextrank.errors import RequestError
-from nextrank.live.records import event_record, item_record, whole_microseconds
-from nextrank.live.stores.base import Record
-from nextrank.schema.items import LONGEST_ID, ItemData, ItemText
-from nextrank.schema.times import TIME_FORMATS, read_times
-from nextrank.schema.values import read_value
+from nextrank.schema.items import LONGEST_ID, Value
+from nextrank.schema.times import TIME_FORMATS
+from nextrank.schema.values import MOST_QUANTITY, MOST_VALUE, read_value
+from nextrank.schema.writes import LONGEST_NAME
 from nextrank.text.messages import NAME_CHARS, suggestion
 
-LONGEST_NAME = 512
 Name = Annotated[str, Field(max_length=LONGEST_NAME)]
-Id = Annotated[str, Field(max_length=LONGEST_ID, pattern=r"\S")] | int
+WholeFloat = Annotated[float, Field(multiple_of=1, gt=-(2**53), lt=2**53)]
+Id = Annotated[str, Field(max_length=LONGEST_ID, pattern=r"\S")] | int | WholeFloat
+OptionalId = Annotated[str, Field(max_length=LONGEST_ID)] | int | WholeFloat | None
+Time = Annotated[str | int | float | None, Field(description=TIME_FORMATS)]
 AN_ID = f"a whole number, or a string of 1 to {LONGEST_ID} characters that is not blank"
-EXPECTED = dict.fromkeys(("id", "user_id", "item_id"), AN_ID) | {
+EXPECTED = {
+    **dict.fromkeys(("id", "user_id", "anonymous_id", "item_id", "order_id"), AN_ID),
+    **dict.fromkeys(
+        ("type", "ranking_id", "query"), f"a string of up to {LONGEST_NAME} characters"
+    ),
     "time": f"from 1970 on: {TIME_FORMATS.rstrip('.')}",
-    "type": f"a string of up to {LONGEST_NAME} characters",
-    "ranking_id": f"a string of up to {LONGEST_NAME} characters",
+    "quantity": f"a number of up to {MOST_QUANTITY:g}, which is negative for a return",
+    "value": f"a number from 0 to {MOST_VALUE:g}; only a return's may be negative",
     "categories": CATEGORIES,
+    "unset": "a list of the names of fields",
 }
 
-
-@with_config(strict=True, extra="forbid")
-class PostedEvent(TypedDict):
-    """`time` is now unless given. `ranking_id` is that of the ranking that showed the item."""
-
-    user_id: Id
-    item_id: Id
-    time: NotRequired[Annotated[str | int | float | None, Field(description=TIME_FORMATS)]]
-    type: NotRequired[Name | None]
-    ranking_id: NotRequired[Name | None]
-
-
-class PostedItem(BaseModel):
-    """Any other key is an attribute. A field that is left out, null or empty stays as it is."""
-
-    model_config = ConfigDict(strict=True, extra="allow")
-
-    id: Id
-    title: str | None = None
-    main_category: str | None = None
-    categories: Annotated[list[str], Field(fail_fast=True)] | str | None = None
-    description: str | None = None
-
-
-Posted = TypeVar("Posted", PostedEvent, PostedItem)
+Posted = TypeVar("Posted")
 
 
 class Batch(Generic[Posted]):
@@ -64,7 +44,7 @@ class Batch(Generic[Posted]):
             Annotated[listed, Field(fail_fast=True)]
         )
 
-    def openapi(self) -> dict[str, Any]:
+    def openapi(self, example: dict[str, Any]) -> dict[str, Any]:
         entries = {"type": "array", "maxItems": self._limit, "items": self._schema}
         schema = {
             "type": "object",
@@ -72,7 +52,7 @@ class Batch(Generic[Posted]):
             "required": [self._name],
             "additionalProperties": False,
         }
-        content = {"application/json": {"schema": schema}}
+        content = {"application/json": {"schema": schema, "example": {self._name: [example]}}}
         return {"requestBody": {"required": True, "content": content}}
 
     def read(self, body: bytes) -> list[Posted]:
@@ -91,52 +71,30 @@ class Batch(Generic[Posted]):
             first = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
             raise self._refusal(first) from None
 
+    def place(self, index: int, key: str) -> str:
+        return f"`{self._name}[{index}].{key[:NAME_CHARS]}`"
+
+    def refusal(self, index: int, key: str, problem: str | None = None) -> RequestError:
+        problem = problem or f"must be {EXPECTED.get(key, 'a string')}"
+        return RequestError(f"{self.place(index, key)} {problem}. Nothing was stored.")
+
+    def attribute(self, index: int, key: str, sent: object) -> Value | None:
+        """Return an attribute's value, or None if it is null or empty."""
+        if (value := read_value(sent)) is None and isinstance(sent, dict | list) and sent:
+            expected = "must be a number, a boolean, a string or a list of strings"
+            raise self.refusal(index, key, expected)
+        return value
+
     def _refusal(self, problem: ErrorDetails) -> RequestError:
         index, *inside = problem["loc"]
         if not inside:
-            return _refusal(f"{self._name}[{index}]", "must be an object.")
-        key = str(inside[0])[:NAME_CHARS]
-        place, known = f"{self._name}[{index}].{key}", list(self._schema["properties"])
+            return RequestError(f"`{self._name}[{index}]` must be an object. Nothing was stored.")
+        key, known = str(inside[0])[:NAME_CHARS], list(self._schema["properties"])
         if problem["type"] == "extra_forbidden":
             hint = suggestion(key, known) or f" The fields are {', '.join(known)}."
-            return _refusal(place, f"is unknown.{hint}")
-        if problem["type"] == "missing":
-            return _refusal(place, "is required.")
-        return _refusal(place, f"must be {EXPECTED.get(key, 'a string')}.")
-
-
-def event_records(batch: Batch[PostedEvent], arrived: float, body: bytes) -> list[Record]:
-    """Return the events as records. Those without a time are given `arrived`."""
-    events = batch.read(body)
-    times = read_times([arrived if (at := event.get("time")) is None else at for event in events])
-    if len(unread := np.flatnonzero(~(times >= 0))):
-        raise _refusal(f"events[{unread[0]}].time", f"must be {EXPECTED['time']}.")
-    return [
-        event_record(
-            str(event["user_id"]),
-            str(event["item_id"]),
-            whole_microseconds(time),
-            event.get("type") or None,
-            event.get("ranking_id") or None,
+            return RequestError(
+                f"{self.place(int(index), key)} is unknown.{hint} Nothing was stored."
+            )
+        return self.refusal(
+            int(index), key, "is required" if problem["type"] == "missing" else None
         )
-        for event, time in zip(events, times.tolist(), strict=True)
-    ]
-
-
-def item_records(batch: Batch[PostedItem], body: bytes) -> list[Record]:
-    items = batch.read(body)
-    for index, item in enumerate(items):
-        for key, value in (item.model_extra or {}).items():
-            if isinstance(value, dict | list) and value and read_value(value) is None:
-                expected = "must be a number, a boolean, a string or a list of strings."
-                raise _refusal(f"items[{index}].{key[:NAME_CHARS]}", expected)
-    # Ranking requests use the same reader, so the same text gives the same item.
-    read = EntryReader().read("items", list(map(dict, items)))
-    return [
-        item_record(item_id, ItemData(read.texts.get(at, ItemText()), read.attributes.get(at, {})))
-        for at, item_id in enumerate(read.ids)
-    ]
-
-
-def _refusal(place: str, problem: str) -> RequestError:
-    return RequestError(f"`{place}` {problem} Nothing was stored.")

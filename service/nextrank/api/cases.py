@@ -10,6 +10,7 @@ from fastapi import APIRouter, Response
 
 from nextrank.bundle import Bundle
 from nextrank.errors import RequestError
+from nextrank.schema.ids import key_of_ids
 
 ATTEMPTS = 20
 
@@ -26,7 +27,10 @@ def case_routes(bundle: Bundle | None, is_erased: Callable[[str], bool]) -> APIR
         files = case_files()
         for file in random.choices(files, k=ATTEMPTS) if files else ():
             line = _random_line(file)
-            if line and not is_erased(orjson.loads(line).get("user_id") or ""):
+            case = orjson.loads(line) if line else {}
+            if case and not is_erased(
+                key_of_ids(case.get("user_id"), case.get("anonymous_id")) or ""
+            ):
                 return Response(line, media_type="application/json")
         raise RequestError(
             "This bundle has no held-out cases. `train` writes them unless `--holdout` is none.",

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nextrank.api.access import PUBLIC_PATHS, Access
+from nextrank.api.access import PUBLIC_PATHS, TRACKING, Access
 from nextrank.api.rerank import RankRoute
+from nextrank.api.tracking.routes import PATHS, TrackingRoutes
 from nextrank.http import asgi
 from nextrank.http.bodies import LARGE_BODY, count_values, read_body
 from nextrank.http.exchange import Exchange
@@ -19,7 +20,8 @@ from nextrank.telemetry.metrics import Metrics, k_bucket
 
 POLLED_PATHS = PROBES | {"/metrics"}
 KNOWN_PATHS = PUBLIC_PATHS | {"/rerank", "/recommend", "/backends", "/items", "/events", "/users"}
-KNOWN_PATHS |= {"/metrics", "/retrains", "/cases/random"}
+KNOWN_PATHS |= {"/metrics", "/retrains", "/cases/random", "/catalog", *PATHS}
+GZIP = b"\x1f\x8b"  # no JSON starts so
 CRASHED = problem(500, "internal_error", "The service failed. Its log has this request's id.")
 CLIENT_LEFT = 499  # nginx's status for it; nobody is there to receive it
 SWEEP_EVERY_S = 0.25
@@ -31,6 +33,7 @@ class Gateway:
     def __init__(
         self,
         rankings: Mapping[str, RankRoute],
+        tracking: TrackingRoutes,
         rest: ASGIApp,
         access: Access,
         limits: HttpSettings,
@@ -40,6 +43,7 @@ class Gateway:
         self.metrics = metrics
         self._access = access
         self._rankings = rankings
+        self._tracking = tracking
         self._rest = rest
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -57,6 +61,8 @@ class Gateway:
         if (bare := exchange.path.rstrip("/")) in KNOWN_PATHS and bare != "/docs":
             exchange.path = bare
         exchange.is_cancellable = exchange.method == "POST" and exchange.path in self._rankings
+        if exchange.path.startswith(TRACKING):
+            return self._tracking.screen(exchange)
         return self._access.check(exchange)
 
     def shed(self, exchange: Exchange) -> Reply | None:
@@ -67,11 +73,15 @@ class Gateway:
     async def answer(self, exchange: Exchange) -> Reply:
         request_id.set(exchange.id.decode())
         try:
+            if exchange.body.startswith(GZIP) and (refusal := await self.pool.unzip(exchange)):
+                return refusal
             body, most_values = exchange.body, self.pool.limits.max_body_values
             if len(body) >= LARGE_BODY and await read_body(count_values, body) > most_values:
                 return self.pool.refuse("body_values")
             if exchange.is_cancellable:
                 return await self._rankings[exchange.path].answer(exchange)
+            if exchange.path.startswith(TRACKING):
+                return await self._tracking.answer(exchange)
             return await asgi.through(self._rest, exchange)
         except Exception as error:
             log_crash("A request crashed.", error)

@@ -1,6 +1,6 @@
 """Builds the OpenAPI document: FastAPI's, plus the ranking routes, problems and the key."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fastapi import FastAPI
@@ -10,11 +10,15 @@ from pydantic.json_schema import models_json_schema
 
 from nextrank.api.access import PUBLIC_PATHS
 from nextrank.api.schemas import Problem
+from nextrank.api.tracking.openapi import EXAMPLES as TRACKING_CALLS
+from nextrank.api.tracking.openapi import Tracked, tracking_paths
 from nextrank.http.replies import PROBLEM_TYPE
 from nextrank.schema.answers import RerankResponse
 
 REFERENCE = "#/components/schemas/{model}"
 PROBLEMS = {
+    400: "The body is no JSON, or no batch.",
+    404: "The service runs without --state.",
     401: "The key is missing or wrong.",
     413: "The body is too large.",
     422: "A bad request, an unknown backend, or a backend's own limit.",
@@ -23,10 +27,12 @@ PROBLEMS = {
     503: "A backend is unavailable.",
     504: "The deadline was missed, and no fallback answered.",
 }
-PROBLEMS_BY_ROUTE = {
-    ("post", "/rerank"): list(PROBLEMS),
-    ("post", "/recommend"): list(PROBLEMS),
+PROBLEMS_BY_ROUTE: dict[tuple[str, str], Sequence[int]] = {
+    **dict.fromkeys(
+        (("post", "/rerank"), ("post", "/recommend")), (401, 413, 422, 429, 502, 503, 504)
+    ),
     ("get", "/items"): [422],
+    **{("post", f"/v1/{call}"): [400, 404, 413, 429, 503] for call in TRACKING_CALLS},
     ("get", "/readyz"): [503],
 }
 EXAMPLES = {
@@ -74,14 +80,18 @@ def describe(app: FastAPI, bodies: Mapping[str, type[BaseModel]], has_keys: bool
         title=app.title, version=app.version, summary=app.summary, routes=app.routes
     )
     document["servers"] = [{"url": "."}]  # relative, so that a proxy's prefix is kept
-    models: list[type[BaseModel]] = [*bodies.values(), RerankResponse, Problem]
+    models: list[type[BaseModel]] = [*bodies.values(), RerankResponse, Tracked, Problem]
     _, found = models_json_schema([(m, "validation") for m in models], ref_template=REFERENCE)
     components = document["components"]
     components["schemas"] |= found["$defs"]
     for unused in ("HTTPValidationError", "ValidationError"):
         del components["schemas"][unused]
     rankings = {path: {"post": _ranking(path, model)} for path, model in bodies.items()}
-    document["paths"] = rankings | document["paths"]
+    document["paths"] = (
+        rankings
+        | document["paths"]
+        | tracking_paths(_response("What was stored.", "application/json", Tracked))
+    )
     if has_keys:
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     for path, operations in document["paths"].items():

@@ -34,7 +34,7 @@ def routes(engine: Engine, settings: Settings, metrics: Metrics) -> APIRouter:
             backends=[_backend_info(served) for served in engine.backends.values()],
             bundle=_bundle_info(bundle, engine.resources) if bundle else None,
             scenarios=list(map(schemas.ScenarioInfo.model_validate, engine.scenarios.describe())),
-            state=_state_info(live) if live.is_on else None,
+            state=_state_info(live, settings) if live.is_on else None,
             catalog_size=len(engine.resources.catalog),
             limits=schemas.Limits.model_validate(settings, from_attributes=True),
         )
@@ -102,11 +102,13 @@ def _backend_info(served: ServedBackend) -> schemas.BackendInfo:
     )
 
 
-def _state_info(live: Live) -> schemas.StateInfo:
+def _state_info(live: Live, settings: Settings) -> schemas.StateInfo:
     return schemas.StateInfo(
         last_event_time=live.last_event_time,
         store_id=status.identity if (status := live.status) else None,
         generation=status.generation if status else None,
+        max_batch=settings.max_batch,
+        hidden_catalog_items=live.hidden_catalog_items,
     )
 
 

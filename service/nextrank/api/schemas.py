@@ -64,6 +64,10 @@ class StateInfo(BaseModel):
     last_event_time: float | None = Field(description="Of the newest live event.")
     store_id: str | None = Field(None, description="Null until this worker has read the store.")
     generation: int | None = Field(None, description="Each `nextrank restore` adds one.")
+    max_batch: int = Field(10_000, description="The most entries in one write.")
+    hidden_catalog_items: int = Field(
+        0, description="Items whose live changes hide newer values in the `catalog` file."
+    )
 
 
 class Limits(BaseModel):

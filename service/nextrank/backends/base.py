@@ -1,7 +1,7 @@
 """Defines the contract between the engine and a backend."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from threading import Event
 from time import time as now
@@ -14,7 +14,8 @@ from nextrank.backends.resources import Resources
 from nextrank.backends.settings import BackendSettings
 from nextrank.numeric.arrays import Bools, Times
 from nextrank.schema.answers import ScoreType
-from nextrank.schema.columns import Items
+from nextrank.schema.columns import Amounts, Items
+from nextrank.schema.event_types import NegativeKind
 from nextrank.schema.items import Attributes
 from nextrank.schema.subject import Kind
 from nextrank.telemetry.usage import Usage
@@ -37,6 +38,7 @@ class Query:
     cache: bool = True
     explain: bool = False
     kind: Kind = "rerank"
+    history_amounts: Amounts | None = None
     # Set when the caller has left or the deadline has passed; long work checks it between chunks.
     abandoned: Event = field(default_factory=Event)
 
@@ -86,6 +88,11 @@ class Backend(ABC):
     # Rows that these tables lack are computed before the backend's turn, so no other request waits.
     slow_tables: Sequence[TextTable] = ()
     text_history: int = 0  # it looks up the text of this many of the latest history items
+    is_personal: bool = True  # a user's return or dislike then counts against its item
+    reads_repeats: bool = False  # it takes an item in the history as one that was bought
+    learned_negatives: Mapping[NegativeKind, str] = {}  # a type of each kind that it can read
+    forgiven_negatives: Collection[NegativeKind] = ()  # after the others, the item goes last
+    user_attributes: Collection[str] = ()  # with one of these, it needs no history
     quick_candidates: int = 0  # it scores an ordinary query up to this size on the event loop
 
     def __init__(self, settings: BackendSettings, resources: Resources) -> None:

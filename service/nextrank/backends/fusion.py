@@ -30,6 +30,7 @@ class FusionSettings(BackendSettings):
 
 class Fusion(ThreadedBackend):
     Settings = FusionSettings
+    reads_repeats = True
 
     def __init__(self, settings: FusionSettings, resources: Resources) -> None:
         super().__init__(settings, resources)
@@ -41,6 +42,10 @@ class Fusion(ThreadedBackend):
             self.fusion = FusionModel(layout, *arrays, settings.new_item_lift)
         self.model, self.trained_items = bundle.version, len(sasrec.items)
         self.traits = _traits(layout, tuple(bundle.manifest.event_types))
+        kinds = {kind: name for name, kind in layout.negative_types.items()}
+        self.learned_negatives = {kind: kinds[kind] for kind in layout.learned_negatives}
+        self.forgiven_negatives = layout.forgiven_negatives
+        self.user_attributes = layout.user_attributes.keys()
         self._resources = resources
         self._embeddings = trained_embedding_table(resources) if bundle.manifest.encoder else None
         self._terms = term_table(resources) if layout.reads_text else None

@@ -7,6 +7,7 @@ from nextrank.backends.base import Backend, Query, Scores, Traits
 
 class Passthrough(Backend):
     # Not `order_sensitive`, or the engine would rearrange the very order that this returns.
+    is_personal = False
     traits = Traits("rank", needs="nothing", needs_history=False)
     model = "passthrough"
     quick_candidates = 1000

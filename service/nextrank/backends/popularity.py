@@ -8,4 +8,5 @@ from nextrank.models.popularity import PopularityModel
 class PopularityBackend(TrainedBackend):
     stored_as = "popularity"
     Model = PopularityModel
+    is_personal = False
     traits = Traits("score", needs="id", needs_history=False)

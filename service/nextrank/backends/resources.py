@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 from nextrank.bundle import Bundle
 from nextrank.schema.activity import Activity
 from nextrank.schema.catalog import Catalog
+from nextrank.schema.event_types import BY_NAME, TypeMeanings
 
 T = TypeVar("T")
 
@@ -17,6 +18,7 @@ class Resources:
     catalog: Catalog = field(default_factory=Catalog)
     bundle: Bundle | None = None
     catalog_file: Mapping[str, Any] | None = None  # its path and its columns, as settings
+    catalog_changed_at: float = 0
     device: str = "auto"
     encoder: str | None = None  # None: the bundle's, or else the default
     embedding_cache_size: int = 20_000
@@ -34,10 +36,14 @@ class Resources:
         return [each for each in self._loaded.values() if isinstance(each, kind)]
 
     @cached_property
+    def meanings(self) -> TypeMeanings:
+        return self.bundle.manifest.type_meanings() if self.bundle else BY_NAME
+
+    @cached_property
     def activity(self) -> Activity:
         """Return the bundle's counters, which live state adds to and replaces."""
         if self.bundle is None:
             return Activity({}, (), ())
         manifest = self.bundle.manifest
         stored = self.bundle.arrays("activity") if "activity.safetensors" in manifest.files else {}
-        return Activity(stored, self.bundle.items.ids, manifest.target_types)
+        return Activity(stored, self.bundle.items.ids, manifest.target_types, self.meanings)

@@ -34,6 +34,7 @@ class Rule(Backend):
 
 class BuyAgain(Rule):
     model = "buy-again"
+    reads_repeats = True
 
     async def score(self, query: Query) -> Scores:
         return Scores(simple.buy_again(moment_of(query), self._target_types))
@@ -49,6 +50,7 @@ class Recent(Rule):
 class Trending(Rule):
     Settings = TrendingSettings
     model = "trending"
+    is_personal = False
 
     def __init__(self, settings: TrendingSettings, resources: Resources) -> None:
         super().__init__(settings, resources)
@@ -70,4 +72,5 @@ def moment_of(query: Query) -> Moment:
         query.history_types,
         query.candidates,
         query.context,
+        query.history_amounts,
     )

@@ -109,6 +109,7 @@ class BatchWorker:
             history=None if case.history is None else Entries.of(case.history),
             candidates=Entries.of(case.retrieved),
             user_id=case.user_id,
+            anonymous_id=case.anonymous_id,
             time=template.time if case.time is None else case.time,
             context=case.context,
         )
@@ -122,7 +123,7 @@ class BatchWorker:
     def _check(self, request: Request) -> None:
         """Make the checks that the service makes while it parses a body."""
         settings = self._job.settings
-        if request.history is None and request.user_id is None:
+        if request.history is None and request.user_id is request.anonymous_id is None:
             raise RequestError("it needs a `history` or a `user_id`.")
         for name, entries, limit in (
             ("history", request.history or (), settings.max_history),

@@ -7,6 +7,8 @@ from typing import Any, Literal, Self
 import orjson
 from pydantic import BaseModel
 
+from nextrank.schema.event_types import TypeMeanings
+
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 ATTRIBUTE_HISTORY = "attribute_history.json"
@@ -74,6 +76,8 @@ class Manifest(BaseModel):
     metrics: dict[str, Any]
     event_types: list[str] = []  # those that training saw
     target_types: list[str] = []  # empty where all of them are targets
+    negative_types: list[str] | None = None  # None: returns and dislikes, by their names
+    has_catalog: bool | None = None  # whether it was given items; earlier releases do not say
     only_these_types: bool = False  # events of other types were left out, and live ones are too
     fusion: dict[str, Any] | None = None  # its groups, windows and feature names
     shapes: dict[str, dict[str, int]] = {}  # by model
@@ -92,6 +96,11 @@ class Manifest(BaseModel):
     # These are the files in `users/` and `cases/`, which may be absent. Each is checked when read.
     optional_files: dict[str, FileRecord] = {}
     checksum: int | None = None  # of all the other fields; the first releases wrote none
+
+    def type_meanings(self) -> TypeMeanings:
+        counts = self.data.types if self.data else {}
+        commonest_first = sorted(self.event_types, key=lambda name: -counts.get(name, 0))
+        return TypeMeanings(commonest_first, self.target_types, self.negative_types)
 
     def inputs_from_cases(self) -> list[str]:
         """Return `case_inputs`, or work them out for a bundle that did not record them."""

@@ -57,7 +57,10 @@ class Bundle:
                 upgrade.check_constants(self.manifest)
             index = self.arrays("catalog")
             lines = np.frombuffer(self._files["catalog.jsonl"], np.uint8)
-            self.items = StoredItems(self.ids("items"), lines, index["offsets"], index["has_text"])
+            listed = index.get("is_listed", np.ones(len(index["has_text"]), np.bool_))
+            self.items = StoredItems(
+                self.ids("items"), lines, index["offsets"], index["has_text"], listed
+            )
         if self.manifest.format_version == 1:
             upgrade.describe(self.manifest, reads_text=bool(self.items.has_text.any()))
         checksums = repr(sorted(self.manifest.model_dump()["files"].items()))

@@ -37,7 +37,8 @@ class BundleWriter:
 
     def items(self, items: StoredItems) -> None:
         (self.folder / "catalog.jsonl").write_bytes(items.lines.data)
-        self.arrays("catalog", {"offsets": items.offsets, "has_text": items.has_text})
+        flags = {"has_text": items.has_text, "is_listed": items.is_listed}
+        self.arrays("catalog", {"offsets": items.offsets, **flags})
         self.ids("items", items.ids)
 
     def cases(self, retriever: str, cases: Iterable[dict[str, Any]]) -> None:

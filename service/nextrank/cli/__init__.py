@@ -1,6 +1,7 @@
 """The `nextrank` command. Each subcommand imports its heavy libraries when it runs."""
 
 import gc
+import io
 import signal
 import sys
 from importlib.metadata import version
@@ -15,6 +16,7 @@ from nextrank.cli import (
     data,
     export,
     inspect,
+    push,
     retrain,
     rollback,
     serve,
@@ -36,6 +38,7 @@ app.command(cls=SeveralFiles)(inspect.inspect)
 app.command(cls=SeveralFiles)(train.train)
 app.command(cls=SeveralFiles)(retrain.retrain)
 app.command(cls=SeveralFiles)(batch.batch)
+app.command(cls=SeveralFiles)(push.push)
 app.command()(export.export)
 app.command()(backup.backup)
 app.command()(backup.restore)
@@ -62,6 +65,8 @@ def _options(
 
 def main() -> None:
     gc.set_threshold(10_000)  # by default, collecting takes a quarter of the imports' time
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a title may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     # By default these signals skip clean-up, and leave a half-written bundle or data file behind.
     for stop in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
         if signal.getsignal(stop) == signal.SIG_DFL:  # nohup has it ignored

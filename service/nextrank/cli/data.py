@@ -60,6 +60,9 @@ def events(
     events: Annotated[list[Path], typer.Option(help="Files that `nextrank train` reads.")],
     out: Annotated[Path, typer.Option(dir_okay=False, help="The CSV file to write.")],
     options: EventOptions,
+    details: Annotated[
+        bool, typer.Option("--details", help="Add visitors, amounts, orders, queries and logins.")
+    ] = False,
 ) -> None:
     """Write events as `train` reads them: user_id, item_id, time in seconds, and type."""
     from nextrank.data.events import read_events
@@ -67,7 +70,7 @@ def events(
 
     if out.resolve() in [path.resolve() for path in events]:
         raise typer.BadParameter("it would replace the events.", param_hint="--out")
-    as_frame(read_events(events, options)).write_csv(out, float_scientific=False)
+    as_frame(read_events(events, options), details).write_csv(out, float_scientific=False)
 
 
 def _summarise(name: str, data: "Converted") -> None:

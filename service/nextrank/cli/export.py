@@ -45,7 +45,7 @@ def export(
         f"({counts['cases_with_targets']:,} with a target)"
     )
     command = ["nextrank", "train", "--holdout", "none"]
-    for kind in ("events", "items", "cases"):
+    for kind in ("events", "users", "items", "cases"):
         command += [f"--{kind}", str(out / f"{kind}.jsonl")] if counts[kind] else []
     if counts["events"]:
         command += ["--gate", "--out", str(bundle or "DIR")]

@@ -1,23 +1,20 @@
 """Gives each of a catalog's other columns one type: number, boolean, string or list of strings."""
 
-import re
 from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import polars as pl
 
-from nextrank.data.columns import counted, plain_name, quoted
+from nextrank.data.columns import counted, quoted
 from nextrank.data.numbers import has_decimal_commas, is_ambiguous, read_numbers
 from nextrank.data.options import Report
 from nextrank.schema.items import Value
-from nextrank.text.cleaning import as_list
+from nextrank.schema.spelling import plain_name
+from nextrank.schema.values import AMOUNT_NAME, BLANKS, TRUTH_LETTERS, TRUTHS
+from nextrank.text.cleaning import as_values
 
 _LONGEST_MEAN = 100  # characters
-_BOOLEANS = ({"true": True, "false": False}, {"yes": True, "no": False})
-_LETTERS = ({"t": True, "f": False}, {"y": True, "n": False})  # only where both occur
-_BLANKS = ("na", "n/a", "none", "-", "\u2013", "\u2014", "?")  # among numbers and booleans
 _CODE = r"^0\d+$|^\d{16,}$"  # a leading zero or too many digits for a number
-_AMOUNT = re.compile(r"price|cost|amount|^(stock|inventory|rating|weight)$|quantity")
 
 
 def is_bulky(values: pl.Series) -> bool:
@@ -41,17 +38,17 @@ def _typed(
     name = plain_name(values.name)
     is_list = values.str.contains(r"""^\[(["'\d\[].*)?\]$|^\{[^:]*\}$""")
     if is_list.any():
-        return _each(values, _list)
+        return _each(values, as_values)
     if name == "tags" or values.str.contains(r"\S\|\S").sum() > values.count() / 10:
-        return _each(values, lambda text: _entries(re.split(r"\|" if "|" in text else ",", text)))
+        return _each(values, partial(as_values, splits=True))
 
     lower = values.str.to_lowercase()
-    known = values.set(lower.is_in(_BLANKS).fill_null(False), None)
+    known = values.set(lower.is_in(BLANKS).fill_null(False), None)
     words = set(lower.filter(known.is_not_null()).unique().head(3))
-    truths = _BOOLEANS[0] | _BOOLEANS[1] | next((t for t in _LETTERS if words == t.keys()), {})
+    truths = TRUTHS | next((t for t in TRUTH_LETTERS if words == t.keys()), {})
     booleans = lower.replace_strict(truths, default=None, return_dtype=pl.Boolean)
     numbers = read_numbers(known, decimal_comma)
-    is_amount = bool(_AMOUNT.search(name))
+    is_amount = bool(AMOUNT_NAME.search(name))
     if known.str.contains(_CODE).any():
         numbers = numbers.clear(len(numbers))
     elif stored_as_text and not is_amount:
@@ -89,12 +86,3 @@ def _each(values: pl.Series, read: Callable[[str], Value | None]) -> list[Value 
     """Equal values share one object."""
     shared = lru_cache(None)(read)
     return [None if text is None else shared(text) for text in values]
-
-
-def _list(text: str) -> Value | None:
-    entries = as_list(text)
-    return _entries([text] if entries is None else entries)
-
-
-def _entries(texts: list[str]) -> Value | None:
-    return tuple(filter(None, map(str.strip, texts))) or None

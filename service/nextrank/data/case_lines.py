@@ -35,6 +35,7 @@ class CaseLine(NamedTuple):
     pinned: list[str]
     context: dict[str, Any] | None
     item_id: str | None
+    anonymous_id: str | None
 
 
 def case_records(sources: Source | Sequence[Source]) -> Iterator[tuple[str, Any]]:
@@ -101,6 +102,7 @@ def parse_line(record: Any) -> CaseLine:
         (_ids(given["pinned"], "pinned") or []) if isinstance(given.get("pinned"), list) else [],
         context if isinstance(context, dict) else None,
         _id(given["item_id"], "item_id") if "item_id" in given else None,
+        _id(given["anonymous_id"], "anonymous_id") if "anonymous_id" in given else None,
     )
 
 
@@ -120,7 +122,9 @@ def _items(values: Any, field: str) -> list[SentItem]:
     if not isinstance(values, list | tuple):
         raise ValueError(f"{field} must be a list of items, not {quoted(values)}.")
     return [
-        sys.intern(value) if type(value) is str and value else _item(value, f"{field}[{at}]")
+        sys.intern(value.strip() or value)
+        if type(value) is str and value
+        else _item(value, f"{field}[{at}]")
         for at, value in enumerate(values)
     ]
 
@@ -128,7 +132,7 @@ def _items(values: Any, field: str) -> list[SentItem]:
 def _item(value: Any, path: str) -> SentItem:
     if not isinstance(value, dict):
         return _id(value, path)
-    if type(value.get("id")) is str and value["id"]:
+    if type(given := value.get("id")) is str and given and given == given.strip():
         return value
     for key in ("id", "item_id"):
         if value.get(key) not in (None, ""):
@@ -157,5 +161,5 @@ def _id(value: Any, path: str) -> str:
     if type(value) is float and value.is_integer() and abs(value) < 2**53:
         value = int(value)
     if type(value) is int or (type(value) is str and value):
-        return sys.intern(str(value))
+        return sys.intern(str(value).strip() or str(value))
     raise ValueError(f"{path} is {quoted(value)}. An id is a string or a whole number.")

@@ -11,15 +11,18 @@ from nextrank.data.columns import counted
 from nextrank.data.options import Report, Source, to_stderr
 from nextrank.errors import DataError
 from nextrank.schema.cases import Case
+from nextrank.schema.event_types import type_by_sign
+from nextrank.schema.ids import read_order_id
 from nextrank.schema.items import NO_ATTRIBUTES, ItemText, Mention, Value
 from nextrank.schema.subject import RetrievedBy, Subject
 from nextrank.schema.times import read_time
-from nextrank.schema.values import read_attributes, read_value
+from nextrank.schema.values import read_attributes, read_number, read_value
 from nextrank.text.cleaning import clean_item, strings_in
 
 _NO_TEXT = ItemText()
 _NOT_ATTRIBUTES = frozenset({"id", "item_id", *ItemText._fields})
-_NOT_IN_HISTORY = _NOT_ATTRIBUTES | {"time", "type"}
+_DETAILS = ("quantity", "value", "order_id")
+_NOT_IN_HISTORY = _NOT_ATTRIBUTES | {"time", "type", *_DETAILS}
 _RETRIEVERS: dict[str, RetrievedBy | None] = {"nextrank": "nextrank", "unknown": None}
 _SHARED = 100_000  # how many distinct items, spelt out, are remembered
 
@@ -72,6 +75,7 @@ class CaseParser:
             # Nothing is learned from a case without a target, and most logged ones have none.
             _columns(record.get("attributes"), len(line.retrieved)) if line.targets else {},
             record.get("logged") is True,
+            line.anonymous_id,
         )
 
     def _items(self, items: list[SentItem], in_history: bool) -> list[str | Mention]:
@@ -98,13 +102,21 @@ class CaseParser:
             text = clean_item(" ".join(strings_in(title)), " ".join(strings_in(main)), *lists)
         own = _NOT_IN_HISTORY if in_history else _NOT_ATTRIBUTES
         attributes = _interned({key: v for key, v in fields.items() if key not in own})
-        time, kind = None, None
-        if in_history:
-            time, kind = read_time(fields.get("time")), fields.get("type")
-            if time is None and fields.get("time") is not None:
-                self.oddities["a time in a history cannot be read, and counts as absent"] += 1
-            kind = sys.intern(kind) if isinstance(kind, str) and kind else None
-        return Mention(id_in(fields), text, attributes or NO_ATTRIBUTES, time, kind)
+        mention = Mention(id_in(fields), text, attributes or NO_ATTRIBUTES)
+        if not in_history:
+            return mention
+        time, kind = read_time(fields.get("time")), fields.get("type")
+        if time is None and fields.get("time") is not None:
+            self.oddities["a time in a history cannot be read, and counts as absent"] += 1
+        kind = sys.intern(kind) if isinstance(kind, str) and kind else None
+        quantity, value = read_number(fields.get("quantity")), read_number(fields.get("value"))
+        return mention._replace(
+            time=time,
+            type=type_by_sign(kind, quantity),
+            quantity=quantity and abs(quantity),
+            value=value and abs(value),
+            order_id=read_order_id(fields.get("order_id")),
+        )
 
 
 def _columns(sent: Any, length: int) -> dict[str, list[Value | None]]:

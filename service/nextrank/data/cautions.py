@@ -1,13 +1,16 @@
 """What is odd about a log that was read without a fault."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from nextrank.data.columns import counted, listed, plain_name, quoted
-from nextrank.schema.event_types import is_return
+from nextrank.data.columns import counted, listed, quoted
+from nextrank.schema.event_types import BY_NAME
 from nextrank.schema.events import EventLog
+from nextrank.schema.ids import ids_of_key
+from nextrank.schema.people import MOST_VISITORS
 
 _NOBODY = re.compile(r"[0-]+|-1|9{4,}|guest|anon(ymous)?|unknown|na|none|default|test", re.I)
 
@@ -23,7 +26,7 @@ def cautions(log: EventLog, user_column: str) -> Iterator[str]:
             most > events / 2 and most > 2 * others.max()
         ):
             yield (
-                f"user {quoted(user)} has {most / events:.0%} of the events. If that is a "
+                f"{described(user)} has {most / events:.0%} of the events. If that is a "
                 f"placeholder for guests or a bot, drop it: --where {f'{user_column}!={user}'!r}"
             )
     counts = np.bincount(log.sequences.items)
@@ -40,15 +43,21 @@ def cautions(log: EventLog, user_column: str) -> Iterator[str]:
                 "all times of each user are equal, so they cannot order the events. Choose "
                 "another --time-column, or keep the file's order with --time-column none"
             )
-    spellings = [plain_name(name) or name for name in log.type_names]
-    if alike := [
-        n for n, s in zip(log.type_names, spellings, strict=True) if spellings.count(s) > 1
-    ]:
-        yield f"the types {listed(alike)} are spelt differently, and are learned apart"
-    returns = [at for at, name in enumerate(log.type_names) if is_return(name)]
-    if returns and log.types is not None:
+    negatives = [at for at, name in enumerate(log.type_names) if BY_NAME.of(name).negative]
+    if negatives and log.types is not None:
         yield (
-            f"taking {counted(int(np.isin(log.types, returns).sum()), 'event')} of type "
-            f"{listed([log.type_names[at] for at in returns])} as returns, which are not "
-            "predicted unless --target-types names them"
+            f"taking {counted(int(np.isin(log.types, negatives).sum()), 'event')} of type "
+            f"{listed([log.type_names[at] for at in negatives])} as returns or dislikes, which "
+            "count against their items; --negative-types changes that"
         )
+    pairs = {(login.visitor, login.user_id) for login in log.logins}
+    for side, noun in enumerate(("users", "visitors")):
+        for key, count in Counter(pair[side] for pair in pairs).most_common(1):
+            if count > MOST_VISITORS:
+                yield f"{described(key)} is linked to {count:,} {noun}. A placeholder or a kiosk?"
+
+
+def described(key: str) -> str:
+    """Name a user or a visitor."""
+    user_id, anonymous_id = ids_of_key(key)
+    return f"visitor {quoted(anonymous_id)}" if user_id is None else f"user {quoted(user_id)}"

@@ -1,12 +1,12 @@
 """Finds the columns that a reader needs among a file's own names."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from nextrank.errors import DataError
+from nextrank.schema.spelling import plain_name
 
 NONE = "none"  # as a flag's value: the file has no such column
 
@@ -19,17 +19,6 @@ class MissingColumnError(DataError):
 
 class EmptyError(MissingColumnError):
     """A file has no rows."""
-
-
-def without_type(name: str) -> str:
-    """RecBole writes `user_id:token`."""
-    return re.sub(r":(token|float)(_seq)?$", "", name)
-
-
-@lru_cache(4096)
-def plain_name(name: str) -> str:
-    """`Customer ID`, `customerId` and `customer_id` are one name."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", without_type(name))).casefold()
 
 
 def places_of(name: str, header: Sequence[str]) -> list[int]:

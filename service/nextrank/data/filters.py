@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import polars as pl
 
-from nextrank.data.columns import listed, plain_name
+from nextrank.data.columns import listed
 from nextrank.data.numbers import read_numbers
 from nextrank.data.table import Table
 from nextrank.data.times import parse_times
 from nextrank.errors import DataError
+from nextrank.schema.spelling import plain_name
 from nextrank.schema.times import read_time
 
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

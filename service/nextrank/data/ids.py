@@ -4,9 +4,9 @@ import polars as pl
 
 from nextrank.data.table import Table
 from nextrank.errors import DataError
-from nextrank.text.cleaning import NULLS
+from nextrank.schema.ids import PLACEHOLDERS
 
-_PLACEHOLDERS = (*NULLS, "None", "undefined", "(none)", "(not provided)", "(other)", "N/A", "n/a")
+_PLACEHOLDERS = sorted(PLACEHOLDERS)
 _NESTED = r"""^(\{["'].*\}|\[["'\d{].*\])$"""
 _SUSPECT = {
     _NESTED: "is read as one id",
@@ -16,7 +16,7 @@ _SUSPECT = {
 
 
 def check_ids(table: Table, role: str) -> None:
-    """Skips rows without an id, and warns of ids that may stand for several."""
+    """Skip the rows without an id, and warn of ids that may stand for several."""
     ids = pl.col(role)
     table.rows = table.rows.with_columns(ids.cast(pl.String))
     table.skip(ids.is_null(), f"with no {table.name(role)}")
@@ -25,6 +25,19 @@ def check_ids(table: Table, role: str) -> None:
         table.skip(
             ids == placeholder, f"whose {table.name(role)} is {placeholder!r}, which is no id"
         )
+    _mend(table, role, distinct)
+
+
+def clean_ids(table: Table, role: str) -> bool:
+    """Tidy an id that a row may lack, and say whether every row has one."""
+    ids = pl.col(role).cast(pl.String).replace(_PLACEHOLDERS, None)
+    table.rows = table.rows.with_columns(ids)
+    _mend(table, role, table.rows[role].drop_nulls().unique())
+    return not table.rows[role].has_nulls()
+
+
+def _mend(table: Table, role: str, distinct: pl.Series) -> None:
+    ids = pl.col(role)
     if distinct.str.contains(_NESTED).sum() > len(distinct) / 2:
         example = table.example(role, ids.str.contains(_NESTED))
         raise DataError(

@@ -10,7 +10,16 @@ from nextrank.schema.items import ItemText
 ATTRIBUTE = "attribute "  # starts the role of such a column
 
 _PRODUCT = Column("product", names.PRODUCT)
+_STORE_VIEW = Column("store_view", names.STORE_VIEW)
 _USER = Column("user", names.USER[:3])
+
+
+def keep_default_views(table: Table) -> None:
+    """Keep only the row without a store view, of an item for which Magento wrote translations."""
+    for tier in _STORE_VIEW.tiers(table.header)[:1]:
+        is_default = pl.col(str(tier[0])).is_null()
+        table.rows = table.rows.with_columns(has_default=is_default.any().over("id"))
+        table.skip(pl.col("has_default") & ~is_default, "for other store views than the default")
 
 
 def fill_variants(table: Table) -> None:

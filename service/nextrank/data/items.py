@@ -8,18 +8,20 @@ import polars as pl
 
 from nextrank.data import names
 from nextrank.data.attributes import is_bulky, typed_columns
-from nextrank.data.columns import Column, counted, listed, places_of, plain_name, without_type
+from nextrank.data.columns import Column, counted, listed, places_of
 from nextrank.data.exported import exported_items
 from nextrank.data.formats import label_of, prefixed, read_tables
 from nextrank.data.formats.unpacking import errors_naming
 from nextrank.data.ids import check_ids
-from nextrank.data.item_rows import ATTRIBUTE, fill_variants, one_row_each
+from nextrank.data.item_rows import ATTRIBUTE, fill_variants, keep_default_views, one_row_each
 from nextrank.data.options import ItemOptions, Report, Source, names_in, to_stderr
 from nextrank.data.table import Table, TableSpec, join
 from nextrank.errors import DataError
 from nextrank.schema.exports import is_exported
 from nextrank.schema.items import NO_ATTRIBUTES, ItemData, ItemText, Value
-from nextrank.text.cleaning import NULLS, clean_item
+from nextrank.schema.spelling import plain_name, without_type
+from nextrank.schema.values import NULLS
+from nextrank.text.cleaning import clean_categories, clean_item
 
 TEXT_ATTRIBUTES = ("categories", "main_category")  # `--attributes` may name these too
 
@@ -66,6 +68,19 @@ def read_items(
     untitled = sum(not item.text.title for item in items.values())
     if untitled and "title" in table.chosen:
         table.report(f"no title for {untitled:,} of {counted(len(items), 'item')}")
+    return _without_root_category(items, table.report)
+
+
+def _without_root_category(items: dict[str, ItemData], report: Report) -> dict[str, ItemData]:
+    """Split categories such as `Shop/Bags/Totes`, where all of them start at one root."""
+    paths = {name for item in items.values() for name in item.text.categories}
+    roots = {path.partition("/")[0] for path in paths}
+    if len(roots) != 1 or len(paths - roots) < 2:
+        return items
+    report(f"the categories are paths under {listed(list(roots))}, and are split at their slashes")
+    for key, (text, attributes) in items.items():
+        steps = clean_categories([step for path in text.categories for step in path.split("/")[1:]])
+        items[key] = ItemData(text._replace(categories=steps), attributes)
     return items
 
 
@@ -105,6 +120,7 @@ def _choose(table: Table, columns: Sequence[Column], known_ids: Collection[str])
     for at, name in enumerate(table.header):
         if name in table.unused() and table.is_filled(at):
             table.take(ATTRIBUTE + without_type(name), [at])
+    keep_default_views(table)
     fill_variants(table)
     table.spread_lists("id")
 

@@ -9,6 +9,7 @@ from nextrank.data.columns import counted, quoted
 from nextrank.errors import DataError
 from nextrank.schema.cases import Case
 from nextrank.schema.events import EventLog
+from nextrank.schema.ids import key_of_ids
 from nextrank.schema.items import Attributes, ItemData
 
 KINDS = {bool: "boolean", int: "number", float: "number", str: "string", tuple: "list"}
@@ -32,7 +33,8 @@ def join_items(log: EventLog, items: Mapping[str, ItemData]) -> Iterator[str]:
     if absent := [item_id for item_id in log.item_ids if item_id not in items]:
         yield (
             f"The items file lacks {len(absent):,} of the events' {len(log.item_ids):,} items, "
-            f"such as {quoted(absent[0])}. Those are known by their id alone."
+            f"such as {quoted(absent[0])}. Those are known by their id alone, and /recommend "
+            "leaves them out."
         )
 
 
@@ -42,9 +44,10 @@ def join_cases(
     def share(count: int) -> str:
         return f"{count:,} of {counted(len(cases), 'case')}"
 
-    users = set(log.user_ids)
+    users = {*log.user_ids, *(key for login in log.logins for key in login[::2])}
     from_events = [case for case in cases if case.history is None]
-    if strangers := [case.user_id for case in from_events if case.user_id not in users]:
+    keys = (key_of_ids(case.user_id, case.anonymous_id) for case in from_events)
+    if strangers := [key for key in keys if key not in users]:
         yield (
             f"No events for the user of {share(len(strangers))}, such as {quoted(strangers[0])}; "
             f"the events have users such as {quoted(log.user_ids[0])}."

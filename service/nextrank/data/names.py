@@ -7,6 +7,11 @@ SESSION = (
     "device_id",
     "session_id session user_session",
 )
+ANONYMOUS = (
+    "anonymous_id",
+    "user_pseudo_id domain_userid full_visitor_id cookie_id distinct_id visitor_id",
+    *SESSION[1:],
+)
 USER = (
     "user_id customer_id visitor_id reviewer_id client_id member_id shopper_id buyer_id",
     "user customer visitor uid username",
@@ -26,7 +31,8 @@ ITEM = (
 CLOCK = ("time order_time purchase_time transaction_time",)
 TIME = (
     "timestamp ts datetime event_time event_timestamp event_ts timestamp_ms unix_time "
-    "unix_review_time",
+    "unix_review_time derived_tstamp",
+    "true_tstamp collector_tstamp tstamp",
     "date event_date order_date purchase_date invoice_date transaction_date created_at "
     "occurred_at ordered_at purchased_at",
     *CLOCK,
@@ -34,7 +40,7 @@ TIME = (
 )
 TIME_OF_DAY = (*CLOCK, "event_time time_of_day clock hourmin hhmm hhmmss hour")
 TIME_LIKE = re.compile(
-    r"(?i:(?<![a-z])(date|time(?!s(?!tamp)|.?zone)|epoch)|[_ ](at|on|ts|dat|dt)$"
+    r"(?i:(?<![a-z])(date|t?stamp(?![a-z])|time(?!s(?!tamp)|.?zone)|epoch)|[_ ](at|on|ts|dat|dt)$"
     r"|^(when|day|dt|ds|created)$)|Date|Time$|At$"
 )
 ID_LIKE = re.compile(r"(?i:id|no|number|key|code|uuid|hash|mail|login)$")
@@ -43,10 +49,15 @@ EVENT = (
     *("behavior_type", "behavior", "interaction", "type"),
 )
 QUANTITY = ("quantity", "qty", "lineitem_quantity", "item_quantity", "order_quantity", "units")
+VALUE = ("value", "line_total line_value line_amount line_price item_revenue", "revenue amount")
+PRICE = ("price unit_price", "lineitem_price item_price product_price")
+ORDER = ("order_id", "order_no order_number transaction_id invoice_no invoice_id invoice basket_id")
+QUERY = ("query", "search_query search_term")
 RATING = ("rating", "stars star_rating overall score")
 
 CATALOG_ID = (ITEM[0] + " id", *ITEM[1:], "handle")
 PRODUCT = ("handle url_handle",)  # what the variants of one product share
+STORE_VIEW = ("store_view_code",)
 TITLE = (
     *("title", "product_title item_title", "product_name item_name", "lineitem_name", "name"),
     *("movie_title", "book_title", "prod_name", "headline"),

@@ -2,11 +2,7 @@
 
 import polars as pl
 
-_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN|kr|zł)"
-_NEGATIVE = r"^\((.*)\)$|^(.*\d)-$|^\u2212(.*)$"
-_WITH_POINT = r"^[+-]?((\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?|\.\d+)([eE][+-]?\d+)?$"
-_WITH_COMMA = r"^[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?$"
-_EITHER_WAY = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
+from nextrank.schema.values import CURRENCY, EITHER_WAY, NEGATIVE, THOUSANDS, WITH_COMMA, WITH_POINT
 
 
 def read_numbers(values: pl.Series, decimal_comma: bool = False) -> pl.Series:
@@ -14,12 +10,12 @@ def read_numbers(values: pl.Series, decimal_comma: bool = False) -> pl.Series:
     numbers = values.cast(pl.Float64, strict=False)
     if decimal_comma or numbers.count() < values.count():
         text = values.str.normalize("NFKC")
-        text = text.str.replace_all(rf"^([(+-]?){_CURRENCY}\s*|\s*{_CURRENCY}$", "${1}")
-        text = text.str.replace(_NEGATIVE, "-${1}${2}${3}")
-        text = text.str.replace_all(r"[\s'\u2019](\d{3})\b", "${1}")
-        by_point = text.str.replace_all(",", "").set(~text.str.contains(_WITH_POINT), None)
+        text = text.str.replace_all(rf"^([(+-]?)(?:{CURRENCY})\s*|\s*(?:{CURRENCY})$", "${1}")
+        text = text.str.replace(NEGATIVE, "-${1}${2}${3}")
+        text = text.str.replace_all(THOUSANDS, "${1}")
+        by_point = text.str.replace_all(",", "").set(~text.str.contains(WITH_POINT), None)
         by_comma = text.str.replace_all(r"\.", "").str.replace(",", ".")
-        by_comma = by_comma.set(~text.str.contains(_WITH_COMMA), None)
+        by_comma = by_comma.set(~text.str.contains(WITH_COMMA), None)
         if by_comma.count() + decimal_comma > by_point.count():
             by_point, by_comma = by_comma, by_point
         numbers = by_point.fill_null(by_comma).cast(pl.Float64, strict=False)
@@ -32,5 +28,5 @@ def has_decimal_commas(values: pl.Series) -> bool:
 
 def is_ambiguous(values: pl.Series) -> pl.Series:
     """Marks values such as 1,299 and 1.299, unless another shows what the mark means."""
-    either_way = values.str.contains(_EITHER_WAY).fill_null(False)
+    either_way = values.str.contains(EITHER_WAY).fill_null(False)
     return either_way & (not (values.str.contains(r"\d[.,]\d") & ~either_way).any())

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -69,6 +69,8 @@ class Inputs:
     events: Annotated[Source, Flag("Files with a user, an item and a time a row.", list[Path])]
     items: Annotated[Source, Flag("Item ids with their text and attributes.", Path | None)] = None
     cases: Annotated[Source, Flag("Your retriever's lists, or impressions.", list[Path])] = ()
+    _: KW_ONLY
+    users: Annotated[Source, Flag("User ids with their attributes.", Path | None)] = None
 
 
 def _events(help_text: str, takes: Any = None) -> Flag:
@@ -88,12 +90,21 @@ class FileOptions:
 @dataclass(frozen=True, kw_only=True)
 class EventOptions(FileOptions):
     user_column: Annotated[Text, _events("The user.")] = None
+    anonymous_column: Annotated[Text, _events("The visitor, before a login; or none.")] = None
     item_column: Annotated[Text, _events("The item.")] = None
     time_column: Annotated[Text, _events("The time, or DATE,CLOCK; none keeps file order.")] = None
     date_format: Annotated[Text, _events("Such as %d/%m/%Y.")] = None
     event_column: Annotated[Text, _events("The type, or none.")] = None
     event_types: Annotated[Names, _events("Keep only these types: purchase,cart.", Text)] = ()
     quantity_column: Annotated[Text, _events("Negative for a return; or none.")] = None
+    value_column: Annotated[Text, _events("The whole line's money, or none.")] = None
+    price_column: Annotated[Text, _events("The price of one, where there is no value.")] = None
+    order_column: Annotated[Text, _events("The order, which is a basket; or none.")] = None
+    query_column: Annotated[Text, _events("What the user searched for, or none.")] = None
+    segment_events: Annotated[
+        Names, _events("More of Segment's events to read: 'Product Rated=like'.", Text)
+    ] = ()
+    segment_item_key: Annotated[Text, _events("A Segment product's id, such as sku.")] = None
     rating_column: Annotated[Text, _events("The rating.")] = None
     min_rating: Annotated[float | None, _events("Keep only ratings from this up.")] = None
     where: Annotated[
@@ -124,5 +135,20 @@ class ItemOptions(FileOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadOptions(ItemOptions, EventOptions):
+class UserOptions(FileOptions):
+    users_id_column: Annotated[Text, Flag("The id.", panel="Reading the users")] = None
+    user_attributes: Annotated[
+        Names, Flag("The columns to learn from: country,age.", Text, panel="Reading the users")
+    ] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(UserOptions, ItemOptions, EventOptions):
     pass
+
+
+def segment_types(pairs: Names) -> dict[str, str]:
+    """Return `--segment-events` as a table."""
+    if wrong := [pair for pair in names_in(pairs) if "=" not in pair]:
+        raise FlagError(f"--segment-events: write {wrong[0]!r} as NAME=TYPE.")
+    return dict(pair.rsplit("=", 1) for pair in names_in(pairs))

@@ -7,29 +7,54 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
+from nextrank.data.cautions import described
 from nextrank.data.columns import counted, listed, quoted
 from nextrank.data.joins import KINDS, show_time
 from nextrank.schema.cases import Case
+from nextrank.schema.columns import QUANTITY, VALUE
 from nextrank.schema.events import EventLog
-from nextrank.schema.items import ItemData
+from nextrank.schema.ids import VISITOR, is_visitor
+from nextrank.schema.items import Attributes, ItemData
 
 _SAMPLES = 5
 
 
-def as_frame(log: EventLog) -> pl.DataFrame:
+def as_frame(log: EventLog, with_details: bool = False) -> pl.DataFrame:
+    """Return the events as a table: each under its person, or `with_details` as it was sent."""
+    keys, events = (log.user_ids, log.events) if with_details else log.by_person()
     types = pl.Series(log.type_names, dtype=pl.String).replace("", None)
-    return pl.select(
-        user_id=pl.Series(log.user_ids).gather(log.sequences.users),
-        item_id=pl.Series(log.item_ids).gather(log.sequences.items),
-        time=None if log.times is None else pl.Series(log.times),
-        type=None if log.types is None else types.gather(log.types),
+    times = events.times if events.own_times is None else events.own_times
+    frame = pl.select(
+        user_id=pl.Series(keys).gather(events.users),
+        item_id=pl.Series(log.item_ids).gather(events.items),
+        time=None if log.times is None else pl.Series(times),
+        type=None if log.types is None else types.gather(events.types),
     )
+    key, visitor = pl.col("user_id"), pl.col("user_id").str.strip_prefix(VISITOR)
+    if not with_details:
+        return frame.with_columns(visitor)
+    amounts = np.full((len(frame), 2), np.nan) if log.amounts is None else log.amounts
+    frame = frame.with_columns(
+        user_id=pl.when(~key.str.starts_with(VISITOR)).then(key),
+        anonymous_id=pl.when(key.str.starts_with(VISITOR)).then(visitor),
+        quantity=pl.Series(amounts[:, QUANTITY], nan_to_null=True),
+        value=pl.Series(amounts[:, VALUE], nan_to_null=True),
+        order_id=pl.Series(log.orders.at(slice(None)), dtype=pl.String) if log.orders else None,
+        query=pl.Series(log.queries.at(slice(None)), dtype=pl.String) if log.queries else None,
+    )
+    logins = [(user, visitor.removeprefix(VISITOR), time) for visitor, time, user in log.logins]
+    rows = pl.DataFrame(logins, ["user_id", "anonymous_id", "time"], orient="row")
+    return pl.concat([frame, rows], how="diagonal_relaxed") if logins else frame
 
 
 def describe_events(log: EventLog) -> Iterator[str]:
-    users, items, lengths = log.sequences.users, log.sequences.items, log.sequences.lengths
-    counts = (len(log.user_ids), "user"), (len(log.item_ids), "item"), (len(items), "event")
+    keys, events = log.by_person()
+    users, items, lengths, times = events.users, events.items, events.lengths, events.times
+    counts = (len(keys), "user"), (len(log.item_ids), "item"), (len(items), "event")
     yield "Events: {}, {} and {}".format(*(counted(*count) for count in counts))
+    if (visitors := sum(map(is_visitor, keys))) or log.logins:
+        joined = len({login.visitor for login in log.logins})
+        yield f"  visitors  {visitors:,} of those never logged in; {joined:,} are joined to users"
     yield f"  per user  {np.median(lengths):g} at the median, {lengths.max():,} at most"
     if log.times is None:
         yield "  time      none: each user's rows are taken as oldest first"
@@ -37,8 +62,8 @@ def describe_events(log: EventLog) -> Iterator[str]:
         first, last = float(log.times.min()), float(log.times.max())
         days = counted(round((last - first) / 86_400), "day")
         yield f"  time      {show_time(first)} to {show_time(last)} UTC, {days}"
-        joined = (users[1:] == users[:-1]) & (log.times[1:] == log.times[:-1])
-        in_baskets = np.append(joined, False) | np.append(False, joined)
+        together = (users[1:] == users[:-1]) & (times[1:] == times[:-1])
+        in_baskets = np.append(together, False) | np.append(False, together)
         yield f"  baskets   {in_baskets.mean():.1%} of events share user and time with another"
     repeats = 1 - pl.Series(users << 32 | items).n_unique() / len(items)
     yield f"  repeats   {repeats:.1%} of events are of an item that their user already had"
@@ -46,10 +71,16 @@ def describe_events(log: EventLog) -> Iterator[str]:
         types = Counter(dict(zip(log.type_names, np.bincount(log.types).tolist(), strict=True)))
         shown = (f"{quoted(name) if name else 'none'} {n:,}" for name, n in types.most_common(20))
         yield f"  types     {', '.join(shown)}" + ", ..." * (len(types) > 20)
+    if log.amounts is not None:
+        quantities, values = (~np.isnan(log.amounts)).mean(axis=0)
+        yield f"  amounts   {quantities:.1%} of events have a quantity, and {values:.1%} a value"
+    for name, texts in (("orders", log.orders), ("queries", log.queries)):
+        if texts:
+            yield f"  {name:10}{len(texts.names):,}, on {np.mean(texts.codes >= 0):.1%} of events"
     for number, at in enumerate(np.unique(np.linspace(0, len(items) - 1, _SAMPLES).astype(int))):
-        row = [f"user {quoted(log.user_ids[users[at]])}", f"item {quoted(log.item_ids[items[at]])}"]
-        row += [] if log.times is None else [show_time(log.times[at])]
-        row += [] if log.types is None else [quoted(log.type_names[log.types[at]])]
+        row = [described(keys[users[at]]), f"item {quoted(log.item_ids[items[at]])}"]
+        row += [] if log.times is None else [show_time(times[at])]
+        row += [] if log.types is None else [quoted(log.type_names[events.types[at]])]
         yield f"  {'' if number else 'sample':10}{'  '.join(row)}"
 
 
@@ -68,6 +99,15 @@ def describe_items(items: Mapping[str, ItemData], log: EventLog | None) -> Itera
         row += [f"in {listed(text.categories[:3])}"] * bool(text.categories)
         row += [f"{name}={value!r:.30}" for name, value in islice(attributes.items(), 3)]
         yield f"  {'' if number else 'sample':10}{'  '.join(row)}"
+
+
+def describe_users(users: Mapping[str, Attributes], log: EventLog | None) -> Iterator[str]:
+    yield f"Users: {counted(len(users), 'user')} with attributes"
+    if log:
+        yield f"  join      {len(users.keys() & log.by_person()[0]):,} of them have events"
+    filled = Counter((name, KINDS[type(v)]) for each in users.values() for name, v in each.items())
+    for (name, kind), count in filled.items():
+        yield f"  attribute {quoted(name)}: a {kind}, on {count / len(users):.0%} of the users"
 
 
 def describe_cases(cases: Sequence[Case], log: EventLog | None) -> Iterator[str]:

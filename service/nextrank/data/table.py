@@ -73,12 +73,15 @@ class Table:
         self.chosen[role] = [self.header[at] for at in places]
         self.rows = self.rows.with_columns(pl.coalesce(map(str, places)).alias(role))
 
-    def choose(self, column: Column) -> None:
-        """An optional column may be absent. An empty one gives way to any other."""
+    def choose(self, column: Column, among: Sequence[str] | None = None) -> None:
+        """Take a column, which may be absent if it is optional. An empty one gives way to others.
+
+        `among` is the header with blanks for the names that are out of the question.
+        """
         if column.given:
             self.take(column.role, column.given_places(self.header))
             return
-        tiers = column.tiers(self.header)
+        tiers = column.tiers(among or self.header)
         filled = [[at for at in tier if self.is_filled(at)] for tier in tiers]
         best = next(filter(None, filled + tiers * column.required), [])
         if best or column.required:

@@ -6,11 +6,12 @@ from typing import Literal
 import polars as pl
 
 from nextrank.data import names
-from nextrank.data.columns import NONE, Column, listed, plain_name, quoted
+from nextrank.data.columns import NONE, Column, listed, quoted
 from nextrank.data.dates import read_dates
 from nextrank.data.table import Table
 from nextrank.data.times import DAY, parse_times
 from nextrank.errors import DataError
+from nextrank.schema.spelling import plain_name
 
 Kind = Literal["instant", "day", "clock", "number", "text"]
 

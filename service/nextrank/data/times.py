@@ -8,7 +8,7 @@ import polars as pl
 from nextrank.data.dates import Example, order_in, read_dates
 from nextrank.data.table import Table
 from nextrank.errors import DataError
-from nextrank.text.cleaning import NULLS
+from nextrank.schema.values import NULLS
 
 DAY = 86_400 * 10**9
 

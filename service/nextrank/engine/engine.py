@@ -8,10 +8,18 @@ from time import perf_counter
 from nextrank.backends.resources import Resources
 from nextrank.engine.answer import Answer, Spent
 from nextrank.engine.capacity import Admission
+from nextrank.engine.event_types import read_types
 from nextrank.engine.fallback import FallbackChain
 from nextrank.engine.new_text import NewText
 from nextrank.engine.request import Request, Routing
-from nextrank.engine.resolve import Resolved, ignored_keys, resolve
+from nextrank.engine.resolve import (
+    Resolved,
+    ignored_keys,
+    keep_amounts_as_attributes,
+    resolve,
+    respell_history,
+    retype_attributes,
+)
 from nextrank.engine.scoring import Scoring
 from nextrank.engine.served import ServedBackend
 from nextrank.engine.shadows import Shadows
@@ -25,6 +33,8 @@ from nextrank.rules.model import Rules
 from nextrank.rules.rulebook import Rulebook
 from nextrank.rules.ruling import Ruling
 from nextrank.schema.columns import Entries
+from nextrank.schema.ids import read_id
+from nextrank.schema.typed_history import UNTYPED
 from nextrank.settings.live import LiveSettings
 from nextrank.telemetry.metrics import Metrics
 from nextrank.text.messages import some_names
@@ -50,7 +60,10 @@ class Engine:
             for name, served in backends.items()
             if (bundle := served.resources.bundle) and served.backend.trained_items
         }
-        manifests = (each.bundle.manifest for each in self.all_resources() if each.bundle)
+        manifests = [each.bundle.manifest for each in self.all_resources() if each.bundle]
+        self._user_attributes = {
+            name for s in backends.values() for name in s.backend.user_attributes
+        }
         self._learned_attributes = sorted(
             {name for manifest in manifests for name in manifest.settings.get("attributes", ())}
         )
@@ -58,7 +71,9 @@ class Engine:
     def route(self, request: Request | Routing, started: float) -> FallbackChain:
         """Choose the request's backend."""
         user_id = None if request.user_id is None else str(request.user_id)
-        route = self.scenarios.route(request.scenario, request.backend, user_id)
+        # The visitor's id comes first, so that logging in keeps the arm.
+        unit = read_id(request.anonymous_id) or user_id
+        route = self.scenarios.route(request.scenario, request.backend, unit)
         return FallbackChain(request, started, self.backends, route, self.served(route.backend))
 
     def admit_early(self, chain: FallbackChain) -> None:
@@ -81,9 +96,7 @@ class Engine:
         chain.admit()
         try:
             # Resolve.
-            events = request.history
-            if events is None:
-                events = await self._stored_history(request)
+            events = await self._history(request, asked.resources)
             if request.retrieve:
                 request.candidates = await _retrieved(request, events, rules, asked)
                 request.retriever = "nextrank"
@@ -158,7 +171,8 @@ class Engine:
         return Ranked(
             ranking_id=answer.ranking_id,
             time=lists.time,
-            user_id=request.user_id,
+            user_id=request.user_id and request.user_id.strip(),
+            anonymous_id=request.anonymous_id,
             history=request.history,
             context=request.context,
             item_id=request.item_id,
@@ -193,9 +207,27 @@ class Engine:
         order = ruling.arrange(ranking.order, False) if ruling else ranking.order
         return [lists.candidates.ids[place] for place in order.tolist()[: request.top_n]]
 
-    async def _stored_history(self, request: Request) -> Entries:
-        if request.user_id is not None and self.live.has_histories:
-            return await self.live.history(request.user_id, request.time)
+    async def _history(self, request: Request, resources: Resources) -> Entries:
+        """Return the history sent or stored, and put stored attributes under the context."""
+        events, ids = request.history, (request.user_id, request.anonymous_id)
+        if request.item_keys:
+            retype_attributes(request.candidates, request.item_keys, rulebook(resources).index)
+        if events is not None:
+            respell_history(events, resources.catalog)
+            if events.amounts is not None and self._learned_attributes:
+                keep_amounts_as_attributes(events, self._learned_attributes, resources)
+        if (
+            ids != (None, None)
+            and self.live.has_histories
+            and (events is None or self._user_attributes)
+        ):
+            person = await self.live.person(*ids, request.time)
+            if self._user_attributes and request.item_id is None and (stored := person.attributes):
+                known = {name: stored[name] for name in self._user_attributes & stored.keys()}
+                request.context = {**known, **request.context}
+            return self.live.history(person, request.time) if events is None else events
+        if events is not None:
+            return events
         if request.retrieve:
             return Entries([])
         raise RequestError("`history` is required. This service stores none: see --state.")
@@ -241,6 +273,7 @@ async def _retrieved(
 ) -> Entries:
     limit = None if served.settings.shortlist else served.backend.traits.max_candidates
     size = min(request.retrieve, limit or request.retrieve)
+    typed = UNTYPED if request.item_id else read_types(served, events.ids, events, [])
     return await retriever(served.resources).retrieve(
-        events, rules, size, request.subject, request.time
+        events, rules, size, request.subject, request.time, request.context, typed
     )

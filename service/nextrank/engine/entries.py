@@ -4,7 +4,7 @@ It works on a column at a time, because checking an object for each of a thousan
 longer than ranking them.
 """
 
-from itertools import chain
+from itertools import chain, compress
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,10 +13,18 @@ from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationInf
 
 from nextrank.backends.base import Notice
 from nextrank.errors import RequestError
-from nextrank.schema.columns import Entries
+from nextrank.schema.columns import QUANTITY, Entries
+from nextrank.schema.event_types import type_by_sign
+from nextrank.schema.ids import read_order_id
 from nextrank.schema.items import LONGEST_ID, ItemText
 from nextrank.schema.times import TIME_FORMATS, read_times
-from nextrank.schema.values import LARGEST_INTEGER, read_attributes
+from nextrank.schema.values import (
+    LARGEST_INTEGER,
+    MOST_QUANTITY,
+    MOST_VALUE,
+    read_attributes,
+    read_number,
+)
 from nextrank.text.cleaning import clean_item
 from nextrank.text.messages import some_names
 
@@ -40,10 +48,13 @@ class Candidate(BaseModel):
 
 
 class HistoryItem(Candidate):
-    """As a candidate, with the event's `time` and `type`."""
+    """As a candidate, with the fields of an event."""
 
     time: float | str | None = Field(None, description=TIME_FORMATS)
     type: Any = Field(None, description="A string, such as `purchase`.")
+    quantity: Any = Field(None, description="A number; a negative one makes it a return.")
+    value: Any = Field(None, description="The whole line's money.")
+    order_id: Any = Field(None, description="Events with the same one are a basket.")
 
 
 class PlainEvent(Struct, forbid_unknown_fields=True, gc=False):
@@ -52,6 +63,9 @@ class PlainEvent(Struct, forbid_unknown_fields=True, gc=False):
     id: str
     time: Any = None
     type: str | None = None
+    quantity: float | None = None
+    value: float | None = None
+    order_id: str | None = None
 
 
 def list_field(name: str, limit: int) -> Any:
@@ -92,16 +106,21 @@ class EntryReader:
             entries, types = Entries([each.id for each in sent]), [each.type for each in sent]
             entries.types = types if any(types) else None
             self._read_times([each.time for each in sent], entries)
-            return entries
+            amounts = [each.quantity for each in sent], [each.value for each in sent]
+            return _with_details(entries, *amounts, [each.order_id for each in sent])
         if set(map(type, sent)) != {dict}:
             _check(sent, (str, int, dict), f"`{name}[%d]` must be {AN_ITEM}.")
             sent = [entry if type(entry) is dict else {"id": entry} for entry in sent]
         entries = Entries(_popped(sent, "id"))
         if name == "history":
             self._read_times(_popped(sent, "time"), entries)
+        details: list[list[Any]] = []
         if any(sent):
-            if name == "history" and any(types := _popped(sent, "type")):
-                entries.types = types if _are_strings(types) else list(map(_event_type, types))
+            if name == "history":
+                if any(types := _popped(sent, "type")):
+                    entries.types = types if _are_strings(types) else list(map(_event_type, types))
+                details = [_numbers(sent, "quantity"), _numbers(sent, "value")]
+                details.append(_popped(sent, "order_id"))
             keys = dict.fromkeys(chain.from_iterable(sent), True)
             if not keys.keys().isdisjoint(ItemText._fields):
                 keys = {key: True for key in keys if key not in ItemText._fields}
@@ -110,7 +129,7 @@ class EntryReader:
                 self.keys = self.keys | keys | self.keys  # in the order met, and False stays
                 self._read_attributes(sent, entries)
         entries.ids = _as_ids(name, entries.ids)
-        return entries
+        return _with_details(entries, *details) if details else entries
 
     def _read_times(self, sent: list[Any], entries: Entries) -> None:
         if sent[0] is None and sent.count(None) == len(sent):
@@ -140,6 +159,30 @@ class EntryReader:
                 self.keys |= {
                     key: False for key in fields.keys() - attributes.keys() if fields[key]
                 }
+
+
+def _with_details(
+    entries: Entries, quantities: list[Any], values: list[Any], orders: list[Any]
+) -> Entries:
+    if min(quantities.count(None), values.count(None)) < len(entries):
+        amounts = np.array([quantities, values], np.float64).T
+        for at in np.flatnonzero(amounts[:, QUANTITY] < 0).tolist():
+            entries.types = entries.types or [None] * len(entries)
+            entries.types[at] = type_by_sign(entries.types[at], -1)
+        sizes = np.abs(amounts, order="C")
+        entries.amounts = np.where(sizes <= (MOST_QUANTITY, MOST_VALUE), sizes, np.nan)
+    if any(orders):
+        read = {sent: read_order_id(sent) for sent in set(map(str, filter(None, orders)))}
+        entries.orders = [read[str(sent)] if sent else None for sent in orders]
+    return entries.in_baskets()
+
+
+def _numbers(sent: Objects, key: str) -> list[float | None]:
+    """Take the numbers under this key. Any other value stays, as an attribute."""
+    numbers = [read_number(entry[key]) if key in entry else None for entry in sent]
+    for entry in compress(sent, (number is not None for number in numbers)):
+        del entry[key]
+    return numbers
 
 
 def _read_texts(name: str, sent: Objects, entries: Entries) -> None:

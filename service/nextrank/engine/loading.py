@@ -82,6 +82,7 @@ class Loader:
                 catalog=Catalog(bundle.items if bundle else None, self._catalog_file),
                 bundle=bundle,
                 catalog_file=describe_catalog(settings),
+                catalog_changed_at=settings.catalog.stat().st_mtime if settings.catalog else 0,
                 device=settings.device,
                 encoder=settings.encoder,
                 embedding_cache_size=settings.embedding_cache_size,

@@ -11,9 +11,11 @@ from pydantic_core import ErrorDetails, from_json
 from nextrank.engine.entries import EntryReader, PlainEvent, list_field
 from nextrank.engine.request import OnlyOn, Request, Routing
 from nextrank.errors import RequestError
+from nextrank.schema.ids import read_id
 from nextrank.settings import Settings
 from nextrank.text.messages import NAME_CHARS, PROBLEMS_SHOWN, suggestion
 
+WHO = ("history", "user_id", "anonymous_id")
 RETRIEVED = 200
 MOST_FIELDS = 100  # describing more unknown fields than this would hold up other requests
 STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
@@ -35,7 +37,7 @@ def decode(body: bytes) -> Any:
     try:
         return from_json(body.removeprefix(BOM_UTF8), cache_strings="keys")
     except ValueError as error:
-        hint = "" if body.lstrip()[:1] in b"{[" else " Send uncompressed UTF-8."
+        hint = "" if body.lstrip()[:1] in b"{[" else " Send UTF-8, plain or gzipped."
         raise RequestError(f"Invalid JSON: {error}.{hint}") from None
 
 
@@ -60,7 +62,7 @@ class RequestParser:
         if (count := len(document)) > MOST_FIELDS:
             raise RequestError(f"The request has {count} fields; /docs lists the known ones.")
         problems = []
-        if path == "/rerank" and document.get("history") is document.get("user_id") is None:
+        if path == "/rerank" and all(document.get(name) is None for name in WHO):
             problems.append("`history` is required.")
         try:
             sent = model.model_validate(document, context=reader)
@@ -70,6 +72,12 @@ class RequestParser:
             raise RequestError(" ".join(problems[:PROBLEMS_SHOWN]))
         values = vars(sent)
         given = dict(zip(document, map(values.get, document), strict=True))
+        if "anonymous_id" in given:
+            given["anonymous_id"] = read_id(given["anonymous_id"])
+            if given["anonymous_id"] is None and given.get("user_id") is None:
+                given["user_id"] = ""  # nobody, whose history is empty
+        if given.get("anonymous_id") and read_id(given.get("user_id")) is None:
+            given["user_id"] = None
         if "retrieve" in values:
             wanted = max(values["retrieve"], values["top_n"] or 0)
             given["retrieve"] = min(wanted, self._most_candidates)

@@ -11,11 +11,13 @@ from nextrank.engine.served import ServedBackend
 from nextrank.errors import NoHistoryError
 from nextrank.numeric.arrays import Ints
 from nextrank.schema.columns import Items
+from nextrank.schema.typed_history import TypedHistory
 from nextrank.text.messages import some_names
 
 WHAT_TO_SEND = {
     "text": "Send each with a `title`, or add it to the catalog.",
     "id": "It knows only the ids it was trained on; a backend that reads text can rank new items.",
+    "nothing": "A deleted item is ranked again once it is posted, or sent with a `title`.",
     "id_or_text": "Send an id it was trained on or a `title`, or add the item to the catalog.",
 }
 ROLES = {
@@ -25,20 +27,36 @@ ROLES = {
 
 
 def make_query(
-    served: ServedBackend, request: Request, lists: Resolved, warnings: list[Notice]
+    served: ServedBackend,
+    request: Request,
+    lists: Resolved,
+    typed: TypedHistory,
+    warnings: list[Notice],
 ) -> Query:
     """Return a query with every candidate, and the history as this backend reads it."""
     backend, traits = served.backend, served.backend.traits
-    history, times, types = lists.history, lists.events.times, lists.events.types
-    if types:
-        types = _known_types(served, types, [] if request.history is None else warnings)
+    history, times, types = lists.history, lists.events.times, typed.types
+    amounts = lists.events.amounts
     if traits.needs_history or traits.reads_order:
         was_sent = request.history is not None or request.item_id is not None
         places = usable_places(served, history, "history", warnings, was_sent)
     else:
         places = backend.usable(history).nonzero()[0]
-    has_a_start = len(places) or (lists.user_id is not None and backend.knows_user(lists.user_id))
+    if typed.is_read is not None:
+        places = places[typed.is_read[places]]
+    has_a_start = (
+        (len(places) if typed.is_liked is None else typed.is_liked[places].any())
+        or (lists.user_id is not None and backend.knows_user(lists.user_id))
+        or (
+            request.item_id is None
+            and any(map(request.context.__contains__, backend.user_attributes))
+        )
+    )
     if traits.needs_history and not has_a_start:
+        if typed.is_liked is not None and not typed.is_liked.any():
+            raise NoHistoryError(
+                f"{served.name} needs a history with more than dislikes or returns."
+            )
         if not history:
             raise NoHistoryError(f"{served.name} needs a history, and this one is empty.")
         advice = WHAT_TO_SEND[traits.needs]
@@ -49,6 +67,7 @@ def make_query(
     if len(places) < len(history) or not is_sorted:
         history = history.take(places)
         times = None if times is None else times[places]
+        amounts = None if amounts is None else amounts[places]
         types = types and list(map(types.__getitem__, places.tolist()))
     return Query(
         history,
@@ -61,6 +80,7 @@ def make_query(
         request.cache,
         request.explain,
         request.subject.kind(request.retriever),
+        amounts,
     )
 
 
@@ -71,7 +91,10 @@ def usable_places(
 
     A stored history's items are not named, since a key that may rank may not read it.
     """
-    places = (usable := served.backend.usable(sent)).nonzero()[0]
+    usable = served.backend.usable(sent)
+    if sent.deleted and served.type_name != "passthrough":
+        usable = usable & (sent.has_text | [key not in sent.deleted for key in sent.ids])
+    places = usable.nonzero()[0]
     served.metrics.items(served.name, role).inc(len(usable))
     if unusable := len(usable) - len(places):
         served.metrics.unknown_items(served.name, role).inc(unusable)
@@ -80,18 +103,3 @@ def usable_places(
         message = f"{served.name} cannot use {unusable} of {len(sent)} {noun}{names}."
         warnings.append(Notice(code, f"{message} {WHAT_TO_SEND[served.backend.traits.needs]}"))
     return places
-
-
-def _known_types(
-    served: ServedBackend, types: list[str | None], warnings: list[Notice]
-) -> list[str | None] | None:
-    if not (known := served.backend.traits.event_types):
-        return None
-    if unseen := sorted(filter(None, set(types).difference(known))):
-        message = (
-            f"Training never saw these event types, so they count as absent: {some_names(unseen)}. "
-            f"{served.name} knows {some_names(known)}."
-        )
-        warnings.append(Notice("unknown_event_type", message))
-        return [kind if kind in known else None for kind in types]
-    return types

@@ -35,7 +35,9 @@ def _seconds(sent: float | str) -> float:
 
 def _as_id(sent: str | int) -> str:
     if len(text := str(sent)) > LONGEST_ID:
-        raise RequestError(f"`user_id` and `item_id` may have up to {LONGEST_ID} characters.")
+        raise RequestError(
+            f"`user_id`, `anonymous_id` and `item_id` may have up to {LONGEST_ID} characters."
+        )
     return text
 
 
@@ -58,7 +60,7 @@ class Request:
 
     history: Annotated[
         Entries | None,
-        Field(description="Oldest first. Without it, the one stored for `user_id` is used."),
+        Field(description="Oldest first. Without it, the one stored for the ids is used."),
     ] = None
     candidates: Annotated[Entries, OnlyOn("/rerank")] = field(default_factory=lambda: Entries([]))
     retrieve: Annotated[
@@ -70,6 +72,9 @@ class Request:
         Id | None, Field(description="Recommend items like this one."), OnlyOn("/recommend")
     ] = None
     user_id: Id | None = None
+    anonymous_id: Annotated[
+        Id | None, Field(description="The visitor's id, such as a cookie. It links nothing.")
+    ] = None
     time: Annotated[Time | None, Field(description=f"Default: now. {TIME_FORMATS}")] = None
     context: Annotated[Context, Field(description="Attributes, such as the device.")] = field(
         default_factory=dict
@@ -104,5 +109,6 @@ class Routing(Struct, gc=False):
     backend: str | None = None
     scenario: str | None = None
     user_id: str | int | None = None
+    anonymous_id: str | int | None = None
     deadline_ms: Annotated[float, Meta(gt=0, le=LONGEST_DEADLINE_MS)] | None = None
     fallback: bool = True

@@ -1,18 +1,24 @@
 """Looks up a request's history and candidates in the catalog, once, and drops repeat candidates."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from time import time as now
 
 import numpy as np
 
 from nextrank.backends.base import Notice, Traits
+from nextrank.backends.resources import Resources
+from nextrank.data.typed_values import as_its_column
 from nextrank.engine.request import Request
 from nextrank.numeric.arrays import Ints, Times
+from nextrank.rules.index import CatalogIndex
 from nextrank.rules.model import Rules
 from nextrank.schema.catalog import Catalog
 from nextrank.schema.columns import Entries, Items
+from nextrank.schema.event_types import BY_NAME
+from nextrank.schema.items import MISSING, NO_ROW
 from nextrank.text.messages import some_names
 
 
@@ -36,18 +42,25 @@ class Resolved:
         if catalog.stored is self.history.stored:
             return self
         candidates = catalog.items(self.sent).take(self.indices)
-        return replace(self, history=catalog.items(self.events), candidates=candidates)
+        return replace(self, history=catalog.items(self.events, True), candidates=candidates)
 
 
 def resolve(
     request: Request, events: Entries, catalog: Catalog, warnings: list[Notice]
 ) -> Resolved:
-    sent, ids = request.candidates, request.candidates.ids
+    sent = request.candidates
     time = now() if request.time is None else request.time
     user_id = request.user_id
     if stand_in := request.subject.stand_in:
         user_id, events = None, Entries(stand_in)
-    history, candidates = catalog.items(events), catalog.items(sent)
+    history, candidates = catalog.items(events, is_history=True), catalog.items(sent)
+    if stand_in and history.rows[0] == NO_ROW and not history.has_text[0]:
+        message = (
+            f"`item_id` is {some_names(stand_in)}, which is not in the catalog, so these items are "
+            "not like it. Add it with POST /items."
+        )
+        warnings.append(Notice("unknown_history", message))
+    ids = candidates.ids
     times, indices = events.times, np.arange(len(ids))
     ascend = times is None or not np.count_nonzero(times < np.fmax.accumulate(times))
     resolved = Resolved(time, user_id, events, history, sent, candidates, indices, ascend)
@@ -66,13 +79,52 @@ def resolve(
     return resolved
 
 
+def respell_history(events: Entries, catalog: Catalog) -> None:
+    """Put the ids that are meant into a history that was sent, for rules and retrieval to match."""
+    joined = "\0".join(events.ids)
+    if (
+        joined.endswith(".0")
+        or ".0\0" in joined
+        or len(joined.split(None, 1)) > 1
+        or joined != joined.strip()
+    ):
+        events.ids = list(map(catalog.id_of, events.ids))
+
+
+def keep_amounts_as_attributes(
+    events: Entries, learned: Sequence[str], resources: Resources
+) -> None:
+    """Let an earlier release's bundle read a history's `quantity` or `value` as the item's own."""
+    if (
+        events.amounts is None
+        or not resources.bundle
+        or resources.bundle.manifest.has_catalog is not None
+    ):
+        return
+    for name, sizes in zip(("quantity", "value"), events.amounts.T, strict=True):
+        for at in np.flatnonzero(~np.isnan(sizes)).tolist() if name in learned else ():
+            events.attributes[at] = {**events.attributes.get(at, {}), name: float(sizes[at])}
+
+
+def retype_attributes(entries: Entries, names: Iterable[str], index: CatalogIndex) -> None:
+    """Read numbers and booleans that came in quotes, where the catalog has such in that column."""
+    for name in names:
+        if (types := index.types(name)).isdisjoint((int, float, bool)):
+            continue
+        for place, sent in entries.attributes.items():
+            if type(value := sent.get(name)) is str:
+                with suppress(ValueError):
+                    typed = as_its_column(name, value, types)
+                    entries.attributes[place] = {**sent, name: MISSING if typed is None else typed}
+
+
 def ignored_keys(request: Request, rules: Rules, traits: Sequence[Traits]) -> list[Notice]:
     """Warn of keys on the items that neither a rule nor a backend with these traits has read."""
     has_types = request.history is not None and request.history.types
     read = rules.attributes.union(*(each.attributes for each in traits))
     ignored = [key for key, readable in request.item_keys.items() if not (readable and key in read)]
     reads_types = isinstance(rules.exclude_seen, frozenset) or any(t.event_types for t in traits)
-    if has_types and not reads_types:
+    if has_types and not (reads_types or any(BY_NAME.of(kind).negative for kind in set(has_types))):
         ignored.append("type")
     message = f"These item keys were ignored: {some_names(ignored)}."
     return [Notice("ignored_keys", message)] if ignored else []

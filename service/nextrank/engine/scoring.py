@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import perf_counter
 
 import numpy as np
@@ -14,6 +14,7 @@ from nextrank.engine.answer import Spent
 from nextrank.engine.arrange import hashed_order
 from nextrank.engine.attempts import score_in_orders, score_with_retries
 from nextrank.engine.capacity import Admission
+from nextrank.engine.event_types import held_back, read_types
 from nextrank.engine.new_text import NewText
 from nextrank.engine.query import make_query, usable_places
 from nextrank.engine.ranking import Ranking
@@ -46,7 +47,8 @@ class Scoring:
         if served.resources.catalog.stored is not lists.history.stored:
             lists = lists.against(served.resources.catalog)
         warnings: list[Notice] = []
-        query = make_query(served, self.request, lists, warnings)
+        typed = read_types(served, lists.history.ids, lists.events, warnings)
+        query = make_query(served, self.request, lists, typed, warnings)
         places = usable_places(served, lists.candidates, "candidate", warnings)
         first_stage = tie_break = None
         if (shortlist := served.settings.shortlist) and len(places) > shortlist.size:
@@ -56,7 +58,14 @@ class Scoring:
         if len(places) < count:
             query.candidates = lists.candidates.take(places)
         if len(places):
-            ranking = Ranking.of(await self._score(served, query), places, count)
+            scores = await self._score(served, query)
+            # A stand-in that is the same for everyone still answers for a personal backend.
+            is_personal = served.backend.is_personal or self.spent.asked not in (None, served.name)
+            if (typed.rejected or typed.glanced) and is_personal:
+                ids, kind = query.candidates.ids, served.backend.traits.score_type
+                values = held_back(scores.values, ids, typed, lists.history.ids, kind)
+                scores = replace(scores, values=values)
+            ranking = Ranking.of(scores, places, count)
         else:
             ranking = Ranking.unscored(count)
         if ranking.tied and served.settings.tie_break:

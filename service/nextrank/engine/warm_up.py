@@ -35,6 +35,6 @@ def warm_up(engine: Engine) -> None:
         retriever(resources).try_sources(one)
         if resources.bundle and resources.bundle.users:
             resources.bundle.users.holds([], [], np.zeros(0), [])
-    Activity({}, (), ()).add_events([], np.zeros(0), [])
+    Activity({}, (), ()).add_events(["an item"], np.zeros(1), [None])
     read_times(["2024-05-01"])
     count_values(b"")

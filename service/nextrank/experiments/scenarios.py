@@ -59,7 +59,10 @@ class Scenario:
         self._arms = {arm: plain._replace(backend=arm, arm=arm, split=shares) for arm in shares}
         self._anonymous = plain
         if first := next(iter(shares), None):
-            message = f"A split needs a `user_id`, so {first} answered, outside the experiment."
+            message = (
+                f"A split needs a `user_id` or an `anonymous_id`, so {first} answered, outside the "
+                "experiment."
+            )
             self._anonymous = plain._replace(backend=first, warnings=(Notice("no_arm", message),))
 
     def route(self, backend: str | None, user_id: str | None) -> Route:

@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 
 from nextrank.features import encoding
+from nextrank.features.audiences import audiences_of
 from nextrank.features.encoding import Encoded
 from nextrank.features.group import FILTER_MASK, filter_of
 from nextrank.features.layout import Layout
-from nextrank.features.lineup import UNKNOWN, Counters, History, Lineup
+from nextrank.features.lineup import UNKNOWN, Counters, History, Lineup, NegativeEvents
 from nextrank.numeric.arrays import Arrays, Bools, Floats, Ints, Times
 from nextrank.numeric.compiled import compiled_brief
 from nextrank.numeric.vectors import Rows
 from nextrank.schema.activity import Activity
-from nextrank.schema.columns import Items, moved
+from nextrank.schema.columns import QUANTITY, Amounts, Items, moved
+from nextrank.schema.event_types import NEGATIVE_KINDS
 from nextrank.schema.events import NO_TYPE
 from nextrank.schema.items import NO_ROW, ItemText
 from nextrank.schema.moment import Moment
@@ -26,7 +28,9 @@ from nextrank.text.recency import recency_weights
 
 # This maps the bundle's rows, and other texts by place, to the embeddings and the terms.
 TextRows = Callable[[Ints, dict[int, ItemText]], tuple[Rows, Rows]]
-NO_TYPES = np.empty(0, np.int64)
+NO_TYPES, NO_AMOUNTS = np.empty(0, np.int64), np.empty((0, 2), np.float32)
+NO_NEGATIVES = NegativeEvents(NO_TYPES, np.empty(0), NO_TYPES, NO_TYPES, np.empty(0, np.float32))
+FIRST_NEGATIVE = NO_TYPE - 1  # the type numbers of NEGATIVE_KINDS go down from this
 
 
 class Assembler:
@@ -38,6 +42,13 @@ class Assembler:
         self._types = {name: place for place, name in enumerate(layout.event_types)}
         targets = layout.target_types or layout.event_types
         self._is_target = np.array([*(name in targets for name in layout.event_types), True])
+        bought = (name in layout.purchase_types for name in layout.event_types)
+        self._is_purchase = np.array([*bought, True])
+        self._types |= {
+            name: FIRST_NEGATIVE - NEGATIVE_KINDS.index(kind)
+            for name, kind in layout.negative_types.items()
+        }
+        self._no_audiences = audiences_of(layout.user_attributes, {})
         self._reads_attributes = bool(layout.attributes.names)
         self._no_attributes = lru_cache(1024)(partial(encoding.blank, layout.attributes))
         self._no_context = encoding.blank(layout.context, 1)
@@ -47,42 +58,56 @@ class Assembler:
         keys, past_keys, context = _keys(candidates), _keys(history), moment.context
         # Sort the candidates, as a matrix product rounds a row by its position in the order sent.
         places = keys.argsort()
-        order = self._history_order(moment.history_times, past_keys)
         times = moment.history_times.astype(np.float64)  # a read-only one would compile anew
         if math.isnan(moment.time):  # an event's age is then unknown
             times[:] = np.nan
         types = self._type_numbers(moment.history_types) if moment.history_types else NO_TYPES
+        keys, amounts, negatives = keys[places], moment.history_amounts, NO_NEGATIVES
+        start = max(len(past_keys) - layout.longest_history, 0)
+        order = np.arange(start, len(past_keys))
+        if layout.negative_types and len(types) and types.min() <= FIRST_NEGATIVE:
+            is_negative = types[start:] <= FIRST_NEGATIVE
+            negatives = _negatives(order[is_negative], past_keys, times, types, amounts, keys)
+            order = order[~is_negative]
+        order = self._shuffled_in_baskets(order, moment.history_times, past_keys)
         columns = history.rows, past_keys, times, types
-        past = _events(order, *columns, keys[places], self._trained_rows, self._is_target)
+        past = _events(
+            order, *columns, keys, self._trained_rows, self._is_target, self._is_purchase
+        )
+        reads_amounts = amounts is not None and (layout.reads_amounts or layout.learned_negatives)
+        sizes = amounts[order].astype(np.float32) if reads_amounts else NO_AMOUNTS  # type: ignore[index]
+        knows_user = context and layout.user_attributes
         recent, rows = order[-layout.text_window :], candidates.rows[places]
         texts = moved(history.own_texts, recent.tolist()) if history.own_texts else {}
         if candidates.own_texts:
             texts |= moved(candidates.own_texts, places.tolist(), len(recent))
         return Lineup(
             float(moment.time),
-            History(order, *past, self._attributes(history, order)),
+            History(order, *past, sizes, self._attributes(history, order)),
+            negatives,
             self._trained_rows[rows],
             places,
             self._attributes(candidates, places),
             encoding.of_records(layout.context, [context]) if context else self._no_context,
+            audiences_of(layout.user_attributes, context) if knows_user else self._no_audiences,
             _counters(activity.rows(candidates)[places], activity.as_of(moment.time)),
             len(recent),
             *text_rows(np.concatenate((history.rows[recent], rows)), texts),
             *comparison(layout, len(recent)),
         )
 
-    def _history_order(self, times: Times, keys: Ints) -> Ints:
-        """Return the newest events' places in the order sent, but shuffled within each basket."""
-        start = max(len(keys) - self.layout.longest_history, 0)
-        times, keys = times[start:], keys[start:]
+    def _shuffled_in_baskets(self, places: Ints, times: Times, keys: Ints) -> Ints:
+        """Return these events' places in the order sent, but shuffled within each basket."""
         if self.layout.reads_times and not self.layout.ordered_ties:
+            if len(places) < len(times):
+                times, keys = times[places], keys[places]
             opens = times[1:] != times[:-1]
             if not opens.all():
                 baskets = np.append(0, opens.cumsum())
                 salt = np.nan_to_num(times).astype(np.int64)
                 shuffled = ((keys + salt) * 0x9E3779B1 >> 8) & 0xFFFFFFFF
-                return start + np.argsort((baskets << 32) | shuffled, kind="stable")
-        return np.arange(start, start + len(keys))
+                return places[np.argsort((baskets << 32) | shuffled, kind="stable")]
+        return places
 
     def _attributes(self, items: Items, order: Ints) -> Encoded:
         if not self._reads_attributes:
@@ -97,8 +122,20 @@ class Assembler:
 def _counters(rows: Ints, activity: Activity) -> Counters:
     # Read the clocks first, so that each table is at least as new as they are.
     clocks = activity.events.clock, activity.shown.clock
-    events, targets, shown = activity.events, activity.targets, activity.shown
-    return Counters(rows, events.half_lives, events.table, targets.table, shown.table, *clocks)
+    counters = activity.events, activity.targets, activity.shown
+    tables = [each.table for each in (*counters, activity.purchases, activity.negatives)]
+    return Counters._make((rows, activity.events.half_lives, *tables, *clocks))
+
+
+def _negatives(
+    places: Ints, keys: Ints, times: Times, types: Ints, amounts: Amounts | None, candidates: Ints
+) -> NegativeEvents:
+    """Return the negative events at these places. `candidates` are keys, and must ascend."""
+    found = candidates.searchsorted(keys[places])
+    is_match = np.append(candidates, -1)[found] == keys[places]
+    quantities = np.full(len(places), np.nan) if amounts is None else amounts[places, QUANTITY]
+    kinds, matches = FIRST_NEGATIVE - types[places], np.where(is_match, found, -1)
+    return NegativeEvents(places, times[places], kinds, matches, quantities.astype(np.float32))
 
 
 def _keys(items: Items) -> Ints:
@@ -121,22 +158,25 @@ def _events(
     candidate_keys: Ints,
     trained_rows: Ints,
     is_target: Bools,
-) -> tuple[Ints, Times, Ints, Bools, Ints]:
+    is_purchase: Bools,
+) -> tuple[Ints, Times, Ints, Bools, Bools, Ints]:
     """Return the columns of `History`, in `order`. `candidate_keys` must ascend."""
     count = len(order)
     new_rows, new_times = np.empty(count, np.int64), np.empty(count)
     new_types, targets = np.empty(count, np.int64), np.empty(count, np.bool_)
+    purchases = np.empty(count, np.bool_)
     matches, may_match = np.full(count, -1), filter_of(candidate_keys)
     for at in range(count):
         place = order[at]
         new_rows[at], new_times[at] = trained_rows[rows[place]], times[place]
         new_types[at] = types[place] if len(types) else NO_TYPE
         targets[at], key = is_target[new_types[at]], keys[place]
+        purchases[at] = is_purchase[new_types[at]]
         if may_match[key & FILTER_MASK]:
             found = np.searchsorted(candidate_keys, key)
             if found < len(candidate_keys) and candidate_keys[found] == key:
                 matches[at] = found
-    return new_rows, new_times, new_types, targets, matches
+    return new_rows, new_times, new_types, targets, purchases, matches
 
 
 def comparison(layout: Layout, window: int) -> tuple[int, Floats]:

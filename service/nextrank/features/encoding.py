@@ -14,12 +14,13 @@ from nextrank.features.layout import Columns
 from nextrank.numeric.arrays import Floats
 from nextrank.schema.catalog import StoredItems
 from nextrank.schema.columns import Items
-from nextrank.schema.items import Attributes, ItemText, Value
+from nextrank.schema.items import MISSING, Attributes, ItemText, Value
 
 Hashes = NDArray[np.uint32]  # padded with zeros
 COMMON_VALUES = 32
 MOST_LABELS = 8
 LARGEST = 1e30
+_NO_TEXT = {"categories": MISSING, "main_category": MISSING}
 
 
 class Encoded(NamedTuple):
@@ -37,7 +38,7 @@ def choose_columns(records: Iterable[Attributes]) -> Columns:
         for name, value in record.items():
             if isinstance(value, str | tuple):
                 texts[name] += 1
-                values[name].update(listed := _listed(value))
+                values[name].update(listed := as_labels(value))
                 longest = max(longest, len(listed))
             else:
                 numbers[name] += 1
@@ -63,7 +64,7 @@ def overwrite(encoded: Encoded, columns: Columns, records: Mapping[int, Attribut
     """Write each record into the row that it is keyed by, in place, and return `encoded`."""
     for column, name in enumerate(columns.numbers):
         if given := {row: record[name] for row, record in records.items() if name in record}:
-            encoded.numbers[list(given), column] = list(map(_number, given.values()))
+            encoded.numbers[list(given), column] = list(map(as_number, given.values()))
     for column, name in enumerate(columns.labels):
         if given := {row: record[name] for row, record in records.items() if name in record}:
             hashes = [_hashes(value, columns.labels_kept) for value in given.values()]
@@ -88,12 +89,12 @@ def of_items(stored: Encoded, columns: Columns, items: Items) -> Encoded:
     """Encode the items' attributes. `stored` has a row per bundle item, then a blank one."""
     encoded = Encoded(stored.numbers[items.rows], stored.labels[items.rows])
     if items.own_texts and columns.labels:
-        texts = {place: text_attributes(text) for place, text in items.own_texts.items()}
+        texts = {place: _NO_TEXT | text_attributes(text) for place, text in items.own_texts.items()}
         overwrite(encoded, columns, texts)
     return overwrite(encoded, columns, items.own_attributes) if items.own_attributes else encoded
 
 
-def text_attributes(text: ItemText) -> Attributes:
+def text_attributes(text: ItemText) -> dict[str, Value]:
     """Return the fields of an item's text that can be learned from as attributes too."""
     fields: Attributes = {"categories": text.categories, "main_category": text.main_category}
     return {name: value for name, value in fields.items() if value}
@@ -103,7 +104,7 @@ def label_hash(text: str) -> int:
     return zlib.crc32(text.encode()) or 1
 
 
-def _listed(value: Value) -> tuple[str, ...]:
+def as_labels(value: Value) -> tuple[str, ...]:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return value if isinstance(value, tuple) else (str(value),)
@@ -111,10 +112,10 @@ def _listed(value: Value) -> tuple[str, ...]:
 
 @lru_cache(4096, typed=True)
 def _hashes(value: Value, count: int) -> tuple[int, ...]:
-    return (*map(label_hash, dict.fromkeys(_listed(value))), *[0] * count)[:count]
+    return (*map(label_hash, dict.fromkeys(as_labels(value))), *[0] * count)[:count]
 
 
-def _number(value: Value) -> float:
+def as_number(value: Value) -> float:
     try:
         number = float(value)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):

@@ -36,7 +36,7 @@ class Past:
     """A group is fitted on this data. Every moment that it is then asked about comes later."""
 
     layout: Layout
-    events: Events
+    events: Events  # without returns and dislikes
     items: int  # the rows that can have events
     embeddings: Floats  # of the whole catalog
     terms: Terms
@@ -44,6 +44,15 @@ class Past:
     examples: Encoded  # a sample of the attributes that candidates have
     contexts: Encoded  # a sample of contexts
     sasrec: SASRecModel
+    target_types: Bools | None = None  # by type, with a last entry for NO_TYPE; None: all are
+    audiences: Ints | None = None  # for each user of `events`, as `audiences_of` gives them
+
+    @cached_property
+    def is_target(self) -> Bools:
+        types = self.events.types
+        return (
+            np.ones(len(types), np.bool_) if self.target_types is None else self.target_types[types]
+        )
 
     @cached_property
     def counts(self) -> Ints:

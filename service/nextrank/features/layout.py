@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from nextrank.schema.event_types import NegativeKind
 from nextrank.schema.subject import Kind
 
 LONGEST_HISTORY = 10_000
@@ -31,10 +32,16 @@ class Layout(BaseModel):
     reads_counters: bool = False
     reads_shown: bool = False
     reads_order: bool = False
+    reads_amounts: bool = False
     ordered_ties: bool = False
     ranks_unknown_ids: bool = False
     event_types: list[str] = []
     target_types: list[str] = []
+    purchase_types: list[str] = []
+    negative_types: dict[str, NegativeKind] = {}  # these are no part of a lineup's history
+    learned_negatives: list[NegativeKind] = []  # the kinds that training met often enough
+    forgiven_negatives: list[NegativeKind] = []  # after these, the network alone places the item
+    user_attributes: dict[str, list[float] | None] = {}  # as `features.audiences.Ranges`
     attributes: Columns = Columns()
     context: Columns = Columns()
     groups: dict[str, dict[str, Any]] = {}  # each with its own windows

@@ -11,15 +11,27 @@ UNKNOWN = -1  # the row of an item without training events; tables keep their la
 
 
 class History(NamedTuple):
-    """Holds the events that `fusion` reads, oldest first."""
+    """Holds the events that `fusion` reads, oldest first, without the returns and dislikes."""
 
     places: Ints  # in the history as it was sent
     rows: Ints
     times: Times  # NaN where absent
     types: Ints  # places in `Layout.event_types`, or NO_TYPE
     is_target: Bools  # of a type that is worth predicting
+    is_purchase: Bools
     matches: Ints  # which candidate each event's item is, or -1
+    amounts: Floats  # [events, 2]: the quantity and the value. It has no rows if none is known
     attributes: Encoded
+
+
+class NegativeEvents(NamedTuple):
+    """Holds the returns and dislikes, as `History` holds the other events."""
+
+    places: Ints
+    times: Times
+    kinds: Ints  # places in NEGATIVE_KINDS
+    matches: Ints
+    quantities: Floats
 
 
 class Counters(NamedTuple):
@@ -28,6 +40,8 @@ class Counters(NamedTuple):
     events: Table
     targets: Table
     shown: Table
+    purchases: Table
+    negatives: Table
     events_until: float  # the time that counts decay up to, or 0 without any
     shown_until: float
 
@@ -37,10 +51,12 @@ class Lineup(NamedTuple):
 
     now: float
     history: History
+    negatives: NegativeEvents
     rows: Ints
     places: Ints  # each candidate's place in the retriever's order, from 0
     attributes: Encoded
     context: Encoded  # one row
+    audiences: Ints  # as `audiences_of` gives them
     counters: Counters
     window: int  # the text rows hold this many of the newest history items, then the candidates
     embeddings: Rows  # no columns where the bundle has no encoder

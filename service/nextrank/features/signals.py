@@ -40,9 +40,14 @@ class Signals:
         if unknown := layout.groups.keys() - known.keys():
             raise DataError(f"This release lacks the signals {sorted(unknown)}. Upgrade nextrank.")
         self.kinds = [known[name] for name in layout.groups]
+        # Newer groups that need no fitting are added, so one compiled call serves all bundles.
+        newer = GROUPS[len(self.kinds) :] if self.kinds == GROUPS[: len(self.kinds)] else []
+        self.kinds += newer if all(map(_has_defaults, newer)) else []
         stored = {name: _for_numba(table) for name, table in tables.items()}
         self.groups = tuple(
-            _loaded(kind, {**stored, **layout.groups[kind.__name__], SHARED: sasrec.network})
+            _loaded(
+                kind, {**stored, **layout.groups.get(kind.__name__, {}), SHARED: sasrec.network}
+            )
             for kind in self.kinds
         )
         by_group = [kind.signals(layout) for kind in self.kinds]
@@ -53,8 +58,16 @@ class Signals:
         self.meanings = {signal.name: signal.meaning for signal in signals if signal.meaning}
 
 
+def _has_defaults(kind: Any) -> bool:
+    return len(kind._field_defaults) == len(kind._fields)
+
+
 def _loaded(kind: Any, values: Mapping[str, Any]) -> Group:
-    fields = (values[name] for name in kind._fields)
+    defaults = {
+        n: _for_numba(v) if isinstance(v, np.ndarray) else v
+        for n, v in kind._field_defaults.items()
+    }
+    fields = (values[name] if name in values else defaults[name] for name in kind._fields)
     return cast(Group, kind._make(tuple(v) if isinstance(v, list) else v for v in fields))
 
 

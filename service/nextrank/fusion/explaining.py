@@ -50,7 +50,7 @@ def _without(model: FusionModel, lineup: Lineup, back: int) -> Lineup:
     *columns, attributes = lineup.history
     history = History._make(
         [
-            *(np.delete(column, -back) for column in columns),
+            *(np.delete(each, -back, axis=0) if len(each) else each for each in columns),
             Encoded._make(np.delete(table, -back, axis=0) for table in attributes),
         ]
     )

@@ -1,8 +1,12 @@
 """Keeps large bodies off the event loop, where they would hold up other requests."""
 
 import asyncio
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from gzip import GzipFile
+from io import BytesIO
 from typing import TypeVar
 
 from nextrank.numeric.compiled import compiled
@@ -19,7 +23,22 @@ async def read_body(read: Callable[[bytes], Result], body: bytes) -> Result:
     """Return `read(body)`, from another thread if the body is large."""
     if len(body) < LARGE_BODY:
         return read(body)
-    return await asyncio.get_running_loop().run_in_executor(_thread, read, body)
+    return await off_the_loop(len(body), partial(read, body))
+
+
+async def off_the_loop(size: int, work: Callable[[], Result]) -> Result:
+    """Return `work()`, from another thread if it is about a large body."""
+    if size < LARGE_BODY:
+        return work()
+    return await asyncio.get_running_loop().run_in_executor(_thread, work)
+
+
+def inflated(body: bytes, most_bytes: int) -> bytes:
+    """Return a gzipped body's content, cut one byte past the limit. Raise ValueError if damaged."""
+    try:
+        return GzipFile(fileobj=BytesIO(body)).read(most_bytes + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise ValueError(error) from None
 
 
 @compiled

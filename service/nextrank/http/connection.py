@@ -206,8 +206,9 @@ class Connection(asyncio.Protocol):
         self._handler.record(exchange, reply)
 
     def _head(self, exchange: Exchange, reply: Reply, keep_alive: bool) -> bytes:
-        return b"%s%sx-request-id: %s\r\n%s\r\n" % (
+        return b"%s%s%sx-request-id: %s\r\n%s\r\n" % (
             reply.head,
+            exchange.reply_lines,
             b"".join(map(HEADER_LINE.__mod__, self._server.default_headers)),
             exchange.id,
             b"" if keep_alive else b"connection: close\r\n",

@@ -19,5 +19,6 @@ class Exchange:
     keep_alive: bool = False
     is_cancellable: bool = False  # its work stops if the caller leaves
     refusal: Reply | None = None
+    reply_lines: bytes = b""  # headers that its reply gets, whatever that is
     id: bytes = b""
     log: dict[str, Any] = field(default_factory=dict)

@@ -1,9 +1,11 @@
 """Counts a worker's connections and the bytes that they hold, and enforces the limits on both."""
 
 from collections import OrderedDict
+from functools import partial
 from time import perf_counter
 from typing import Protocol
 
+from nextrank.http.bodies import inflated, off_the_loop
 from nextrank.http.exchange import Exchange
 from nextrank.http.replies import Reply, problem
 from nextrank.http.settings import HttpSettings
@@ -12,6 +14,8 @@ from nextrank.telemetry.metrics import Metrics
 # Bodies up to this size are exempt from `max_held_bytes`, so large ones cannot shut them out.
 ALWAYS_HELD = 64 * 2**10
 MOST_HEADERS = 256
+LARGEST_RATIO = 1000  # by which gzip can shrink a body
+DAMAGED_GZIP = problem(400, "bad_request", "The body is not whole gzip.")
 PROBES = frozenset({"/healthz", "/readyz"})
 
 
@@ -66,6 +70,19 @@ class Pool:
             return self.refuse("body")
         if size > ALWAYS_HELD and self.held + more > max(limits.max_held_bytes, size):
             return self.refuse("held_bytes")
+        return None
+
+    async def unzip(self, exchange: Exchange) -> Reply | None:
+        """Replace a gzipped body by its content, to which the limits then apply."""
+        unzip = partial(inflated, exchange.body, self.limits.max_body_bytes)
+        try:  # a small body may hold a large one
+            body = await off_the_loop(len(exchange.body) * LARGEST_RATIO, unzip)
+        except ValueError:
+            return DAMAGED_GZIP
+        more = max(len(body) - exchange.held, 0)
+        if refusal := self.check_limits(exchange, more):
+            return refusal
+        exchange.body, exchange.held, self.held = body, exchange.held + more, self.held + more
         return None
 
     def release(self, exchange: Exchange) -> None:

@@ -28,7 +28,9 @@ class Reply:
     def __init__(self, status: int, body: bytes, lines: bytes = JSON, code: str = "") -> None:
         self.status, self.body, self.code = status, body, code
         extra = EXTRA_LINES.get(status, b"")
-        self.head = STATUS_LINES[status] + lines + (b"" if extra in lines else extra)
+        self.head = (
+            STATUS_LINES[status] + lines + (b"" if extra.partition(b" ")[0] in lines else extra)
+        )
         if b"content-length:" not in lines and status not in (204, 304):
             self.head += b"content-length: %d\r\n" % len(body)
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from nextrank.backends.resources import Resources
 from nextrank.bundle.users import SAME_TIME_S
+from nextrank.live.merging import Merger, identities
 from nextrank.live.records import CLOCK_SKEW_S, owner_of
 from nextrank.live.stores import pages
 from nextrank.live.stores.base import Log, Store
@@ -31,14 +32,6 @@ class Waiting(NamedTuple):
     owner: str  # in hex
 
 
-def types_read(resources: Resources) -> frozenset[str | None] | None:
-    """Return the event types that count, or None unless training left some out."""
-    manifest = resources.bundle.manifest if resources.bundle else None
-    if manifest is None or not manifest.only_these_types:
-        return None
-    return frozenset([*manifest.event_types, None])
-
-
 class LiveTally:
     """Holds one bundle's counters as of some positions in the journal."""
 
@@ -56,7 +49,7 @@ class LiveTally:
         self.positions = dict.fromkeys(self.logs, 0)
         self.has_forgotten = False  # so other workers may count differently until a checkpoint
         self._users = resources.bundle.users if resources.bundle else None
-        self._types = types_read(resources)
+        self._reads = Merger(resources.bundle, {}).reads
 
     def read(
         self, store: Store, until: Mapping[Log, int], go_on: Callable[[], bool] = lambda: True
@@ -84,12 +77,12 @@ class LiveTally:
     def add_events(self, rows: Sequence[Row]) -> None:
         if not rows:
             return
-        users, items, seconds, types, *_ = zip(*rows, strict=False)
-        times = np.fromiter(seconds, np.float64, len(rows))
-        has_come, is_new = times <= now() + CLOCK_SKEW_S, self._is_new(users, items, times, types)
+        users, items, times, types, orders = identities(rows)
+        has_come = times <= now() + CLOCK_SKEW_S
+        is_new = self._is_new(users, items, times, types, orders)
         for at in np.flatnonzero(is_new & ~has_come).tolist():
-            owner = owner_of(users[at]).hex()
-            heapq.heappush(self.waiting, Waiting(seconds[at], items[at], types[at] or "", owner))
+            owner = owner_of(rows[at][0]).hex()
+            heapq.heappush(self.waiting, Waiting(rows[at][2], items[at], types[at] or "", owner))
         if len(self.waiting) > 2 * MOST_WAITING:
             self.waiting, self.has_forgotten = heapq.nsmallest(MOST_WAITING, self.waiting), True
         if has_come.any():
@@ -114,14 +107,19 @@ class LiveTally:
             self.activity.add_shown(ids, times)
 
     def _is_new(
-        self, users: Sequence[str], items: Sequence[str], times: Times, types: Sequence[str | None]
+        self,
+        users: Sequence[str],
+        items: Sequence[str],
+        times: Times,
+        types: Sequence[str | None],
+        orders: Sequence[str | None] | None,
     ) -> Bools:
         learned = times <= self.activity.trained_until + SAME_TIME_S
         # An older event may have come late, or been held out. Only `users/` can tell.
         if self._users is not None and learned.any():
-            learned = self._users.holds(users, items, times, types)
-        if self._types is not None:
-            learned |= np.array([kind not in self._types for kind in types])
+            learned = self._users.holds(users, items, times, types, orders)
+        if unread := {kind for kind in set(types) if not self._reads(kind)}:
+            learned |= np.array([kind in unread for kind in types])
         return ~learned
 
 

@@ -1,4 +1,4 @@
-"""Follows a store's events and erasures into this worker's memory, and notices a changed store."""
+"""Follows a store's people and erasures into this worker's memory, and notices a changed store."""
 
 import secrets
 from collections.abc import Iterator, Sequence
@@ -7,6 +7,7 @@ from typing import Any
 from nextrank.backends.resources import Resources
 from nextrank.live.counters import LiveCounters
 from nextrank.live.histories import Histories
+from nextrank.live.merging import LOGS
 from nextrank.live.records import read_erasures
 from nextrank.live.stores import UNFINISHED, pages
 from nextrank.live.stores.base import Guard, Log, RestoringError, Store, StoreStatus
@@ -31,7 +32,7 @@ class Follower:
         self.worker = secrets.token_hex(4)  # it has counted what it showed itself
         self.counters = LiveCounters(served)
         self.histories = histories
-        self.positions = dict.fromkeys((Log.EVENTS, Log.SHOWN, Log.ERASURES), 0)
+        self.positions = dict.fromkeys((*LOGS, Log.SHOWN, Log.ERASURES), 0)
         self.caught_up: StoreStatus | None = None  # the last status that was read to its end
         self.knows_erasures = False
         self.rebuilds = 0
@@ -61,9 +62,12 @@ class Follower:
             message = "The store %s, so this worker reads it anew. It is %s, generation %d."
             logger.warning(message, CHANGES[change], status.identity or "empty", status.generation)
         self._status = status
-        for events in self._news(Log.EVENTS, status):
-            self.counters.add_events(events)
-            self.histories.add_events(events)
+        self.histories.note_heads(status)
+        for log in LOGS:
+            for bodies in self._news(log, status):
+                if log == Log.EVENTS:
+                    self.counters.add_events(bodies)
+                self.histories.add(log, bodies)
         self.counters.add_due_events()
         if not self.counters.reads_shown:
             self.positions[Log.SHOWN] = status.heads[Log.SHOWN]
@@ -75,7 +79,7 @@ class Follower:
             for owner in erased.keys() & self.lost_erasures.keys():
                 if erased[owner] >= self.lost_erasures[owner]:
                     del self.lost_erasures[owner]
-        self.histories.note_bounds(status.firsts[Log.EVENTS], status.heads[Log.EVENTS])
+        self.histories.note_firsts(status)
         self.caught_up, self.knows_erasures = status, True
 
     def expect_erasures(self, erased: dict[bytes, float]) -> None:
@@ -88,7 +92,8 @@ class Follower:
         self.caught_up = None
         self.positions = {log: status.heads[log] for log in self.positions} | {Log.ERASURES: 0}
         self.lost_erasures = dict(self.histories.erased)
-        self.histories.note_bounds(status.firsts[Log.EVENTS], status.heads[Log.EVENTS])
+        self.histories.note_heads(status)
+        self.histories.note_firsts(status)
         self.histories.clear()
         self.rebuilds += 1
         self._generation().set(status.generation)

@@ -16,12 +16,12 @@ from typing import Any, Protocol
 import orjson
 
 from nextrank.backends.resources import Resources
+from nextrank.live.catalog_file import HiddenValues
 from nextrank.live.follower import Follower
 from nextrank.live.records import read_item
 from nextrank.live.stores import pages
 from nextrank.live.stores.base import OWNER_BYTES, Log, Record, Store
-from nextrank.schema.catalog import Catalog
-from nextrank.schema.items import ItemData
+from nextrank.schema.catalog import Catalog, Edit
 from nextrank.telemetry.metrics import Metrics
 
 LISTED_AT_ONCE = MANY_ITEMS = 1000
@@ -45,34 +45,25 @@ class ItemIndex(Protocol):
 
 
 class ItemChanges:
-    """Folds records into one step for a catalog."""
+    """Gathers records into one step for a catalog."""
 
     def __init__(self) -> None:
         self.listed: dict[str, None] = {}
-        self._deleted: dict[str, None] = {}
-        self._changed: dict[str, ItemData] = {}  # since their deletion, if they had one
+        self.edits: list[tuple[str, Edit, float]] = []
 
     @property
     def ids(self) -> list[str]:
-        return list(self.listed | self._deleted | self._changed)
+        return list(self.listed | dict.fromkeys(item_id for item_id, _, _ in self.edits))
 
     def add(self, bodies: Iterable[Any]) -> None:
         for body in bodies:
             if isinstance(body, dict):
-                self.listed |= dict.fromkeys(body["listed"])
-                continue
-            item_id, item = read_item(body)
-            earlier = self._changed.pop(item_id, None)
-            if item is None:
-                self._deleted[item_id] = None
-            elif earlier is None:
-                self._changed[item_id] = item
+                self.listed |= dict.fromkeys(map(str.strip, body["listed"]))
             else:
-                attributes = {**earlier.attributes, **item.attributes}
-                self._changed[item_id] = ItemData(item.text.over(earlier.text), attributes)
+                self.edits.append(read_item(body))
 
     def applied_to(self, catalog: Catalog) -> Catalog:
-        return catalog.with_changes(self._deleted).with_changes(self._changed)
+        return catalog.with_changes(edit[:2] for edit in self.edits)
 
 
 class ItemFollower:
@@ -90,6 +81,7 @@ class ItemFollower:
         self._store, self._follower = store, follower
         self._served, self._indexes = served, indexes
         self._unchanged = [resources.catalog for resources in served]
+        self.hidden = HiddenValues(served[0], metrics)
         self._rebuilds = self._position = 0
         self._is_frozen, self._resting_until = False, 0.0
         self._listed: set[str] = set()
@@ -152,6 +144,7 @@ class ItemFollower:
             if self._indexes:
                 self._indexes[at].follow(catalog, ids, anew)
             resources.catalog = catalog
+        self.hidden.follow(changes.edits, anew)
         if anew:
             self._listed, self._unlisted = set(), []
         self._listed.update(changes.listed)

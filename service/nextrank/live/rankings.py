@@ -17,6 +17,7 @@ from nextrank.live.records import CLOCK_SKEW_S, owner_of, whole_microseconds
 from nextrank.live.stores.base import Log, Record, UnknownOutcomeError
 from nextrank.numeric.arrays import Ints
 from nextrank.schema.columns import Entries
+from nextrank.schema.ids import key_of_ids
 from nextrank.schema.items import Value
 from nextrank.schema.subject import RetrievedBy
 from nextrank.telemetry.metrics import Metrics
@@ -32,6 +33,7 @@ class Ranked:
     ranking_id: str
     time: float
     user_id: str | None
+    anonymous_id: str | None = None
     retrieved: Entries
     shown: Sequence[str]
     backend: str
@@ -67,6 +69,16 @@ def _spelt_out(entries: Entries) -> list[Any]:
         times = repeat(None) if entries.times is None else entries.times.tolist()
         events = zip(spelt, times, entries.types or repeat(None), strict=False)
         spelt = [{"id": item_id, "time": time, "type": kind} for item_id, time, kind in events]
+    if entries.amounts is not None:
+        sizes = entries.amounts.tolist()
+        spelt = [
+            {
+                **({"id": entry} if type(entry) is str else entry),
+                "quantity": quantity,
+                "value": value,
+            }
+            for entry, (quantity, value) in zip(spelt, sizes, strict=True)
+        ]
     texts = ((place, text._asdict()) for place, text in entries.texts.items())
     for place, fields in chain(entries.attributes.items(), texts):
         entry = spelt[place]
@@ -97,7 +109,7 @@ class RankingLog:
         if self._added_bytes - self._flushed_bytes > MOST_WAITING_BYTES:
             return self._count("dropped").inc()
         time, body, showing = whole_microseconds(ranked.time), ranked.as_json(), None
-        owner = owner_of(ranked.ranking_id if ranked.user_id is None else ranked.user_id)
+        owner = owner_of(key_of_ids(ranked.user_id, ranked.anonymous_id) or ranked.ranking_id)
         records = [Record(Log.RANKINGS, owner, dumps([ranked.ranking_id, time]), body)]
         if ranked.shadow_of is None and time <= now() + CLOCK_SKEW_S:
             showing = time, ranked.shown

@@ -12,8 +12,9 @@ from nextrank.telemetry.metrics import Metrics
 
 MB = 10**6
 SHOWN_SHARE = 1 / 4  # of the rankings' megabytes, on top of them
-RECEIPT_LIMITS = 1 / 24, 2 * MB  # an hour, or about 100,000 of them
-CHECKPOINT_DAYS = 3
+PEOPLE_SHARE = 1 / 4  # of the events' megabytes, for logins and again for attributes
+RECEIPT_LIMITS = 1, 4 * MB  # a day, or about 130,000 of them
+CHECKPOINT_DAYS, FOREVER_DAYS = 3, 36_500
 # This much stays free. As a share of the store's own size, it also bounds what is given up when
 # something else fills the disk.
 FREE_SHARE, MOST_FREE = 1 / 4, 256 * MB
@@ -29,6 +30,8 @@ class Retention:
             Log.EVENTS: (settings.keep_events_days, settings.keep_events_mb * MB),
             Log.RANKINGS: (settings.keep_rankings_days, settings.keep_rankings_mb * MB),
             Log.SHOWN: (settings.keep_rankings_days, settings.keep_rankings_mb * MB * SHOWN_SHARE),
+            Log.VISITORS: (settings.keep_events_days, settings.keep_events_mb * MB * PEOPLE_SHARE),
+            Log.USERS: (FOREVER_DAYS, settings.keep_events_mb * MB * PEOPLE_SHARE),
             Log.RECEIPTS: RECEIPT_LIMITS,
             Log.CHECKPOINTS: (CHECKPOINT_DAYS, END),
         }

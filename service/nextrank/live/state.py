@@ -1,25 +1,31 @@
 """Live state as the engine and the routes see it. Without a store, it knows the bundle's users."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from time import time as now
+from typing import Any
 
 from nextrank.backends.base import Notice
 from nextrank.backends.resources import Resources
+from nextrank.bundle.users import SAME_TIME_S
 from nextrank.errors import ConfigError
 from nextrank.live import records
 from nextrank.live.arrivals import Arrivals
-from nextrank.live.counters import types_read
 from nextrank.live.held import held_as_json
-from nextrank.live.histories import MOST_EVENTS, Histories, as_of
+from nextrank.live.histories import Histories
+from nextrank.live.intake import Intake
 from nextrank.live.items import ItemIndex
 from nextrank.live.journal import Journal
+from nextrank.live.merging import LOGS
 from nextrank.live.rankings import Ranked
-from nextrank.live.records import owner_of
-from nextrank.live.stores import pages
+from nextrank.live.records import CLOCK_SKEW_S, owner_of
+from nextrank.live.stores import decoded, owned_pages, pages
 from nextrank.live.stores.base import Log, Owned, Record, StoreError, StoreStatus
 from nextrank.live.writer import Written
 from nextrank.schema.columns import Entries
+from nextrank.schema.ids import is_visitor, trimmed_key, visitor_key
+from nextrank.schema.people import Known, Person, Share, person_of, user_behind
 from nextrank.settings.live import LiveSettings
 from nextrank.telemetry.metrics import Metrics
 
@@ -27,6 +33,7 @@ DOWN = Notice(
     "store_unavailable", "The live state is unavailable, so recent events may be missing here."
 )
 NO_STATE = "This service stores nothing. Start it with --state."
+ERASED_AT_ONCE = 100  # people
 REST_S = 1.0  # after a history could not be read, so that rankings do not each wait in turn
 
 
@@ -46,11 +53,12 @@ class Live:
 
         Without `follow`, the journal is read once, and nothing is written or trimmed.
         """
-        users = (each.bundle.users for each in served if each.bundle)
-        self.users = next((each for each in users if each is not None), None)
+        bundles = [each.bundle for each in served if each.bundle]
+        bundle = next((each for each in bundles if each.users is not None), served[0].bundle)
+        self.users = bundle.users if bundle else None
         self.is_on = settings.state is not None
         self.has_histories = self.is_on or self.users is not None
-        self._histories = Histories(self.users, types_read(served[0]))
+        self._histories = Histories(bundle)
         self._events = metrics.counter("events", "Events posted.", "result")
         self.arrivals = Arrivals(self._first_arrival)
         self._resting_until = 0.0
@@ -72,40 +80,88 @@ class Live:
     def status(self) -> StoreStatus | None:
         return self._journal.follower.caught_up if self._journal else None
 
-    async def history(self, user_id: str, time: float | None) -> Entries:
+    @property
+    def hidden_catalog_items(self) -> int:
+        return len(self._journal.items.hidden.ids) if self._journal else 0
+
+    async def person(
+        self, user_id: str | None, anonymous_id: str | None, time: float | None
+    ) -> Person:
+        """Return who is asking, going by the logins strictly before `time`, or until now."""
+        until = now() + CLOCK_SKEW_S if time is None else time - SAME_TIME_S
+        sent_id, user_id = user_id, user_id and user_id.strip()
+        visitor = None if anonymous_id is None else visitor_key(anonymous_id)
+        known = await self._known([key for key in (user_id, visitor) if key is not None])
+        behind = user_behind(user_id, known[visitor] if visitor else None, until)
+        if behind is not None:
+            if behind not in known:
+                known |= await self._known([behind])
+            if known[behind].logins:
+                known |= await self._known(known[behind].visitors_before(until))
+        person = person_of(user_id, visitor, until, known.__getitem__)
+        if sent_id and sent_id != user_id:  # format 1 stored events under the padded id
+            padded = Share(sent_id, (await self._known([sent_id]))[sent_id])
+            return person._replace(shares=(*person.shares, padded))
+        return person
+
+    def history(self, person: Person, time: float | None) -> Entries:
         """Return what came strictly before `time`, or until now. Callers must not change it."""
-        return as_of(await self._whole_history(user_id), time)
+        return self._histories.events(person, time)
 
     def record(self, ranked: Ranked) -> None:
         """Log a ranking once the caller has their answer, and before the next request."""
         asyncio.get_running_loop().call_soon(self._on().rankings.add, ranked)
 
-    async def add_events(self, events: Sequence[Record]) -> Written:
-        written = await self._write(events)
+    async def add(self, intake: Intake) -> Written:
+        """Store all of the records or none, and say what became of the events."""
+        outcomes = (await self._write([*intake.events, *intake.others])).outcomes
+        written = Written(outcomes[: len(intake.events)])
         self._events("accepted").inc(written.added)
-        self._events("duplicate").inc(len(events) - sum(written))
+        self._events("duplicate").inc(written.outcomes.count(False))
         self._events("erased").inc(written.erased)
         return written
 
-    async def add_items(self, items: Sequence[Record], erase: Sequence[Owned] = ()) -> None:
-        await self._write(items, erase)
+    async def edit_items(self, updates: Sequence[Record], deleted: Sequence[str] = ()) -> None:
+        deletions = [records.deletion_of(item_id, now()) for item_id in deleted]
+        added = [*(record for record, _ in deletions), *updates]
+        await self._write(added, [owned for _, owned in deletions])
         await asyncio.wrap_future(self._on().items.when_followed())
 
-    async def delete_item(self, item_id: str) -> None:
-        await self.add_items([records.item_record(item_id, None)], [(Log.ITEMS, owner_of(item_id))])
+    async def erase(self, sent_key: str) -> None:
+        """Erase a person, and the visitors that a user has logged in as."""
+        keys = list(dict.fromkeys([sent_key, key := trimmed_key(sent_key)]))
+        if not is_visitor(key):
+            keys += await asyncio.to_thread(self._all_visitors, key)
+        # The user goes last, so that a call that fails midway can be repeated.
+        for start in reversed(range(0, len(keys), ERASED_AT_ONCE)):
+            erasures = [
+                records.erasure_of(owner_of(each), now())
+                for each in keys[start : start + ERASED_AT_ONCE]
+            ]
+            added = [record for record, _ in erasures]
+            await self._write(added, [each for _, owned in erasures for each in owned])
 
-    async def erase_user(self, user_id: str) -> None:
-        record, owned = records.erasure_of(owner_of(user_id), now())
-        await self._write([record], owned)
+    async def first_receipts(self, receipts: Mapping[bytes, object]) -> dict[bytes, Any]:
+        """Store a receipt under each digest, and return the earlier ones that were there."""
+        try:
+            sent = [records.receipt_record(*each) for each in receipts.items()]
+            outcomes = (await self._write(sent)).outcomes
+        except StoreError as error:  # whatever became of the receipts, no event was stored
+            raise StoreError from error
+        if not (known := [key for key, new in zip(receipts, outcomes, strict=True) if not new]):
+            return {}
+        read = partial(self._on().store.owned, Log.RECEIPTS, bodies=True)
+        pages = await asyncio.to_thread(lambda: [read(key).joined for key in known])
+        return {key: decoded(page)[0] for key, page in zip(known, pages, strict=True) if page}
 
-    def held_on(self, user_id: str) -> bytes:
-        """Return all that is held on a user, as JSON. It is slow, so call it on another thread."""
+    def held_on(self, key: str) -> bytes:
+        """Return all that is held on a person, as JSON. It is slow, so use another thread."""
         if self._journal is None:
-            return held_as_json(user_id, self._histories, None)
+            return held_as_json(key, self._histories, None)
         store, follower = self._journal.store, self._journal.follower
-        if (before := follower.caught_up) is None or owner_of(user_id) in follower.lost_erasures:
+        if (before := follower.caught_up) is None or owner_of(key) in follower.lost_erasures:
             raise StoreError
-        held = held_as_json(user_id, self._histories, store)
+        held = held_as_json(key, self._histories, store)
         if store.status(before.mark).change_since(before) not in (None, "out_of_reach"):
             raise StoreError  # the store may have brought an erased user back
         return held
@@ -117,15 +173,15 @@ class Live:
         return owner_of(user_id) in self._histories.erased
 
     def user_ids(self) -> Iterator[str]:
-        """Yield everyone with a history. It reads the whole journal, so it is not for a request."""
+        """Yield every known user. It reads the whole journal, so it is not for a request."""
         live: dict[str, None] = {}
-        if self._journal:
-            store = self._journal.store
-            for events, _ in pages(store, Log.EVENTS, 0, store.status().heads[Log.EVENTS]):
-                live |= dict.fromkeys(event[0] for event in events)
-        for user_id in () if self.users is None else self.users.ids():
-            if user_id not in live and not self.is_erased(user_id):
-                yield user_id
+        for log in LOGS if self._journal else ():
+            store = self._on().store
+            for bodies, _ in pages(store, log, 0, store.status().heads[log]):
+                live |= dict.fromkeys(body[0] for body in bodies if not is_visitor(body[0]))
+        for key in () if self.users is None else self.users.ids():
+            if not (key in live or is_visitor(key) or self.is_erased(key)):
+                yield key
         yield from live
 
     def close(self) -> None:
@@ -139,30 +195,30 @@ class Live:
 
     async def _first_arrival(self, request: bytes) -> float:
         """Return when any worker first got the request with this digest, which may be now."""
-        try:
-            if (await self._write([records.receipt_record(request, arrived := now())])).added:
-                return arrived
-        except StoreError as error:  # whatever became of the receipt, no event was stored
-            raise StoreError from error
-        receipt = await asyncio.to_thread(
-            self._on().store.owned, Log.RECEIPTS, request, bodies=True
-        )
-        return float(receipt.joined or arrived)
+        earlier = await self.first_receipts({request: (arrived := now())})
+        return float(earlier.get(request, arrived))
 
-    async def _whole_history(self, user_id: str) -> Entries:
-        if (journal := self._journal) is None:
-            return self._histories.trained(user_id, MOST_EVENTS)
-        if not journal.follower.knows_erasures:
-            return Entries([])
-        if (cached := self._histories.cached(user_id)) is not None:
-            return cached
-        cannot_read = journal.writer.is_down and journal.writer.lag_s > REST_S
+    async def _known(self, keys: Sequence[str]) -> dict[str, Known]:
+        histories, journal = self._histories, self._journal
+        if journal and not journal.follower.knows_erasures:
+            return dict.fromkeys(keys, Known())
+        found = {key: known for key in keys if (known := histories.cached(key)) is not None}
+        if not (lacking := [key for key in keys if key not in found]):
+            return found
+        cannot_read = journal and journal.writer.is_down and journal.writer.lag_s > REST_S
         if not cannot_read and now() >= self._resting_until:
             try:
-                return await self._histories.load(user_id, journal.store)
+                return found | await histories.load(lacking, journal.store if journal else None)
             except StoreError:
                 self._resting_until = now() + REST_S
-        return self._histories.trained(user_id, MOST_EVENTS)
+        return found | {key: histories.merger.trained(key) for key in lacking}
+
+    def _all_visitors(self, user_id: str) -> list[str]:
+        stored = owned_pages(self._on().store, Log.VISITORS, owner_of(user_id))
+        visitors = {visitor for page in stored for visitor, _ in decoded(page.joined)}
+        return sorted(
+            visitors.union(key for _, key in self._histories.merger.trained(user_id, 0).logins)
+        )
 
     async def _write(self, added: Sequence[Record], erase: Sequence[Owned] = ()) -> Written:
         return await asyncio.wrap_future(self._on().writer.submit(added, erase))

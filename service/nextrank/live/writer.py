@@ -15,7 +15,7 @@ from nextrank.errors import NextrankError, OverloadedError
 from nextrank.live.follower import Follower
 from nextrank.live.items import ItemFollower
 from nextrank.live.rankings import RankingLog
-from nextrank.live.records import erasure_of, is_erased_event, read_erasures
+from nextrank.live.records import erasure_of, is_from_before_erasure, read_erasures
 from nextrank.live.recounter import Recounter
 from nextrank.live.retention import Retention
 from nextrank.live.stores import decoded
@@ -43,8 +43,17 @@ FULL_FOR_S = 10.0  # a small write may fit where a batch did not, so it proves n
 
 
 class Written(NamedTuple):
-    added: int
-    erased: int  # events that were left out, being from before their user's erasure
+    """Says of each record whether it was new, or None if it is from before an erasure."""
+
+    outcomes: list[bool | None]
+
+    @property
+    def added(self) -> int:
+        return self.outcomes.count(True)
+
+    @property
+    def erased(self) -> int:
+        return self.outcomes.count(None)
 
 
 class _Write(NamedTuple):
@@ -139,16 +148,18 @@ class StoreWriter:
         return writes
 
     def _commit(self, writes: list[_Write]) -> None:
-        kept: list[Sequence[Record]] = []
+        sent = [record for write in writes for record in write.records]
+        left_out: set[int] = set()
         added: list[bool] = []
 
         def select() -> list[Record]:
             erased = self._follower.histories.erased
-            kept[:] = [
-                [r for r in write.records if not (r.owner in erased and is_erased_event(r, erased))]
-                for write in writes
-            ]
-            records = [record for records in kept for record in records]
+            left_out.clear()
+            if erased:
+                left_out.update(
+                    at for at, r in enumerate(sent) if is_from_before_erasure(r, erased)
+                )
+            records = [r for at, r in enumerate(sent) if at not in left_out] if left_out else sent
             return [*self._items.listings(records), *records]
 
         error = self.attempt(lambda: added.extend(self._write(select, writes[0].erase)))
@@ -161,10 +172,10 @@ class StoreWriter:
         if not self.attempt(self._catch_up):
             self._set_down(False)
         self._outcomes("stored").inc(len(writes))
-        flags = islice(added, len(added) - sum(map(len, kept)), None)
-        for write, records in zip(writes, kept, strict=True):
-            left_out = len(write.records) - len(records)
-            write.outcome.set_result(Written(sum(islice(flags, len(records))), left_out))
+        flags = islice(added, len(added) - len(sent) + len(left_out), None)
+        outcomes = (None if at in left_out else next(flags) for at in range(len(sent)))
+        for write in writes:
+            write.outcome.set_result(Written(list(islice(outcomes, len(write.records)))))
 
     def _fail(self, writes: list[_Write], error: Exception) -> None:
         kind = type(error) if isinstance(error, StoreError) else StoreError

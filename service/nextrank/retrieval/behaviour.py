@@ -1,10 +1,12 @@
-"""Finds candidates among the user's own items, and those that other users had with them."""
+"""Finds candidates among the user's own items, and among other users' items."""
 
 import numpy as np
 
+from nextrank.features.audiences import Ranges, audiences_of
+from nextrank.features.groups.audience import ALL_ITEMS, ROW_BITS
 from nextrank.numeric.arrays import Arrays, Floats, Ints
 from nextrank.numeric.compiled import compiled
-from nextrank.retrieval.search import Numbers, Search, SourceWeights, best_totals
+from nextrank.retrieval.search import NOTHING, Numbers, Search, SourceWeights, best_totals
 from nextrank.text.recency import recency_weights
 
 OWN_HALF_LIFE = 300  # events
@@ -41,6 +43,25 @@ class CoOccurrence:
         size = (self._table[0][rows + 1] - self._table[0][rows]).sum()
         slots, votes = np.empty(size, np.int64), np.empty(size, np.float32)
         _vote(slots, votes, *self._table, self._floats, self._damping, rows, weights)
+        return best_totals(slots, votes, search.allowed, search.size)
+
+
+class AudienceItems:
+    """Finds the items that users with the same attributes have most."""
+
+    weights = SourceWeights(0.7, 0.0)
+
+    def __init__(self, signals: Arrays, ranges: Ranges) -> None:
+        self._keys, self._counts = signals["audience_keys"], signals["audience_counts"]
+        self._ranges = ranges
+
+    def find(self, search: Search) -> Ints:
+        lowest = audiences_of(self._ranges, search.attributes).ravel() << ROW_BITS
+        edges = self._keys.searchsorted([lowest[lowest > 0], lowest[lowest > 0] | ALL_ITEMS])
+        if not (spans := [slice(start, stop) for start, stop in edges.T.tolist() if stop > start]):
+            return NOTHING
+        slots = np.concatenate([self._keys[span] for span in spans]) & ALL_ITEMS
+        votes = np.concatenate([self._counts[span] / self._counts[span.stop] for span in spans])
         return best_totals(slots, votes, search.allowed, search.size)
 
 

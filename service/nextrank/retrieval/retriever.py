@@ -9,7 +9,7 @@ import numpy as np
 from nextrank.backends.resources import Resources
 from nextrank.models.sasrec import SASRecModel
 from nextrank.numeric.arrays import Bools, Ints
-from nextrank.retrieval.behaviour import CoOccurrence, OwnItems
+from nextrank.retrieval.behaviour import AudienceItems, CoOccurrence, OwnItems
 from nextrank.retrieval.indexing import Indexer
 from nextrank.retrieval.search import Search, Source, joined
 from nextrank.retrieval.sequence import NextItems
@@ -19,8 +19,9 @@ from nextrank.rules.model import NO_RULES, Rules
 from nextrank.rules.rulebook import Rulebook
 from nextrank.rules.ruling import seen
 from nextrank.schema.columns import Entries
-from nextrank.schema.items import NO_ROW
+from nextrank.schema.items import NO_ATTRIBUTES, NO_ROW, Attributes
 from nextrank.schema.subject import NO_SUBJECT, Subject
+from nextrank.schema.typed_history import UNTYPED, TypedHistory
 
 LARGE_CATALOG = 50_000  # a search of more items would hold up the event loop
 LEAST_FROM_A_SOURCE = 100  # so that even a short list shows where the sources agree
@@ -41,6 +42,8 @@ class Retriever:
             self._sources.append(NextItems(SASRecModel(bundle.arrays("sasrec"))))
         if bundle and "fusion" in models:
             self._sources.append(CoOccurrence(bundle.arrays("signals"), event_counts))
+        if bundle and (ranges := (bundle.manifest.fusion or {}).get("user_attributes")):
+            self._sources.append(AudienceItems(bundle.arrays("signals"), ranges))
         if self._repeats:
             self._sources.append(OwnItems())
 
@@ -57,6 +60,8 @@ class Retriever:
         size: int,
         subject: Subject = NO_SUBJECT,
         time: float | None = None,
+        attributes: Attributes = NO_ATTRIBUTES,
+        typed: TypedHistory = UNTYPED,
     ) -> Entries:
         """Find candidates for the user, or items like the subject's, as of `time`.
 
@@ -68,11 +73,15 @@ class Retriever:
         if is_large and not index.has_tried(rules.filter):
             await asyncio.to_thread(index.passing, rules.filter)
         alike = subject.stand_in or []
-        search = self._search(index, Entries(alike) if alike else history, rules, size)
+        liked = history if typed.is_liked is None else history.take(typed.is_liked.nonzero()[0])
+        search = self._search(index, Entries(alike) if alike else liked, rules, size)
+        search = search if alike else search._replace(attributes=attributes)
         if unwanted := [*rules.exclude, *seen(rules, history), *alike]:
             search.allowed[_slots(index, unwanted)] = False
         pins = _slots(index, [pin.id for pin in rules.pin]).tolist() if rules.pin else []
         pins = [slot for slot in dict.fromkeys(pins) if search.allowed[slot]][:size]
+        if typed.rejected:
+            search.allowed[_slots(index, list(typed.rejected))] = False
         if not self._repeats:
             search.allowed[search.history] = False
         activity = self._resources.activity

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from nextrank.numeric.arrays import Bools, Floats, Ints, highest
 from nextrank.numeric.compiled import compiled
+from nextrank.schema.items import NO_ATTRIBUTES, Attributes
 from nextrank.text.terms import Terms
 
 Numbers = NDArray[Any]
@@ -20,6 +21,7 @@ class Search(NamedTuple):
     recent_words: Terms  # a row for each of the last few items, known or not
     allowed: Bools
     size: int  # of each source's list
+    attributes: Attributes = NO_ATTRIBUTES  # of the user
 
 
 class SourceWeights(NamedTuple):

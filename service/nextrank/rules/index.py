@@ -5,7 +5,7 @@ Each item has a slot: its row in the bundle, or a number after those that it kee
 
 from collections.abc import Sequence
 from copy import copy
-from itertools import repeat
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from nextrank.rules.column import AttributeColumn, Cells
 from nextrank.rules.conditions import meeting
 from nextrank.rules.model import Condition
 from nextrank.schema.catalog import Catalog, Change
-from nextrank.schema.columns import Items
-from nextrank.schema.items import NO_ATTRIBUTES, NO_ROW, Value
+from nextrank.schema.columns import Items, without_missing
+from nextrank.schema.items import MISSING, NO_ATTRIBUTES, NO_ROW, Value
 
 CATEGORY_FIELDS = ("main_category", "categories")
 PROSE_FIELDS = ("title", "description")  # too large to hold in columns
@@ -27,7 +27,7 @@ class CatalogIndex:
         self.catalog = catalog
         self.ids = list(catalog.stored.ids)  # by slot
         self.added: dict[str, int] = {}  # the slots of ids that the bundle lacks
-        self.known = np.ones(len(self.ids), np.bool_)  # false once deleted
+        self.known = catalog.stored.is_listed.copy()  # by slot: whether it is in the catalog
         self._columns: dict[str, AttributeColumn] = {}
         self._filters: dict[tuple[Condition, ...], Bools] = {}
         stored = catalog.stored
@@ -50,6 +50,11 @@ class CatalogIndex:
         otherwise = map(self.added.get, ids, repeat(NO_ROW)) if self.added else repeat(NO_ROW)
         return np.fromiter(map(self.catalog.rows.get, ids, otherwise), np.int64, len(ids))
 
+    @property
+    def attribute_names(self) -> list[str]:
+        """Return the attributes in the order that they first came."""
+        return [name for name in self._columns if name not in CATEGORY_FIELDS]
+
     def types(self, name: str) -> set[type]:
         """Of the values that any item has had; empty if none has had one."""
         if name == "id" or name in PROSE_FIELDS:
@@ -67,7 +72,9 @@ class CatalogIndex:
             own = {place: getattr(text, name) or None for place, text in items.own_texts.items()}
         else:
             own = {
-                place: held[name] for place, held in items.own_attributes.items() if name in held
+                place: None if held[name] == MISSING else held[name]
+                for place, held in items.own_attributes.items()
+                if name in held
             }
         column = self._columns.get(name)
         if column and not own:
@@ -108,7 +115,7 @@ class CatalogIndex:
             self._values(slot, catalog.change(key)) if known else {}
             for slot, key, known in zip(slots.tolist(), ids, is_known, strict=True)
         ]
-        for name in {*self._columns}.union(*items):
+        for name in dict.fromkeys(chain(self._columns, *items)):
             values = [item.get(name) for item in items]
             self._columns[name] = self._column(name).with_values(slots, values)
 
@@ -123,4 +130,6 @@ class CatalogIndex:
             text = text or (stored.text(slot) if stored.has_text[slot] else None)
             attributes = stored.attributes(slot)
         categories = {name: held for name in CATEGORY_FIELDS if (held := getattr(text, name, ""))}
-        return {**attributes, **change.attributes, **categories}
+        if change.attributes:
+            attributes = without_missing({**attributes, **change.attributes})
+        return {**attributes, **categories}

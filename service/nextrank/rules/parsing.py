@@ -53,14 +53,15 @@ def _parse(text: bytes, at: str) -> Rules:
     seen = sent.exclude_seen
     rules = Rules(
         tuple(_conditions(sent.filter or {}, f"{at}.filter")),
-        frozenset(map(str, sent.exclude or ())),
+        frozenset(map(str.strip, map(str, sent.exclude or ()))),
         frozenset(seen) if isinstance(seen, list) else bool(seen),
         tuple(
             Boost(tuple(_conditions(b.where, f"{at}.boost[{n}].where")), b.by, f"{at}.boost[{n}]")
             for n, b in enumerate(sent.boost or ())
         ),
         tuple(
-            Pin(str(pin.id), pin.position, f"{at}.pin[{n}]") for n, pin in enumerate(sent.pin or ())
+            Pin(str(pin.id).strip(), pin.position, f"{at}.pin[{n}]")
+            for n, pin in enumerate(sent.pin or ())
         ),
         tuple(
             Cap(cap.attribute, cap.count, cap.window, f"{at}.max_per[{n}]")

@@ -18,6 +18,7 @@ from nextrank.rules.index import CatalogIndex
 from nextrank.rules.model import Condition, Rules
 from nextrank.rules.pins import pinned
 from nextrank.schema.columns import Entries, Items
+from nextrank.schema.event_types import type_key
 from nextrank.text.messages import NAME_CHARS
 from nextrank.text.table import TextTable
 
@@ -155,4 +156,6 @@ def seen(rules: Rules, history: Entries) -> Iterable[str]:
     """The ids that `exclude_seen` removes."""
     if isinstance(rules.exclude_seen, bool):
         return history.ids if rules.exclude_seen else ()
-    return compress(history.ids, map(rules.exclude_seen.__contains__, history.types or ()))
+    named, types = set(map(type_key, rules.exclude_seen)), history.types or ()
+    meant = {kind for kind in set(types) if kind and type_key(kind) in named}
+    return compress(history.ids, map(meant.__contains__, types))

@@ -1,7 +1,7 @@
 """Counts each item's recent events and showings. Training and live state feed the same counters."""
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from copy import copy
 from functools import cached_property
 from itertools import compress, repeat
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from nextrank.numeric.arrays import Arrays, Bools, Ints, Times
 from nextrank.numeric.compiled import compiled, read_only
 from nextrank.schema.columns import Items
+from nextrank.schema.event_types import BY_NAME, TypeMeanings
 from nextrank.schema.items import NO_ROW
 
 HOUR, DAY = 3600.0, 86400.0
@@ -19,7 +20,8 @@ HALF_LIVES = (600.0, HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, math.inf)
 RECENT_S = 300  # a request this far behind the counters still counts as about the present
 PAUSE_S, RESUMED_AFTER = DAY, 20  # a silence this long counts as over after this many new times
 FIRST, LAST = -2, -1  # the columns that follow the counts
-COUNTERS = ("events", "targets", "shown")
+TOTALS = ("purchases", "negatives")  # these counters give the return rate, and do not decay
+COUNTERS = ("events", "targets", "shown", *TOTALS)
 # An id outside the catalog is forgotten after this long without an event or a showing.
 QUIET_S = 30 * DAY
 # At most this many such ids are kept, and fewer if they are long.
@@ -91,20 +93,34 @@ def _clock(latest: Times) -> float:
 
 
 class Activity:
-    """Holds the three counters. The bundle's rows come first, then ids seen only in live state."""
+    """Holds the counters. The bundle's rows come first, then ids seen only in live state."""
+
+    events: Counter  # all but the returns and dislikes, which are `negatives`
+    targets: Counter  # it stays empty without `target_types`
+    shown: Counter
+    purchases: Counter
+    negatives: Counter
 
     def __init__(
-        self, arrays: Arrays, item_ids: Sequence[str], target_types: Sequence[str]
+        self,
+        arrays: Arrays,
+        item_ids: Sequence[str],
+        target_types: Sequence[str],
+        meanings: TypeMeanings = BY_NAME,
     ) -> None:
-        half_lives = np.array(arrays.get("half_lives", HALF_LIVES))
-        self._empty = Counter(half_lives)
+        half_lives, forever = np.array(arrays.get("half_lives", HALF_LIVES)), np.array([math.inf])
+        self._empty, self._no_totals = Counter(half_lives), Counter(forever)
         self._trained = [
-            Counter(half_lives, arrays.get(name), arrays.get(f"{name}.latest")) for name in COUNTERS
+            Counter(
+                forever if name in TOTALS else half_lives,
+                arrays.get(name),
+                arrays.get(f"{name}.latest"),
+            )
+            for name in COUNTERS
         ]
-        # `targets` stays empty without `target_types`.
-        self.events, self.targets, self.shown = map(copy, self._trained)
-        self.trained_until = self.events.until
-        self._target_types = frozenset(target_types)
+        self._put(map(copy, self._trained))
+        self.trained_until = max(self.events.until, self.negatives.until)
+        self._target_types, self._meanings = frozenset(target_types), meanings
         self._item_ids = item_ids
         self._added: dict[str, int] = {}
         self.most_added = math.inf  # once it has this many added ids, new ones are not counted
@@ -116,10 +132,11 @@ class Activity:
     def add_events(self, ids: Sequence[str], times: Times, types: Sequence[str | None]) -> None:
         """Count these events. The caller must pass each only once, and not before its time."""
         rows = self._rows_making_room(ids)
-        self.events.add(rows, times)
-        if self._target_types:
-            wanted = np.array([kind is None or kind in self._target_types for kind in types], "?")
-            self.targets.add(rows[wanted], times[wanted])
+        counted = {kind: self._counters_of(kind) for kind in set(types)}
+        for name in set().union(*counted.values()):
+            is_wanted = {kind: name in names for kind, names in counted.items()}
+            wanted = np.fromiter(map(is_wanted.__getitem__, types), np.bool_, len(rows))
+            getattr(self, name).add(rows[wanted], times[wanted])
 
     def add_shown(self, ids: Sequence[str], time: float | Times) -> None:
         self.shown.add(self._rows_making_room(ids), np.full(len(ids), time, np.float64))
@@ -137,13 +154,13 @@ class Activity:
     def as_trained(self) -> "Activity":
         """Return the bundle's counters, without what live state has added."""
         trained = copy(self)
-        trained.events, trained.targets, trained.shown = self._trained
+        trained._put(self._trained)
         return trained
 
     def restarted(self) -> "Activity":
         """Return the bundle's counters, for live state to add to from the start."""
         fresh = copy(self)
-        fresh.events, fresh.targets, fresh.shown = map(copy, self._trained)
+        fresh._put(map(copy, self._trained))
         fresh._rows, fresh._added, fresh.most_added = self._rows, {}, math.inf
         return fresh
 
@@ -162,8 +179,10 @@ class Activity:
         """Return the bundle's counters with what `live_counts` gave."""
         counted = self.restarted()
         counted._added = {key: row for row, key in enumerate(ids, len(self._rows))}
-        counted.events, counted.targets, counted.shown = (
+        counted._put(
             trained.with_rows(arrays[f"{name}.rows"], arrays[name], arrays[f"{name}.latest"])
+            if name in arrays
+            else copy(trained)
             for name, trained in zip(COUNTERS, self._trained, strict=True)
         )
         return counted
@@ -193,26 +212,43 @@ class Activity:
 
         A counter cannot be wound back, so one that is ahead is replaced by the bundle's, or empty.
         """
-        if not time < max(self.events.until, self.shown.until) - RECENT_S:
+        if not time < max(self.events.until, self.shown.until, self.negatives.until) - RECENT_S:
             return self
         earlier = self.as_trained()
         if not self.events.is_ahead_of(time):
             earlier.events, earlier.targets = self.events, self.targets
+            if not self.negatives.is_ahead_of(time):
+                earlier.purchases, earlier.negatives = self.purchases, self.negatives
         elif earlier.events.is_ahead_of(time):
             earlier.events = earlier.targets = earlier.shown = self._empty
         if earlier.shown.is_ahead_of(time):
             earlier.shown = self._empty
+        if earlier.negatives.is_ahead_of(time):
+            earlier.purchases = earlier.negatives = self._no_totals
         return earlier
 
     def arrays(self) -> Arrays:
         arrays = {"half_lives": self.events.half_lives}
-        for name, counter in zip(COUNTERS, (self.events, self.targets, self.shown), strict=True):
+        for name in COUNTERS:
+            counter: Counter = getattr(self, name)
             arrays |= {name: counter.table, f"{name}.latest": counter.latest}
         return arrays
 
     @cached_property
     def _rows(self) -> dict[str, int]:
         return {item_id: row for row, item_id in enumerate(self._item_ids)}
+
+    def _put(self, counters: Iterable[Counter]) -> None:
+        self.events, self.targets, self.shown, self.purchases, self.negatives = counters
+
+    def _counters_of(self, kind: str | None) -> set[str]:
+        meaning = self._meanings.of(kind)
+        if meaning.negative:
+            return {"negatives"}
+        if meaning.is_unseen:  # where training saw only targets, `events` counts targets too
+            return {"events"} if self._meanings.browsing else set()
+        is_target = self._target_types and meaning.name in (None, *self._target_types)
+        return {"events", *["targets"] * bool(is_target), *["purchases"] * meaning.is_purchase}
 
     def _rows_making_room(self, ids: Sequence[str]) -> Ints:
         known, added = self._rows, self._added

@@ -23,6 +23,7 @@ class Case:
     # The catalog's values at that moment: by attribute, one for each of `retrieved`.
     attributes: Mapping[str, Sequence[Value | None]] = field(default_factory=dict)
     is_logged: bool = False  # true if it comes from the ranking log, not the user's own cases
+    anonymous_id: str | None = None
 
     @property
     def kind(self) -> Kind | None:

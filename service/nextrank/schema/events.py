@@ -1,14 +1,20 @@
 """Holds users' events in flat arrays, which stay small for millions of events."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from nextrank.numeric.arrays import Bools, Ints, Times
+from nextrank.schema.baskets import NO_ORDER, basket_times
+from nextrank.schema.columns import Amounts, Entries
+from nextrank.schema.event_types import BY_NAME
 
 NO_TYPE = -1
 EARLIEST_DATE = 3e8  # 1979
+Column = TypeVar("Column", bound=np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -36,10 +42,19 @@ class Sequences:
 
 @dataclass(frozen=True)
 class Events(Sequences):
-    """Adds times and types to sequences. One user's events at one time form a basket."""
+    """Adds times and types to sequences. One user's events at one time form a basket.
+
+    The optional columns are None wherever they would say nothing.
+    """
 
     times: Times
     types: Ints  # NO_TYPE where the log has none
+    amounts: Amounts | None = None
+    is_negative: Bools | None = None
+    places: Ints | None = None  # in the log, where logins or orders have moved events
+    own_times: Times | None = None  # where an order has given events its time
+    senders: Ints | None = None  # each event's key in the log
+    joined_at: Times | None = None  # of the login that made a visitor's event its user's, or -inf
 
     @property
     def timed(self) -> bool:
@@ -73,29 +88,163 @@ class Events(Sequences):
         sizes = np.diff(self.basket_offsets)
         return np.repeat(np.arange(len(sizes)), sizes)
 
+    @cached_property
+    def positive(self) -> "Events":
+        """Return the events without the returns and dislikes."""
+        return self if self.is_negative is None else self.where(~self.is_negative)
+
     def where(self, kept: Bools) -> "Events":
         offsets = np.append(0, kept.cumsum())[self.offsets]
-        return Events(offsets, self.items[kept], self.times[kept], self.types[kept])
+        return self._taking(kept, offsets)
 
     def in_order(self) -> "Events":
         """Return the events without times, so that there are no baskets and each is a step."""
         return replace(self, times=np.broadcast_to(np.nan, self.times.shape))
 
+    def regrouped(self, users: Ints, count: int) -> "Events":
+        """Return the events sorted by these users and by time. Ties keep their order."""
+        order = np.lexsort((self.times, users))
+        offsets = np.append(0, np.bincount(users, minlength=count).cumsum())
+        return self._taking(order, offsets)
+
+    def _taking(self, chosen: Bools | Ints, offsets: Ints) -> "Events":
+        columns = (_at(getattr(self, name), chosen) for name in list(self.__dataclass_fields__)[1:])
+        return Events(offsets, *columns)  # type: ignore[arg-type]
+
+
+class Texts(NamedTuple):
+    """Holds a text for each event, such as its order id."""
+
+    codes: Ints  # places in `names`, or -1 where an event has none
+    names: Sequence[str]  # sorted
+
+    def at(self, events: slice | Ints) -> list[str | None]:
+        return [None if code < 0 else self.names[code] for code in self.codes[events].tolist()]
+
+
+class LoginRow(NamedTuple):
+    visitor: str  # its key
+    time: float
+    user_id: str
+
 
 @dataclass(frozen=True)
 class EventLog:
-    """A log holds events with their ids. No user has the same item, type and time twice."""
+    """A log holds events as they were sent: under their user's key, or else their visitor's.
 
-    user_ids: list[str]  # sorted, so that the order of a file's rows does not matter
+    No key has the same item, type, time and order twice.
+    """
+
+    user_ids: list[str]  # the keys, sorted, so that the order of a file's rows does not matter
     item_ids: list[str]  # sorted
     sequences: Sequences  # of indices into `item_ids`
     times: Times | None  # one per event in `sequences.items`
     types: Ints | None = None  # likewise, as indices into `type_names`
     type_names: tuple[str, ...] = ()  # sorted
+    amounts: Amounts | None = None
+    orders: Texts | None = None
+    queries: Texts | None = None
+    logins: Sequence[LoginRow] = ()  # sorted
 
     @property
     def events(self) -> Events:
         offsets, items = self.sequences.offsets, self.sequences.items
         times = np.full(len(items), np.nan) if self.times is None else self.times
         types = np.full(len(items), NO_TYPE) if self.types is None else self.types
-        return Events(offsets, items, times, types)
+        return Events(offsets, items, times, types, self.amounts)
+
+    @property
+    def moves_events(self) -> bool:
+        """Say whether logins or orders may put a person's events in another order than this."""
+        return self.times is not None and bool(self.logins or self.orders)
+
+    def by_person(self) -> tuple[list[str], Events]:
+        """Return the people's keys and their events, with visitors joined and orders as baskets.
+
+        This is what `schema.people` gives for each of them once all logins are known.
+        """
+        keys, events = self.user_ids, self.events
+        if not self.moves_events:
+            return keys, events
+        events = replace(events, places=np.arange(len(events.items)), senders=events.users)
+        if self.logins:
+            keys, people, joined_at = self._joined(events)
+            events = replace(events, joined_at=joined_at).regrouped(people, len(keys))
+        if self.orders:
+            times = basket_times(events.users, events.times, self._order_ranks()[events.places])
+            events = replace(events, times=times, own_times=events.times)
+            events = events.regrouped(events.users, len(keys))
+        return keys, events
+
+    def entries(self, events: slice | Ints) -> Entries:
+        """Return these events as a request would carry them."""
+        types = None if self.types is None else self._names[1][self.types[events]].tolist()
+        return Entries(
+            self._names[0][self.sequences.items[events]].tolist(),
+            times=None if self.times is None else self.times[events].copy(),
+            types=types,
+            amounts=_at(self.amounts, events),
+            orders=self.orders.at(events) if self.orders else None,
+        )
+
+    def only(self, kept: Bools, logins_until: float) -> "EventLog":
+        """Return the log of these events and of the logins up to a time, without unused ids."""
+        users, lengths = np.unique(self.sequences.users[kept], return_counts=True)
+        items, places = np.unique(self.sequences.items[kept], return_inverse=True)
+        return EventLog(
+            [self.user_ids[user] for user in users.tolist()],
+            [self.item_ids[item] for item in items.tolist()],
+            Sequences(np.append(0, lengths.cumsum()), places),
+            _at(self.times, kept),
+            _at(self.types, kept),
+            self.type_names,
+            _at(self.amounts, kept),
+            _texts_at(self.orders, kept),
+            _texts_at(self.queries, kept),
+            [login for login in self.logins if login.time <= logins_until],
+        )
+
+    @cached_property
+    def _names(self) -> tuple[np.ndarray, np.ndarray]:
+        types = [*(name or None for name in self.type_names), None]
+        return np.array(self.item_ids, object), np.array(types, object)
+
+    def _order_ranks(self) -> Ints:
+        """Rank each event's order id and type together. A return is no line of its order."""
+        assert self.orders is not None
+        codes, types = self.orders.codes.astype(np.int64), self.events.types
+        is_line = np.array([not BY_NAME.of(name).negative for name in (*self.type_names, "")])
+        ranks = codes * (len(self.type_names) + 1) + types + 1
+        return np.where((codes >= 0) & is_line[types], ranks, NO_ORDER)
+
+    def _joined(self, events: Events) -> tuple[list[str], Ints, Times]:
+        """Return the people's keys, and each event's person with the time of that login."""
+        visitors, times, users = zip(*self.logins, strict=True)
+        keys = sorted({*self.user_ids, *users})
+        places = {key: place for place, key in enumerate(keys)}
+        people = np.array([places[key] for key in self.user_ids])[events.users]
+        joined_at, at = np.full(len(people), -np.inf), np.array(times)
+        logged_in = np.array([places[user] for user in users])
+        firsts = dict(zip(reversed(visitors), reversed(range(len(at))), strict=True))
+        lasts = dict(zip(visitors, range(len(at)), strict=True))
+        for row, key in enumerate(self.user_ids):
+            if (first := firsts.get(key)) is not None:
+                own = slice(*events.offsets[row : row + 2])
+                later = at[first + 1 : lasts[key] + 1]
+                logins = first + later.searchsorted(events.times[own], "right")
+                people[own], joined_at[own] = logged_in[logins], at[logins]
+        used, people = np.unique(people, return_inverse=True)
+        return [keys[place] for place in used.tolist()], people, joined_at
+
+
+def _at(column: Column | None, chosen: Bools | Ints | slice) -> Column | None:
+    return None if column is None else column[chosen]  # type: ignore[return-value]
+
+
+def _texts_at(texts: Texts | None, kept: Bools) -> Texts | None:
+    if texts is None:
+        return None
+    used = np.unique(codes := texts.codes[kept])
+    used = used[used >= 0]
+    names = [texts.names[code] for code in used.tolist()]
+    return Texts(np.where(codes < 0, -1, used.searchsorted(codes)), names) if names else None

@@ -40,11 +40,30 @@ class ItemData(NamedTuple):
     attributes: Attributes = NO_ATTRIBUTES
 
 
+class ItemUpdate(NamedTuple):
+    """Changes the fields that it gives, and removes those in `unset`."""
+
+    text: ItemText = ItemText()
+    attributes: Attributes = NO_ATTRIBUTES
+    unset: tuple[str, ...] = ()
+    lists: bool = True  # it puts the item into the catalog, if it was deleted or left out
+
+    @property
+    def fields(self) -> list[str]:
+        """Return the names of all that it sets or removes."""
+        texts = (name for name, text in self.text._asdict().items() if text)
+        return [*texts, *self.attributes, *self.unset]
+
+
 class Mention(NamedTuple):
     """Spells out an item in a request or a case. The retriever's `score` is an attribute."""
 
     id: str
     text: ItemText = ItemText()
     attributes: Attributes = NO_ATTRIBUTES
-    time: float | None = None  # in a history: seconds since 1970
-    type: str | None = None  # in a history
+    # The other fields are those of an event in a history.
+    time: float | None = None  # seconds since 1970
+    type: str | None = None
+    quantity: float | None = None
+    value: float | None = None
+    order_id: str | None = None

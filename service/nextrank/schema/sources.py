@@ -1,12 +1,12 @@
 """Holds everything that training is given, once it has been read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nextrank.schema.attribute_history import AttributeHistory
 from nextrank.schema.cases import Case
 from nextrank.schema.events import EventLog
-from nextrank.schema.items import ItemData
+from nextrank.schema.items import Attributes, ItemData
 
 
 @dataclass(frozen=True)
@@ -15,3 +15,5 @@ class Sources:
     items: Mapping[str, ItemData]
     cases: Sequence[Case] = ()
     attribute_history: AttributeHistory = ()
+    users: Mapping[str, Attributes] = field(default_factory=dict)  # by key
+    listed: frozenset[str] | None = None  # the items that may be recommended; None: all

@@ -28,12 +28,16 @@ from nextrank.text.messages import suggestion
 PREFIX = "NEXTRANK_"
 API_KEYS = "NEXTRANK_API_KEYS"
 WRITE_KEYS = "NEXTRANK_WRITE_KEYS"
+TRACK_KEYS = "NEXTRANK_TRACK_KEYS"
+KEYS = (API_KEYS, WRITE_KEYS, TRACK_KEYS)
 CONFIG = "NEXTRANK_CONFIG"
 SECRETS = {
     "api_keys": API_KEYS,
     "nextrank_api_keys": API_KEYS,
     "write_keys": WRITE_KEYS,
     "nextrank_write_keys": WRITE_KEYS,
+    "track_keys": TRACK_KEYS,
+    "nextrank_track_keys": TRACK_KEYS,
     "openai_api_key": "OPENAI_API_KEY",
     "typesafe_api_key": "TYPESAFE_API_KEY",
 }
@@ -123,6 +127,10 @@ def write_keys() -> list[str]:
     return list(names_in(os.environ.get(WRITE_KEYS, "")))
 
 
+def track_keys() -> list[str]:
+    return list(names_in(os.environ.get(TRACK_KEYS, "")))
+
+
 def validated(model: type[Model], values: Mapping[str, Any], prefix: str = "") -> Model:
     """Return the checked model. Errors leave out values, which may be misplaced secrets."""
     try:
@@ -173,12 +181,12 @@ def _read_environment(environment: Mapping[str, str]) -> dict[str, Any]:
     known = {PREFIX + name.upper(): name for name in Settings.model_fields}
     values = {}
     for variable, value in environment.items():
-        if not variable.startswith(PREFIX) or variable in (API_KEYS, WRITE_KEYS, CONFIG):
+        if not variable.startswith(PREFIX) or variable in (*KEYS, CONFIG):
             continue
         if SERVICE_LINK.match(f"{variable}={value}"):
             continue
         if variable not in known:
-            hint = suggestion(variable, [*known, API_KEYS, WRITE_KEYS, CONFIG])
+            hint = suggestion(variable, [*known, *KEYS, CONFIG])
             raise ConfigError(f"Unknown setting `{variable}`.{hint}")
         if value:  # compose passes an unset variable on as an empty one
             values[known[variable]] = value

@@ -11,9 +11,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from nextrank.schema.items import ItemText
-
-# Databases, pandas and spreadsheets write a missing value in these ways.
-NULLS = ("\\N", "NULL", "null", "NaN", "nan", "#N/A", "<NA>", "(not set)")
+from nextrank.schema.values import NULLS
 
 # Only real HTML tags are removed, so that "<Limited Edition>" and "vector<int>" stay.
 _INLINE_TAGS = "a|b|big|code|em|font|i|mark|s|small|span|strike|strong|sub|sup|u"
@@ -30,8 +28,11 @@ _CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff\ud800-
 _ESCAPED_BREAK = re.compile(r"(?<!\b[A-Z]:)(?:\\r)?\\n")  # but not in C:\new
 _ESCAPED_QUOTE = re.compile(r"""\\(["'])""")
 _CATEGORY_BREAK = re.compile(r"\|| > ")
+_ROOT = r"(?:Default Category|Root Catalog(?:/Default Category)?|Root Category)"
 # A comma separates categories, except in the likes of "1,000 pieces" or "Shoes, Bags & Hats".
-_COMMA_BREAK = re.compile(r"(?<!\\),(?!\d{3}\b|[^>]{0,60} (?:&|and) )| > ")
+_COMMA_BREAK = re.compile(rf"(?<!\\),(?!\d{{3}}\b|[^>]{{0,60}} (?:&|and) )| > |,(?={_ROOT})")
+_MAGENTO_ROOT = re.compile(rf"{_ROOT}(?:/|$)")
+_SLASH = re.compile(r"(?<!\\)/")
 _PIECE = re.compile(r".{1,200}(?: |$)|.{200}")  # NFC is quadratic in a run of accents, so cut it
 _LONGEST_LIST = 2000  # characters between its strings; parsing a longer one would stall requests
 _NO_CATEGORY = "(no genres listed)"  # MovieLens
@@ -88,9 +89,17 @@ def clean_categories(field: Field) -> tuple[str, ...]:
 def _split_categories(field: str) -> tuple[str, ...]:
     if (parts := as_list(field)) is not None:
         return clean_categories(parts)
-    text = clean_text(field)
-    names = (_CATEGORY_BREAK if "|" in text else _COMMA_BREAK).split(text)
-    return _distinct([name.strip().replace("\\,", ",") for name in names])
+    names: list[str] = []
+    for text in map(clean_text, field.splitlines()):
+        names += (_CATEGORY_BREAK if "|" in text else _COMMA_BREAK).split(text)
+    steps = (step for name in names for step in _path_steps(name.strip()))
+    return _distinct([step.strip().replace("\\,", ",") for step in steps])
+
+
+def _path_steps(name: str) -> list[str]:
+    """Split Magento's `Default Category/Bags/Totes`. Other slashes stay, as in `Audio/Video`."""
+    root = _MAGENTO_ROOT.match(name)
+    return [s.replace("\\/", "/") for s in _SLASH.split(name[root.end() :])] if root else [name]
 
 
 _split_common_categories = lru_cache(4096)(_split_categories)
@@ -118,6 +127,14 @@ def as_list(field: str) -> list[str] | None:
             return strings_in(ast.literal_eval(with_commas))
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return None
+
+
+def as_values(field: str, splits: bool = False) -> tuple[str, ...] | None:
+    """Return a cell of a list attribute as its values. With `splits`, `a|b` and `a,b` are two."""
+    entries = as_list(field)
+    if entries is None:
+        entries = field.split("|" if "|" in field else ",") if splits else [field]
+    return tuple(filter(None, map(str.strip, entries))) or None
 
 
 def strings_in(value: object) -> list[str]:

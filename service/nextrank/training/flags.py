@@ -49,7 +49,10 @@ def _per_model(help_text: str) -> Flag:
 class ModelOptions:
     """A bundle remembers these settings. An omitted one is the old bundle's, or the default."""
 
-    target_types: Annotated[Names, _setting("The types to predict.", "all but returns", Text)] = ()
+    target_types: Annotated[Names, _setting("The types to predict.", "all but negative", Text)] = ()
+    negative_types: Annotated[
+        Names, _setting("The types that count against an item, or none.", "returns, dislikes", Text)
+    ] = ()
     recipe: Annotated[Recipe | None, _setting("Ours, or the study's.", _USUAL.recipe)] = None
     models: Annotated[Names, _setting(", ".join(MODELS), _RECIPES, Text)] = ()
     repeats: Annotated[
@@ -98,7 +101,9 @@ class Training(ModelOptions, ReadOptions, Inputs):
 def given_options(training: Training) -> dict[str, Any]:
     """Return the fields of `TrainOptions` that were given, or raise FlagError for a bad one."""
     shared = {field.name for field in fields(TrainOptions)} & vars(training).keys()
-    values = {name: getattr(training, name) for name in shared - {"attributes", "target_types"}}
+    spelt_by_files = {"attributes", "user_attributes", "target_types"}
+    values = {name: getattr(training, name) for name in shared - spelt_by_files}
+    values["negative_types"] = names_in(training.negative_types)
     values["models"] = tuple(_model(name, "--models") for name in names_in(training.models))
     for name in ("epochs", "patience", "max_steps"):
         values[name] = _by_model(getattr(training, name), f"--{name.replace('_', '-')}")
@@ -120,9 +125,12 @@ def settings_of(manifest: "Manifest") -> TrainOptions:
 def reading_as_before(training: Training, before: TrainOptions, manifest: "Manifest") -> Training:
     """Inherit the old reading flags that say what events mean, not how a file spells them."""
     types = manifest.event_types if before.only_these_types else ()
+    reading = manifest.settings.get("reading", {})
     return replace(
         training,
         event_types=training.event_types or types,
+        segment_events=training.segment_events or reading.get("segment_events", ()),
+        segment_item_key=training.segment_item_key or reading.get("segment_item_key"),
         ties=training.ties or ("file" if before.ordered_ties else "hash"),
         seed=before.seed if training.seed is None else training.seed,
     )

@@ -17,8 +17,8 @@ def on_dataset(dataset: Dataset, report: Report) -> None:
     log, catalog = dataset.log, dataset.catalog
     events = len(log.sequences.items)
     report(
-        f"{len(log.user_ids):,} users, {len(log.item_ids):,} items and {events:,} events, of which "
-        f"{events - len(dataset.test.visible.items):,} are held out."
+        f"{len(dataset.people):,} users, {len(log.item_ids):,} items and {events:,} events, of "
+        f"which {events - len(dataset.test.visible.items):,} are held out."
     )
     has_text = catalog.stored.has_text
     without = sum(
@@ -27,11 +27,16 @@ def on_dataset(dataset: Dataset, report: Report) -> None:
     if has_text.any() and without:
         report(f"{without:,} of those items have no text, and are known by their id alone.")
     if dataset.target_types:
-        others = [name for name in log.type_names if name and name not in dataset.target_types]
+        against = dataset.meanings.negatives
+        others = [n for n in log.type_names if n and n not in (*dataset.target_types, *against)]
         report(
-            f"Predicting {', '.join(dataset.target_types)}. Read only as history: "
-            f"{', '.join(others)}. --target-types changes that."
+            f"Predicting {', '.join(dataset.target_types) or 'the events without a type'}."
+            + f" Read only as history: {', '.join(others)}." * bool(others)
+            + f" Counted against an item: {', '.join(against)}." * bool(against)
+            + " --target-types and --negative-types change that."
         )
+    if unlisted := int((~catalog.stored.is_listed).sum()):
+        report(f"Not in the items file, and so never recommended: {counted(unlisted, 'item')}.")
     if unknown := sum(case.kind is None for case in dataset.cases):
         report(
             f"An earlier release logged {counted(unknown, 'ranking')} without saying what was "
@@ -41,7 +46,7 @@ def on_dataset(dataset: Dataset, report: Report) -> None:
 
 def on_job(job: Job, report: Report) -> None:
     stage, repeats = job.validation, "mask" if job.mask_seen else "keep"
-    rate = stage.whole.repeat_rate
+    rate = stage.whole.positive.repeat_rate
     report(f"{rate:.1%} of events repeat an item of their user. Using --repeats {repeats}.")
     if stage.cut is not None and stage.whole.by_clock:
         day = datetime.fromtimestamp(stage.cut, UTC)
@@ -68,6 +73,14 @@ def on_fusion(fusion: Trained, report: Report) -> None:
         )
     else:
         report(f"`fusion` learned from {lists}, with these signals: {', '.join(_signals(model))}.")
+    for negative in sorted(set(model.layout.negative_types.values())):
+        if negative in model.layout.forgiven_negatives:
+            report(
+                f"After a {negative}, users usually take the item again, so it is not held back."
+            )
+        else:
+            what = "sent back in full" if negative == "return" else "disliked"
+            report(f"An item that a user has {what} goes last for them, until they take it again.")
     for kind, count in fusion.cases.items():
         cases = f"{counted(count, 'case')} of {KINDS[kind]}"
         if count < FEWEST_LISTS:
@@ -80,4 +93,6 @@ def on_fusion(fusion: Trained, report: Report) -> None:
 
 def _signals(model: FusionModel) -> list[str]:
     signals = dict.fromkeys(model.signals.signal_of[name] for name in model.inputs)
+    if not model.layout.negative_types:
+        signals.pop("return_rate", None)  # it waits for live returns
     return [name for name in signals if name in model.signals.meanings]

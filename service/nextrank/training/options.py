@@ -22,7 +22,9 @@ class TrainOptions:
     encoder: str | None = None  # None: the default; "none": no embeddings
     device: str = "auto"
     case_users: int = 5000
-    target_types: tuple[str, ...] = ()  # empty: all but returns
+    target_types: tuple[str, ...] = ()  # empty: all but returns and dislikes
+    negative_types: tuple[str, ...] = ()  # empty: returns and dislikes
+    user_attributes: tuple[str, ...] = ()
     attributes: tuple[str, ...] = ()  # the catalog's columns to learn from
     reads_order: bool | None = None  # None: if there are lists from the user's retriever
     only_these_types: bool = False  # whether rows of other types were left out of the log
@@ -34,6 +36,15 @@ class TrainOptions:
     epochs: Mapping[str, int] = field(default_factory=dict)
     patience: Mapping[str, int] = field(default_factory=dict)
     max_steps: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def named_negatives(self) -> list[str] | None:
+        """Return the negative types as a manifest has them."""
+        return (
+            [name for name in self.negative_types if name != "none"]
+            if self.negative_types
+            else None
+        )
 
     def chosen_models(self) -> list[str]:
         """Return the chosen models, plus SASRec for `fusion` and `popularity` for new users."""

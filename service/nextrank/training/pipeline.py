@@ -12,7 +12,6 @@ from nextrank.models.dcnv2 import DCNv2Model
 from nextrank.models.id_model import IdModel
 from nextrank.models.lightgcn import LightGCNModel
 from nextrank.models.sasrec import SASRecModel
-from nextrank.schema.activity import Activity
 from nextrank.schema.cases import Case
 from nextrank.schema.sources import Sources
 from nextrank.text.encoder import DEFAULT_ENCODER, Encoder, load_encoder
@@ -25,6 +24,7 @@ from nextrank.training.fit.job import Job
 from nextrank.training.fit.lightgcn import train_lightgcn
 from nextrank.training.fit.sasrec import train_sasrec
 from nextrank.training.options import TrainOptions
+from nextrank.training.prepare.corpus import Corpus
 from nextrank.training.prepare.dataset import Dataset, build_dataset
 from nextrank.training.prepare.text import CatalogText
 from nextrank.training.prepare.validation import validation_stage
@@ -61,15 +61,14 @@ def train(
         before = {"sasrec": fusion.trial.sasrec} if fusion else {}
         metrics = judge.on_cases(trial_cases, before, fusion.trial if fusion else None)
     else:
-        frozen = Activity(counters, dataset.catalog.stored.ids, dataset.target_types)
-        metrics = judge.on_events(models, served, frozen)
+        metrics = judge.on_events(models, served, job.corpus.activity(counters))
 
     arrays = {"activity": counters} | {name: model.weights for name, model in models.items()}
     if served:
         arrays |= {"signals": served.tables, "fusion": served.weights}
     contents.write_contents(dataset, job.corpus, arrays, bundle)
     if "lightgcn" in models:
-        bundle.ids("users", dataset.log.user_ids)
+        bundle.ids("users", dataset.people)
     manifest = _manifest(dataset, job, models, fusion, bundle.name)
     if encoder:
         manifest.encoder = EncoderRecord(name=encoder.name, revision=encoder.revision)
@@ -83,11 +82,13 @@ def prepare_job(
     device, encoder = prepare_device(options.device), None
     if dataset.catalog.stored.has_text.any() and options.encoder != "none":
         encoder = load_encoder(options.encoder or DEFAULT_ENCODER, device=str(device))
-    rare = dataset.test.visible.repeat_rate < REPEATS_KEPT_FROM
+    rare = dataset.test.visible.positive.repeat_rate < REPEATS_KEPT_FROM
     job = Job(
         options,
         validation_stage(dataset, options),
-        dataset.corpus(CatalogText(dataset.catalog.stored, encoder, earlier)),
+        Corpus(
+            dataset, CatalogText(dataset.catalog.stored, encoder, earlier), options.user_attributes
+        ),
         dataset.cases_with_targets,
         dataset.cases,
         dataset.attribute_history,
@@ -108,8 +109,9 @@ def _fit(
     job: Job, models: dict[str, IdModel], trial_cases: Sequence[Case], report: Report
 ) -> tuple[dict[str, IdModel], Trained | None]:
     chosen, fusion = job.options.chosen_models(), None
+    beneath = replace(job, validation=job.validation.for_learning())
     if "sasrec" in chosen:
-        validated, final = map(SASRecModel, train_sasrec(job))
+        validated, final = map(SASRecModel, train_sasrec(beneath))
         models["sasrec"] = final
         if "fusion" in chosen:
             if (compiler := start_compiling()) and compiler.poll() is None:
@@ -117,9 +119,9 @@ def _fit(
                 compiler.wait()
             fusion = train_fusion(job, validated, final, trial_cases)
     if "dcnv2" in chosen:
-        models["dcnv2"] = DCNv2Model(train_dcnv2(job))
+        models["dcnv2"] = DCNv2Model(train_dcnv2(beneath))
     if "lightgcn" in chosen:
-        models["lightgcn"] = LightGCNModel(train_lightgcn(job))
+        models["lightgcn"] = LightGCNModel(train_lightgcn(beneath))
     return models, fusion
 
 
@@ -137,6 +139,7 @@ def _manifest(
         metrics={},
         event_types=list(filter(None, dataset.log.type_names)),
         target_types=list(dataset.target_types),
+        negative_types=options.named_negatives,
         only_these_types=options.only_these_types,
         fusion=fusion.final.layout.model_dump() if fusion else None,
         shapes={name: model.shape() for name, model in models.items()},

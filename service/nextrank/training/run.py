@@ -33,7 +33,12 @@ def fill(
     bundle: "BundleWriter", training: Training, old: "Bundle | None", is_own_export: bool = False
 ) -> "Manifest":
     """Read the files and train, using the settings of `old` wherever none is given."""
-    from nextrank.data.sources import attributes_named, read_sources, target_types_named
+    from nextrank.data.sources import (
+        attributes_named,
+        read_sources,
+        target_types_named,
+        user_attributes_named,
+    )
     from nextrank.fusion.compiling import start_compiling
 
     options, report = TrainOptions() if old is None else settings_of(old.manifest), training.report
@@ -43,9 +48,12 @@ def fill(
     if "fusion" in options.chosen_models():
         start_compiling()
     files = training.events, training.items, training.cases
-    sources = read_sources(*files, training, report, also_keep=options.attributes)
+    sources = read_sources(*files, training, report, options.attributes, training.users)
     if names_in(training.attributes):
         options = replace(options, attributes=attributes_named(training.attributes, sources.items))
+    if names_in(training.user_attributes):
+        names = user_attributes_named(training.user_attributes, sources.users)
+        options = replace(options, user_attributes=names)
     if names_in(training.target_types):
         types = target_types_named(training.target_types, sources.log)
         options = replace(options, target_types=types)

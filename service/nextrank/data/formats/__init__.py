@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from nextrank.data.columns import EmptyError, MissingColumnError, listed, plain_name
+from nextrank.data.columns import EmptyError, MissingColumnError, listed
 from nextrank.data.formats.delimited import read_delimited
 from nextrank.data.formats.excel import open_workbook, read_sheet
 from nextrank.data.formats.frames import read_frame
@@ -19,6 +19,7 @@ from nextrank.data.formats.unpacking import errors_naming, open_member, open_zip
 from nextrank.data.options import Report, Source
 from nextrank.data.table import Table, TableSpec, stack
 from nextrank.errors import DataError
+from nextrank.schema.spelling import plain_name
 
 _JSON = {".json", ".jsonl", ".ndjson"}
 _TABLES = {*_JSON, ".csv", ".tsv", ".txt", ".parquet", ".pq", ".dat", ".data", ".inter", ".item"}

@@ -5,12 +5,13 @@ from typing import Any
 
 import polars as pl
 
-from nextrank.data.columns import plain_name, quoted
+from nextrank.data.columns import quoted
 from nextrank.data.formats.grid import BATCH
 from nextrank.data.formats.records import Flattener
 from nextrank.data.options import Report
 from nextrank.data.table import Table, TableSpec
 from nextrank.errors import DataError
+from nextrank.schema.spelling import plain_name
 
 
 def read_frame(frame: Any, layout: TableSpec, report: Report) -> Table:

@@ -1,13 +1,16 @@
 """Rows of cells under a header, as CSV files and sheets hold them."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from operator import itemgetter
 from typing import NamedTuple
 
 import polars as pl
 
 from nextrank.data.columns import EmptyError, places_of
+from nextrank.data.formats.records import Flattener
 from nextrank.data.options import Report
 from nextrank.data.table import Table, TableSpec
 
@@ -93,10 +96,30 @@ def to_table(
         table.skip(pl.all_horizontal(repeats), "repeating the header")
     table.rows = table.rows.drop("long")
     for path, at in paths.items():
-        steps = "".join(f"['{key}']" for key in path.split(".")[1:])
-        values = pl.col(str(at)).str.json_path_match(f"${steps}").alias(str(len(table.header)))
-        table.rows, table.header = table.rows.with_columns(values), [*table.header, path]
+        _add_json_fields(table, at, path, layout)
     return table
+
+
+def _add_json_fields(table: Table, at: int, path: str, layout: TableSpec) -> None:
+    """Add the fields of a column of JSON, read as JSON Lines would be. `path` is among them."""
+    if path in table.header:
+        return
+    parent, flattener = path.partition(".")[0], Flattener(layout, table.report)
+    for part in table.rows.iter_slices(BATCH):
+        flattener.add({parent: list(map(_decoded, part[str(at)]))}, part["place"])
+    found = flattener.finish()[0] if len(table.rows) else {}
+    for name, values in ({path: None} | found).items():
+        if name not in table.header and (values is not None or name == path):
+            column = pl.lit(None, pl.String) if values is None else values
+            table.rows = table.rows.with_columns(column.alias(str(len(table.header))))
+            table.header = [*table.header, name]
+
+
+def _decoded(cell: str) -> object:
+    try:
+        return json.loads(cell, parse_float=Decimal, strict=False)
+    except (ValueError, RecursionError):
+        return None
 
 
 def _paths_into_cells(header: Header, layout: TableSpec) -> dict[str, int]:

@@ -10,9 +10,9 @@ import numpy as np
 import orjson
 import polars as pl
 
-from nextrank.data.columns import plain_name
 from nextrank.data.options import Report
 from nextrank.data.table import TableSpec
+from nextrank.schema.spelling import plain_name
 from nextrank.text.cleaning import strings_in
 
 _WIDEST = 60  # of an object with more keys, only those that a flag names are read

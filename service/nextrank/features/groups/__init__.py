@@ -3,10 +3,13 @@
 from nextrank.features.group import Group
 from nextrank.features.groups import (
     again,
+    amounts,
+    audience,
     context,
     event_types,
     labels,
     meaning,
+    negatives,
     neighbours,
     numbers,
     order,
@@ -37,4 +40,8 @@ GROUPS: list[type[Group]] = [
     labels.Labels,
     context.Context,
     order.Order,
+    amounts.Amounts,
+    negatives.Negatives,
+    negatives.ReturnRate,
+    audience.Audience,
 ]

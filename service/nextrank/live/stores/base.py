@@ -40,8 +40,8 @@ class Log(StrEnum):
 
 # Here a record takes the place of one with the same owner and key. Elsewhere it is a duplicate.
 REPLACING = frozenset({Log.ITEMS, Log.USERS, Log.SUMS, Log.CHECKPOINTS, Log.ERASURES})
-PERSONAL = (Log.EVENTS, Log.SHOWN, Log.RANKINGS, Log.USERS, Log.VISITORS)  # owned by users
-GROWING = (Log.EVENTS, Log.SHOWN, Log.RANKINGS)  # with the traffic, so their size is limited
+PERSONAL = (Log.EVENTS, Log.SHOWN, Log.RANKINGS, Log.USERS, Log.VISITORS)  # owned by people
+GROWING = PERSONAL  # with the traffic, so their size is limited
 
 
 class Record(NamedTuple):
@@ -164,8 +164,8 @@ class Store(Protocol):
     def owned(self, log: Log, owner: bytes, before: int = END, bodies: bool = False) -> Page:
         """Return the next keys or bodies of an owner, newest first, and the oldest's position."""
 
-    def keys_at_hand(self, log: Log, owner: bytes) -> Page | None:
-        """Return all of an owner's keys as `owned` does, if that is quick enough for a request."""
+    def at_hand(self, log: Log, owner: bytes) -> Page | None:
+        """Return all of an owner's bodies as `owned` does, if a request can wait for that."""
 
     def trim(self, log: Log, arrived_before: float, keep_bytes: int) -> int:
         """Remove up to a page of the oldest records that are past either limit, and count them."""

@@ -145,18 +145,18 @@ end
 
 function operations.owned(owner)
   local owned, erased = index(asked.log, owner), above(erased_until(asked.log, owner))
-  local keys = call('ZREVRANGEBYSCORE', owned, above(asked.before), erased, 'LIMIT', 0, asked.most)
-  if #keys == 0 then return {'', asked.before, true} end
-  local found, bytes, oldest = keys, 0, call('ZSCORE', owned, keys[#keys])
-  if asked.bodies then
-    found = {}
-    while #found < #keys and bytes < asked.page_bytes do
-      oldest = call('ZSCORE', owned, keys[#found + 1])
-      found[#found + 1] = call('ZRANGEBYSCORE', PREFIX .. asked.log, oldest, oldest)[1]:sub(BODY_AT)
-      bytes = bytes + #found[#found]
+  local scored = call('ZREVRANGEBYSCORE', owned, above(asked.before), erased, 'WITHSCORES', 'LIMIT', 0, asked.most)
+  local found, bytes, count, oldest = {}, 0, #scored / 2, asked.before
+  while #found < count and bytes < asked.page_bytes do
+    local key = scored[2 * #found + 1]
+    oldest = scored[2 * #found + 2]
+    if asked.bodies then
+      key = call('ZRANGEBYSCORE', PREFIX .. asked.log, oldest, oldest)[1]:sub(BODY_AT)
+      bytes = bytes + #key
     end
+    found[#found + 1] = key
   end
-  return {table.concat(found, ','), tonumber(oldest), #found == #keys and #keys < asked.most}
+  return {table.concat(found, ','), tonumber(oldest), #found == count and count < asked.most}
 end
 
 function operations.trim()

@@ -110,12 +110,14 @@ class RedisStore:
         return records, position
 
     def owned(self, log: Log, owner: bytes, before: int = END, bodies: bool = False) -> Page:
-        client = self._hasty if before == END and not bodies else None
+        client = (
+            self._hasty if before == END and log in (Log.EVENTS, Log.VISITORS, Log.USERS) else None
+        )
         asked = {"log": log, "before": before, "bodies": bodies, "most": OWNED_AT_ONCE}
         joined, oldest, is_last = self._run("owned", owner, client=client, **asked)
         return Page(joined, oldest, bool(is_last))
 
-    def keys_at_hand(self, log: Log, owner: bytes) -> None:
+    def at_hand(self, log: Log, owner: bytes) -> None:
         return None
 
     def trim(self, log: Log, arrived_before: float, keep_bytes: int) -> int:

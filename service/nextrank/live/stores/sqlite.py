@@ -21,7 +21,7 @@ from nextrank.live.stores.sqlite_file import DatabaseFile
 
 ROWS_AT_ONCE = 500
 OWNED_AT_ONCE = 20_000  # all that a ranking needs
-FEW_KEYS = 1000
+FEW_RECORDS = 1000
 PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)  # the second is how a quota shows
 # After these, a commit may be in the write-ahead log although it failed.
@@ -123,19 +123,19 @@ class SqliteStore:
         joined, oldest, count = self._row(query, [owner, before])
         return Page(joined or b"", oldest or before, count < OWNED_AT_ONCE)
 
-    def keys_at_hand(self, log: Log, owner: bytes) -> Page | None:
-        # Without the OFFSET, SQLite would sort all of the owner's keys before it applies the LIMIT.
+    def at_hand(self, log: Log, owner: bytes) -> Page | None:
+        # Without the OFFSET, SQLite would sort all of the owner's records before the LIMIT.
         query = f"""
-            SELECT CAST(group_concat(key) AS BLOB), min(position), count(*),
+            SELECT CAST(group_concat(body) AS BLOB), min(position), count(*),
             {ERASED_UNTIL.format(log, "?1")} FROM (
                 SELECT * FROM (
-                    SELECT key, position FROM {log} WHERE owner = ?1 LIMIT {FEW_KEYS} OFFSET 0)
+                    SELECT body, position FROM {log} WHERE owner = ?1 LIMIT {FEW_RECORDS} OFFSET 0)
                 ORDER BY position DESC)"""
         try:
             [(joined, oldest, count, erased)] = self._file.reader(False).execute(query, [owner])
         except sqlite3.Error:
             return None
-        return None if erased or count == FEW_KEYS else Page(joined or b"", oldest or END, True)
+        return None if erased or count == FEW_RECORDS else Page(joined or b"", oldest or END, True)
 
     def trim(self, log: Log, arrived_before: float, keep_bytes: int) -> int:
         is_past = f"(arrived < ? OR position <= (SELECT {log} FROM heads) - ?)"

@@ -40,13 +40,13 @@ def scorers(
     """Return a scorer for each rule and model. With `live`, questions must come oldest first."""
     found: dict[str, Scorer] = {
         "buy-again": lambda question: simple.buy_again(question.moment, corpus.target_types),
-        "recent": lambda question: simple.recent(question.moment),
+        "recent": lambda question: simple.recent(_liked(question.moment, corpus)),
     }
     feeds: dict[str, Callable[[float], Activity]] = {"": lambda time: frozen}
     if live:
         feeds[LIVE] = live.before
         found |= {f"trending{name}": _trending(feed) for name, feed in feeds.items()}
-    found |= {name: _by_id(model) for name, model in models.items()}
+    found |= {name: _by_id(model, corpus) for name, model in models.items()}
     if fusion:
         used = feeds if fusion.layout.reads_counters else {"": feeds[""]}
         found |= {f"fusion{name}": _fused(fusion, corpus, feed) for name, feed in used.items()}
@@ -99,11 +99,21 @@ def _fused(model: FusionModel, corpus: Corpus, feed: Callable[[float], Activity]
     return score
 
 
-def _by_id(model: IdModel) -> Scorer:
+def _liked(moment: Moment, corpus: Corpus) -> Moment:
+    """Return the moment without returns and dislikes, which only `fusion` can read."""
+    if not (moment.history_types and (negatives := corpus.meanings.negatives)):
+        return moment
+    return moment.with_history(np.flatnonzero([t not in negatives for t in moment.history_types]))
+
+
+def _by_id(model: IdModel, corpus: Corpus) -> Scorer:
     """Return a scorer that ranks as serving does, with items unknown to the model last."""
 
     def score(question: Question) -> NDArray[np.float64]:
-        history, rows = question.moment.history.rows, question.moment.candidates.rows
+        history, rows = (
+            _liked(question.moment, corpus).history.rows,
+            question.moment.candidates.rows,
+        )
         history = history[(history >= 0) & (history < len(model.items))]
         known, values = (rows >= 0) & (rows < len(model.items)), np.full(len(rows), -np.inf)
         if len(history):

@@ -10,7 +10,7 @@ from nextrank.fusion.model import FusionModel
 from nextrank.models.id_model import DotProductModel, IdModel
 from nextrank.schema.activity import Activity
 from nextrank.schema.cases import Case
-from nextrank.training.evaluate.cases import case_line
+from nextrank.training.evaluate.cases import Asker, case_line
 from nextrank.training.evaluate.evaluation import Question, as_retrieved, quality, scorers
 from nextrank.training.evaluate.figures import OWN_RETRIEVER
 from nextrank.training.fit.job import Job
@@ -24,7 +24,7 @@ class Judge:
         self._dataset, self._job, self._bundle = dataset, job, bundle
         test, cases = dataset.test, [*dataset.cases, *dataset.held_out_cases]
         self._timeline = Timeline.of(job.corpus, test.whole, test.target_types, cases)
-        self._counts = np.bincount(test.visible.items, minlength=len(dataset.item_ids))
+        self._counts = np.bincount(test.visible.positive.items, minlength=len(dataset.item_ids))
 
     def on_events(
         self, models: Mapping[str, IdModel], fusion: FusionModel | None, frozen: Activity
@@ -48,7 +48,7 @@ class Judge:
                 )
                 for basket, top in enumerate(tops)
             ]
-            self._write(name, questions, [corpus.user_ids[user] for user in stage.users])
+            self._write(name, questions, [corpus.asker(stage, at) for at in range(len(stage))])
             live = None if stage.cut is None else Feed(corpus, self._timeline)
             metrics[name] = quality(scorers(corpus, models, fusion, frozen, live), questions)
         return metrics
@@ -63,21 +63,19 @@ class Judge:
             return {}
         questions = [Question(corpus.at_case(c, events), c.targets, kind=c.kind) for c in cases]
         if self._dataset.held_out_cases:
-            self._write(OWN_RETRIEVER, questions, [case.user_id for case in cases])
+            self._write(OWN_RETRIEVER, questions, [(c.user_id, c.anonymous_id) for c in cases])
         timed = self._job.validation.cut is not None
         frozen = Feed(corpus, self._timeline).before(questions[0].moment.time if timed else -np.inf)
         live = Feed(corpus, self._timeline) if timed else None
         rows = {OWN_RETRIEVER: as_retrieved, **scorers(corpus, models, fusion, frozen, live)}
         return {OWN_RETRIEVER: quality(rows, questions)}
 
-    def _write(
-        self, name: str, questions: Iterable[Question], user_ids: Iterable[str | None]
-    ) -> None:
+    def _write(self, name: str, questions: Iterable[Question], askers: Iterable[Asker]) -> None:
         rows = self._dataset.catalog.rows
 
         def lines() -> Iterator[dict[str, Any]]:
-            for question, user_id in zip(questions, user_ids, strict=True):
+            for question, asker in zip(questions, askers, strict=True):
                 counts = [self._counts[rows[key]] if key in rows else 0 for key in question.targets]
-                yield case_line(question, user_id, int(np.median(counts)))
+                yield case_line(question, asker, int(np.median(counts)))
 
         self._bundle.cases(name, lines())

@@ -38,7 +38,7 @@ class Difference(NamedTuple):
 
 def difference(ours: Gains, theirs: Gains, cases: Sequence[Case]) -> Difference:
     """Return the paired difference of two rankers, treating a user's cases as one cluster."""
-    names = [case.user_id or f"\0{place}" for place, case in enumerate(cases)]
+    names = [case.user_id or case.anonymous_id or f"\0{place}" for place, case in enumerate(cases)]
     clusters = np.unique(np.array(names, object), return_inverse=True)[1]
     mean = float((ours - theirs).mean())
     residuals = np.bincount(clusters, ours - theirs - mean)

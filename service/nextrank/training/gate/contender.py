@@ -18,9 +18,9 @@ from nextrank.schema.activity import Activity
 from nextrank.schema.cases import Case
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import Attributes, ItemData
+from nextrank.schema.pasts import Pasts
 from nextrank.schema.sources import Sources
 from nextrank.settings import Settings
-from nextrank.training.gate.pasts import Pasts
 
 BEST_FIRST = ("fusion", "sasrec", "dcnv2", "lightgcn", "popularity")
 RULES = ("popularity", "buy-again", "recent", "trending")
@@ -60,7 +60,7 @@ async def _ask_all(
     engine: Engine, cases: Sequence[Case], replay: Replay, with_rules: Sequence[bool]
 ) -> list[Rankings]:
     pasts, found = Pasts(replay.sources.log), {}
-    feed = _LiveFeed(engine.resources.activity, replay, pasts)
+    feed = _LiveFeed(engine.resources.activity, replay)
     try:
         for place in sorted(range(len(cases)), key=lambda at: cases[at].time or -np.inf):
             feed.play_until((case := cases[place]).time or -np.inf)
@@ -74,10 +74,12 @@ async def _ask(engine: Engine, case: Case, pasts: Pasts, with_rules: bool) -> Ra
     async def ranked(request: Request) -> list[str]:
         return (await engine.rerank(request, Spent())).ids
 
+    asker = case.user_id, case.anonymous_id
     request = Request(
-        pasts.before(case.user_id, case.time) if case.history is None else Entries.of(case.history),
+        pasts.before(*asker, case.time) if case.history is None else Entries.of(case.history),
         Entries.of(case.candidates()),
         user_id=case.user_id,
+        anonymous_id=case.anonymous_id,
         time=case.time,
         context=case.context,
         retrieve=0 if case.retrieved else RETRIEVED,
@@ -101,8 +103,8 @@ async def _ask(engine: Engine, case: Case, pasts: Pasts, with_rules: bool) -> Ra
 class _LiveFeed:
     """Plays the events and the logged rankings after `live_from` into a bundle's counters."""
 
-    def __init__(self, activity: Activity, replay: Replay, pasts: Pasts) -> None:
-        self._activity, self._pasts = activity, pasts
+    def __init__(self, activity: Activity, replay: Replay) -> None:
+        self._activity, self._log = activity, replay.sources.log
         times = replay.sources.log.events.times
         later = np.flatnonzero(times > replay.live_from)
         self._events = later[times[later].argsort(kind="stable")]
@@ -112,8 +114,10 @@ class _LiveFeed:
 
     def play_until(self, time: float) -> None:
         if count := int(self._times.searchsorted(time)):
-            events = self._pasts.entries(self._events[:count])
-            self._activity.add_events(events.ids, self._times[:count], events.types or ())
+            events = self._log.entries(self._events[:count])
+            self._activity.add_events(
+                events.ids, self._times[:count], events.types or [None] * count
+            )
             self._events, self._times = self._events[count:], self._times[count:]
         while self._shown and self._shown[-1][0] < time:
             shown_at, ids = self._shown.pop()

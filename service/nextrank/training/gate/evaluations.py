@@ -6,14 +6,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from nextrank.numeric.arrays import Bools, Times
+from nextrank.numeric.arrays import Bools
 from nextrank.schema.cases import Case
-from nextrank.schema.event_types import is_return
-from nextrank.schema.events import EventLog, Sequences
+from nextrank.schema.events import EventLog
+from nextrank.schema.ids import ids_of_key
+from nextrank.schema.pasts import Pasts
 from nextrank.schema.sources import Sources
 from nextrank.schema.subject import KINDS, Kind, Subject
-from nextrank.training.gate.pasts import Pasts
 from nextrank.training.options import TrainOptions
+from nextrank.training.prepare.dataset import target_types_of
 from nextrank.training.prepare.split import spread
 
 FEWEST_USERS = 30
@@ -48,8 +49,8 @@ def recent_trial(sources: Sources, options: TrainOptions, after: float) -> Trial
     if log.times is None:
         return None
     after = max(after, float(np.quantile(log.times, 1 - LARGEST_SHARE, method="lower")))
-    pasts, is_target = Pasts(log), _is_target(log, options)
-    baskets = _baskets(log, log.times, is_target & (log.times > after))
+    pasts, wanted = Pasts(log), target_types_of(log, options)
+    baskets = _baskets(log, wanted, after)
     lists = [case for case in sources.cases if case.kind and (case.time or after) > after]
     groups = [baskets, *([c for c in lists if c.kind == kind and c.chosen()] for kind in KINDS)]
     cuts = [cut for group in groups if (cut := _middle(group, after)) is not None]
@@ -61,13 +62,13 @@ def recent_trial(sources: Sources, options: TrainOptions, after: float) -> Trial
         Evaluation(evaluation.kind, evaluation.judged_on, spread(evaluation.cases, MOST_CASES))
         for kind in kinds_asked(sources)
         for evaluation in _evaluations(
-            kind, baskets, [c for c in lists if c.kind == kind], pasts, is_target
+            kind, baskets, [c for c in lists if c.kind == kind], pasts, wanted
         )
         if are_enough(evaluation.cases)
     ]
     earlier = [case for case in sources.cases if case.time is None or case.time <= cut]
     return Trial(
-        cut, replace(sources, log=_only(log, log.times <= cut), cases=earlier), evaluations
+        cut, replace(sources, log=log.only(log.times <= cut, cut), cases=earlier), evaluations
     )
 
 
@@ -91,23 +92,27 @@ def probes(sources: Sources, kind: Kind, time: float | None) -> list[Case]:
     if log.times is not None:
         last_seen = log.times[log.sequences.offsets[1:] - 1]
     users = last_seen.argsort(kind="stable")[-PROBES:]
-    return [Case(log.user_ids[user], time, None, [], [], retriever="nextrank") for user in users]
+    return [_asked_by(log.user_ids[user], time, []) for user in users]
 
 
 def are_enough(cases: Sequence[Case]) -> bool:
-    return len({case.user_id or place for place, case in enumerate(cases)}) >= FEWEST_USERS
+    return (
+        len({case.user_id or case.anonymous_id or place for place, case in enumerate(cases)})
+        >= FEWEST_USERS
+    )
 
 
 def _evaluations(
-    kind: Kind, baskets: list[Case], lists: list[Case], pasts: Pasts, is_target: Bools
+    kind: Kind, baskets: list[Case], lists: list[Case], pasts: Pasts, wanted: Sequence[str]
 ) -> Iterator[Evaluation]:
     """Yield the evaluation on later events, which favours no model, then that on clicks."""
     if kind == "recommend":
         later = baskets
     elif kind == "similar":
         later = [_about_one_item(basket, pasts) for basket in spread(baskets, MOST_CASES)]
+        later = [case for case in later if case.targets]
     else:
-        later = [_with_what_followed(case, pasts, is_target) for case in lists]
+        later = [_with_what_followed(case, pasts, wanted) for case in lists]
         later = [case for case in later if case.chosen()]
     yield Evaluation(kind, "later events", later)
     yield Evaluation(
@@ -118,30 +123,40 @@ def _evaluations(
 def _about_one_item(basket: Case, pasts: Pasts) -> Case:
     """Return a case that asks for a basket's rest by one item, or a lone item by the previous."""
     seed, *others = basket.targets
-    if not others:
-        seed, others = pasts.before(basket.user_id, basket.time).ids[-1], basket.targets
+    if not others and (past := pasts.before(basket.user_id, basket.anonymous_id, basket.time)):
+        seed, others = past.ids[-1], basket.targets
     return replace(basket, subject=Subject(seed), targets=others, history=[])
 
 
-def _with_what_followed(case: Case, pasts: Pasts, is_target: Bools) -> Case:
+def _with_what_followed(case: Case, pasts: Pasts, wanted: Sequence[str]) -> Case:
     """Return the case with all that its user took soon after as targets, shown or not."""
     if case.shown is None or case.time is None:
         return case
-    taken = pasts.between(case.user_id, case.time, case.time + FOLLOWS_WITHIN_S, is_target)
+    past = pasts.before(case.user_id, case.anonymous_id, case.time + FOLLOWS_WITHIN_S)
+    since = past.take(slice(past.count_before(case.time), None))
+    typed = zip(since.ids, since.types or [None] * len(since), strict=True)
+    taken = [item for item, kind in typed if not (kind and wanted) or kind in wanted]
     return replace(case, shown=None, targets=[*case.targets, *taken])
 
 
-def _baskets(log: EventLog, times: Times, chosen: Bools) -> list[Case]:
-    """Return the chosen events as cases, one for each basket that has a history."""
-    events = np.flatnonzero(chosen)
-    users = log.sequences.users[events]
-    starts = np.flatnonzero(np.diff(users, prepend=-1) | (np.diff(times[events], prepend=0) != 0))
-    cases = []
-    for user, basket in zip(users[starts], np.split(events, starts[1:]), strict=False):
-        if (time := float(times[basket[0]])) > times[log.sequences.offsets[user]]:
-            targets = [log.item_ids[item] for item in log.sequences.items[basket].tolist()]
-            cases.append(Case(log.user_ids[user], time, None, [], targets, retriever="nextrank"))
+def _baskets(log: EventLog, wanted: Sequence[str], after: float) -> list[Case]:
+    """Return the later events of the wanted types as cases, one for each basket with a history."""
+    keys, events = log.by_person()
+    is_wanted: Bools = np.array([not (t and wanted) or t in wanted for t in (*log.type_names, "")])
+    chosen = np.flatnonzero(is_wanted[events.types] & (events.times > after))
+    users, cases = events.users, []
+    starts = np.flatnonzero(np.diff(events.baskets[chosen]))
+    for basket in np.split(chosen, starts + 1) if len(chosen) else ():
+        user, time = users[first := basket[0]], float(events.times[first])
+        if time > events.times[events.offsets[user]]:
+            key = keys[user] if events.senders is None else log.user_ids[events.senders[first]]
+            cases.append(_asked_by(key, time, [log.item_ids[at] for at in events.items[basket]]))
     return cases
+
+
+def _asked_by(key: str, time: float | None, targets: list[str]) -> Case:
+    user_id, anonymous_id = ids_of_key(key)
+    return Case(user_id, time, None, [], targets, retriever="nextrank", anonymous_id=anonymous_id)
 
 
 def _middle(cases: Sequence[Case], after: float) -> float | None:
@@ -152,24 +167,3 @@ def _middle(cases: Sequence[Case], after: float) -> float | None:
     first_judged = times[-min(len(times) // 2, MOST_CASES)]
     cut = float(times[times < first_judged].max(initial=after))
     return cut if are_enough([case for case in cases if (case.time or cut) > cut]) else None
-
-
-def _is_target(log: EventLog, options: TrainOptions) -> Bools:
-    if log.types is None:
-        return np.ones(len(log.sequences.items), np.bool_)
-    chosen = options.target_types or [name for name in log.type_names if not is_return(name)]
-    wanted: Bools = np.isin(log.type_names, [*chosen, ""])[log.types]
-    return wanted
-
-
-def _only(log: EventLog, kept: Bools) -> EventLog:
-    users, lengths = np.unique(log.sequences.users[kept], return_counts=True)
-    items, places = np.unique(log.sequences.items[kept], return_inverse=True)
-    return EventLog(
-        [log.user_ids[user] for user in users.tolist()],
-        [log.item_ids[item] for item in items.tolist()],
-        Sequences(np.concatenate([[0], np.cumsum(lengths)]), places),
-        None if log.times is None else log.times[kept],
-        None if log.types is None else log.types[kept],
-        log.type_names,
-    )

@@ -36,6 +36,12 @@ def lost_attributes(sources: Sources, options: TrainOptions, old: Bundle) -> Ite
             )
 
 
+def lost_user_attributes(sources: Sources, options: TrainOptions, old: Bundle) -> Iterator[str]:
+    for name in (old.manifest.fusion or {}).get("user_attributes", ()):
+        if name in options.user_attributes and not any(name in u for u in sources.users.values()):
+            yield f"No user has {name!r} any more. Give --users, or --user-attributes without it."
+
+
 def lost_signals(new: Manifest, old: Manifest, options: TrainOptions) -> Iterator[str]:
     if new.fusion is None or old.fusion is None or options.recipe != old.recipe:
         return  # only a flag can have changed the models or the recipe

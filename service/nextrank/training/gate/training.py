@@ -83,6 +83,7 @@ class GatedTraining:
             self._refuse_for(collapse.signs_of_collapse(self._sources, old, self._report))
         self._refuse_for(collapse.lost_titles(self._sources, old))
         self._refuse_for(losses.lost_attributes(self._sources, self._options, old))
+        self._refuse_for(losses.lost_user_attributes(self._sources, self._options, old))
 
     def _check_new_attributes(self) -> None:
         """Refuse a column that foretells events. One night has too few of them to show that."""
@@ -176,6 +177,12 @@ class GatedTraining:
 
 def _held_out(bundle: Bundle) -> dict[Hashable, Case]:
     return {
-        (case.user_id, case.time, len(case.history or ()), *sorted(case.targets)): case
+        (
+            case.user_id,
+            case.anonymous_id,
+            case.time,
+            len(case.history or ()),
+            *sorted(case.targets),
+        ): case
         for case in read_cases(bundle.case_files()[:1], lambda message: None)
     }

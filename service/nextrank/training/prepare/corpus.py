@@ -5,68 +5,114 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nextrank.features.audiences import Ranges, audiences_of
 from nextrank.features.layout import LONGEST_HISTORY
-from nextrank.numeric.arrays import Ints, Times
+from nextrank.numeric.arrays import Arrays, Ints
+from nextrank.schema.activity import Activity
 from nextrank.schema.cases import Case
 from nextrank.schema.catalog import Catalog
 from nextrank.schema.columns import Entries, Items
 from nextrank.schema.events import Events
-from nextrank.schema.items import NO_ROW
+from nextrank.schema.ids import ids_of_key, key_of_ids
+from nextrank.schema.items import NO_ROW, Attributes
 from nextrank.schema.moment import Moment
+from nextrank.schema.pasts import Pasts
+from nextrank.training.prepare.dataset import Dataset
 from nextrank.training.prepare.split import Stage
 from nextrank.training.prepare.text import CatalogText
 
 
 class Corpus:
     def __init__(
-        self,
-        catalog: Catalog,
-        text: CatalogText,
-        item_ids: Sequence[str],
-        user_ids: Sequence[str],
-        type_names: Sequence[str],
-        target_types: Sequence[str],
+        self, dataset: Dataset, text: CatalogText, user_attributes: Sequence[str] = ()
     ) -> None:
-        """`item_ids` lists the catalog's items, then those that only held-out events have."""
-        self.catalog, self.text, self.item_ids = catalog, text, item_ids
-        self.user_ids, self.type_names, self.target_types = user_ids, type_names, target_types
-        self._ids = np.array(item_ids, dtype=object)
-        self._types = np.array([*(name or None for name in type_names), None], dtype=object)
-        self._has_text = np.append(catalog.stored.has_text, False)
+        """`user_attributes` names those that a moment's context gets."""
+        self.catalog, self.text, self.item_ids = dataset.catalog, text, dataset.item_ids
+        self.user_ids, self.type_names = dataset.people, dataset.log.type_names
+        self.target_types, self.meanings = dataset.target_types, dataset.meanings
+        self._log, self._user_attributes = dataset.log, user_attributes
+        self._pasts = Pasts(dataset.log, dataset.user_attributes)
+        self._ids = np.array(self.item_ids, dtype=object)
+        self._types = np.array([*(name or None for name in self.type_names), None], dtype=object)
+        self._has_text = np.append(self.catalog.stored.has_text, False)
+
+    def activity(self, counts: Arrays) -> Activity:
+        return Activity(counts, self.catalog.stored.ids, self.target_types, self.meanings)
 
     def items(self, rows: Ints) -> Items:
         stored = np.where(rows < len(self.catalog.rows), rows, NO_ROW)
         ids = self._ids[rows].tolist()
         return Items(ids, stored, self._has_text[stored], {}, {}, self.catalog.stored)
 
+    def attributes_of_users(self) -> list[Attributes]:
+        """Return the attributes to learn from, for each of `user_ids`."""
+        return [self._attributes(*ids_of_key(key), None) for key in self.user_ids]
+
+    def audiences(self, ranges: Ranges) -> Ints | None:
+        if not ranges:
+            return None
+        return np.stack([audiences_of(ranges, each) for each in self.attributes_of_users()])
+
+    def asker(self, stage: Stage, basket: int) -> tuple[str | None, str | None]:
+        """Return the user id or the anonymous id that the basket's target came with."""
+        if stage.whole.senders is None:
+            return ids_of_key(self.user_ids[stage.users[basket]])
+        return ids_of_key(self._log.user_ids[stage.whole.senders[stage.picks[basket]]])
+
     def at_basket(self, stage: Stage, basket: int, candidates: Ints) -> Moment:
-        time = stage.whole.times[stage.starts[basket]]
-        history = self._history(stage.whole, stage.past(basket))
-        return Moment(float(time), *history, self.items(candidates), {})
+        time, asker = float(stage.whole.times[stage.starts[basket]]), self.asker(stage, basket)
+        items, context = self.items(candidates), self._attributes(*asker, time)
+        if self._log.moves_events:
+            return self._told(self._pasts.before(*asker, time), time, items, context)
+        return self._sliced(stage.whole, stage.past(basket), time, items, context)
 
     def at_case(self, case: Case, events: Events) -> Moment:
         candidates = self.catalog.items(Entries.of(case.candidates()))
-        time = np.nan if case.time is None else case.time
-        told = case.subject.stand_in or case.history
-        if told is None:
-            history = self._history(events, past_of(case, events, self.user_ids, self.catalog))
-            return Moment(time, *history, candidates, case.context)
-        sent = Entries.of(told[-LONGEST_HISTORY:])
+        time, context = np.nan if case.time is None else case.time, case.context
+        asker = case.user_id, case.anonymous_id
+        if not (case.subject.stand_in or case.is_logged):  # a logged one has them as they were
+            context = {**self._attributes(*asker, case.time), **context}
+        if (told := case.subject.stand_in or case.history) is not None:
+            return self._told(Entries.of(told[-LONGEST_HISTORY:]), time, candidates, context)
+        if self._log.moves_events and case.time is not None:
+            return self._told(self._pasts.before(*asker, time), time, candidates, context)
+        past = past_of(case, events, self.user_ids, self.catalog)
+        return self._sliced(events, past, time, candidates, context)
+
+    def _attributes(
+        self, user_id: str | None, anonymous_id: str | None, time: float | None
+    ) -> Attributes:
+        if not self._user_attributes:
+            return {}
+        stored = self._pasts.person(user_id, anonymous_id, time).attributes
+        return {name: stored[name] for name in self._user_attributes if name in stored}
+
+    def _told(self, sent: Entries, time: float, candidates: Items, context: Attributes) -> Moment:
+        sent = sent.newest(LONGEST_HISTORY)
         times = np.full(len(sent), np.nan) if sent.times is None else sent.times
-        moment = Moment(time, self.catalog.items(sent), times, sent.types, candidates, case.context)
+        types = sent.types
+        if types and not set(types) <= {None, *self.type_names}:
+            types = [self.meanings.of(name).name for name in types]
+        history = self.catalog.items(sent)
+        moment = Moment(time, history, times, types, candidates, context, sent.amounts)
         in_order = np.isnan(times).any() or (np.diff(times) >= 0).all()
         return moment if in_order else moment.with_history(times.argsort(kind="stable"))
 
-    def _history(self, events: Events, past: slice) -> tuple[Items, Times, list[str | None] | None]:
+    def _sliced(
+        self, events: Events, past: slice, time: float, candidates: Items, context: Attributes
+    ) -> Moment:
+        """Take a shortcut for a log in which a user's past is the start of their events."""
         past = slice(max(past.start, past.stop - LONGEST_HISTORY), past.stop)
         types = self._types[events.types[past]].tolist() if self.type_names else None
-        return self.items(events.items[past]), events.times[past], types
+        amounts = None if events.amounts is None else events.amounts[past]
+        history = self.items(events.items[past])
+        return Moment(time, history, events.times[past], types, candidates, context, amounts)
 
 
 def past_of(case: Case, events: Events, user_ids: Sequence[str], catalog: Catalog) -> slice:
     """Return the user's events before the case's time or, without one, before its targets."""
-    user = bisect_left(user_ids, case.user_id or "")
-    if user == len(user_ids) or user_ids[user] != case.user_id:
+    user = bisect_left(user_ids, key := key_of_ids(case.user_id, case.anonymous_id) or "")
+    if user == len(user_ids) or user_ids[user] != key:
         return slice(0, 0)
     start, stop = events.offsets[user : user + 2].tolist()
     if case.time is not None and events.timed:

@@ -1,7 +1,7 @@
 """Puts events, items and cases on one numbering, and sets the held-out part aside."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,13 +11,12 @@ from nextrank.errors import ConfigError, DataError
 from nextrank.schema.attribute_history import AttributeHistory
 from nextrank.schema.cases import Case
 from nextrank.schema.catalog import Catalog, StoredItems
-from nextrank.schema.event_types import is_return
+from nextrank.schema.event_types import TypeMeanings, is_return
 from nextrank.schema.events import EventLog, Events
+from nextrank.schema.items import Attributes
 from nextrank.schema.sources import Sources
 from nextrank.training.options import Holdout, TrainOptions
-from nextrank.training.prepare.corpus import Corpus
 from nextrank.training.prepare.split import Stage, cut_before_newest, split_at, split_last, without
-from nextrank.training.prepare.text import CatalogText
 
 HELD_OUT_SHARE = 0.1
 
@@ -30,6 +29,10 @@ class Dataset:
     """
 
     log: EventLog  # as it was read
+    people: list[str]  # the key of each user in `test`, once visitors are joined to theirs
+    user_attributes: Mapping[str, Attributes]  # by key, as they were read
+    meanings: TypeMeanings
+    has_catalog: bool
     item_ids: list[str]
     trained_items: int
     catalog: Catalog
@@ -46,34 +49,56 @@ class Dataset:
         """Return the cases to learn from: those that have targets and say what was asked."""
         return [case for case in self.cases if case.targets and case.kind]
 
-    def corpus(self, text: CatalogText) -> Corpus:
-        users, types = self.log.user_ids, self.log.type_names
-        return Corpus(self.catalog, text, self.item_ids, users, types, self.target_types)
+    def learned_log(self) -> EventLog:
+        """Return the log without what is held out, and without the logins since."""
+        visible, whole = self.test.visible, self.test.whole
+        if len(visible.items) == len(whole.items):
+            return self.log
+        kept = whole.positions < visible.lengths.repeat(whole.lengths)
+        if whole.places is not None:
+            kept[whole.places] = kept.copy()
+        log = self.log.only(kept, self.test.cut or np.inf)
+        ends = dict(zip(self.people, self.test.ends().tolist(), strict=True)) if log.logins else {}
+        logins = [each for each in log.logins if each.time < ends.get(each.user_id, np.inf)]
+        return replace(log, logins=logins)
 
 
 def build_dataset(sources: Sources, options: TrainOptions, first: Sequence[str] = ()) -> Dataset:
     """Number and split the data. Items in `first` keep their rows, for a network that has them."""
     log, holdout = sources.log, holdout_of(sources, options)
-    target_types = _target_types(log, options)
-    test = _hold_out(log, holdout, target_types)
+    target_types = target_types_of(log, options)
+    meanings = TypeMeanings(log.type_names, target_types, options.named_negatives)
+    people, events = log.by_person()
+    is_negative = np.array([bool(meanings.of(name).negative) for name in (*log.type_names, "")])
+    if is_negative.any():
+        events = replace(events, is_negative=is_negative[events.types])
+    test = _hold_out(events, log.type_names, holdout, target_types)
+    if not len(test.visible.positive.items):
+        raise DataError("Every event is a return or a dislike, so there is nothing to learn from.")
     cases, held_out_cases = _divide(_in_order(sources.cases, test.whole), holdout, test)
 
-    with_events = (log.item_ids[item] for item in np.unique(test.visible.items))
+    with_events = (log.item_ids[item] for item in np.unique(test.visible.positive.items))
     trained = list(dict.fromkeys([*first, *with_events]))
     # An id that some caller once sent does not thereby become an item to recommend.
     listed = {name for case in cases if not case.is_logged for name in case.ids()}
+    if events.is_negative is not None:
+        listed |= {log.item_ids[item] for item in np.unique(test.visible.items)}
     stored = trained + sorted((sources.items.keys() | listed) - set(trained))
     item_ids = stored + sorted(set(log.item_ids) - set(stored))
     rows = {item_id: row for row, item_id in enumerate(item_ids)}
     renumbered = np.array([rows[item_id] for item_id in log.item_ids])
     visible, whole = (replace(e, items=renumbered[e.items]) for e in (test.visible, test.whole))
-    catalog = Catalog(StoredItems.pack(stored, sources.items))
+    catalog = Catalog(StoredItems.pack(stored, sources.items, sources.listed))
 
     digest = hashlib.sha256("\n".join(log.user_ids + item_ids).encode())
     for array in (whole.offsets, whole.items, whole.times, whole.types, catalog.stored.lines):
         digest.update(array.data)
     return Dataset(
         log,
+        people,
+        sources.users,
+        meanings,
+        sources.listed is not None,
         item_ids,
         len(trained),
         catalog,
@@ -91,17 +116,26 @@ def holdout_of(sources: Sources, options: TrainOptions) -> Holdout:
     return options.holdout or ("none" if sources.cases else "last")
 
 
-def _target_types(log: EventLog, options: TrainOptions) -> tuple[str, ...]:
+def target_types_of(log: EventLog, options: TrainOptions) -> tuple[str, ...]:
+    """Return the types to predict, or nothing if that is all of them."""
     named = tuple(filter(None, log.type_names))
-    chosen = options.target_types or tuple(name for name in named if not is_return(name))
+    meanings = TypeMeanings(named, options.target_types, options.named_negatives)
+    if both := [name for name in options.target_types if meanings.of(name).negative]:
+        raise ConfigError(f"{both[0]!r} is in both --target-types and --negative-types.")
+    chosen = tuple(meanings.of(name).name or name for name in options.target_types) or tuple(
+        name for name in named if not (is_return(name) or meanings.of(name).negative)
+    )
+    if named and not chosen:
+        return ("",)  # only the events without a type
     return () if set(chosen) == set(named) else chosen
 
 
-def _hold_out(log: EventLog, holdout: Holdout, target_types: tuple[str, ...]) -> Stage:
+def _hold_out(
+    events: Events, type_names: Sequence[str], holdout: Holdout, target_types: tuple[str, ...]
+) -> Stage:
     """Split off the held-out events. The targets are each user's first held-out basket."""
-    events = log.events
     wanted = np.array(
-        [not (name and target_types) or name in target_types for name in (*log.type_names, "")]
+        [not (name and target_types) or name in target_types for name in (*type_names, "")]
     )
     if holdout == "none":
         return without(events, np.zeros(len(events.items), np.bool_), wanted)

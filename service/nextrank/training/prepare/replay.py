@@ -21,7 +21,7 @@ class Stream(NamedTuple):
 
 
 class Timeline(NamedTuple):
-    """A timeline holds one stream for each of `Activity`'s counters."""
+    """A timeline holds one stream for each of the counters that `fusion` learns from."""
 
     events: Stream
     targets: Stream
@@ -31,7 +31,10 @@ class Timeline(NamedTuple):
     def of(
         cls, corpus: Corpus, events: Events, target_types: TargetTypes, cases: Sequence[Case] = ()
     ) -> "Timeline":
-        order = events.times.argsort(kind="stable") if events.timed else np.arange(0)
+        events = events.positive
+        # Live counters get each of an order's lines at its own time.
+        sent = events.times if events.own_times is None else events.own_times
+        order = sent.argsort(kind="stable") if events.timed else np.arange(0)
         wanted = order[target_types[events.types[order]]] if corpus.target_types else order[:0]
         timed = sorted((c for c in cases if c.time is not None), key=lambda case: case.time or 0)
         lists = [case.ids() if case.shown is None else case.shown for case in timed]
@@ -39,8 +42,8 @@ class Timeline(NamedTuple):
         rows = np.array([row(name, NO_ROW) for names in lists for name in names], np.int64)
         times = np.array([case.time for case in timed], np.float64).repeat(list(map(len, lists)))
         return cls(
-            Stream(events.times[order], events.items[order]),
-            Stream(events.times[wanted], events.items[wanted]),
+            Stream(sent[order], events.items[order]),
+            Stream(sent[wanted], events.items[wanted]),
             Stream(times[rows != NO_ROW], rows[rows != NO_ROW]),
         )
 
@@ -71,6 +74,5 @@ class Feed:
         return self._activity
 
     def _start(self, counts: Arrays, time: float) -> None:
-        corpus = self._corpus
-        self._activity = Activity(counts, corpus.catalog.stored.ids, corpus.target_types)
+        self._activity = self._corpus.activity(counts)
         self._played = [int(times.searchsorted(time)) for times, _ in self._streams]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -46,7 +47,53 @@ class Stage:
         return slice(self.whole.offsets[self.users[basket]], self.starts[basket])
 
     def histories(self) -> list[Ints]:
-        return [self.whole.items[self.past(basket)] for basket in range(len(self))]
+        """Return the items that each basket's user was known to have taken before it."""
+        if self.whole.senders is None and self.whole.is_negative is None:
+            return [self.whole.items[self.past(basket)] for basket in range(len(self))]
+        return list(map(self._history, range(len(self))))
+
+    def _history(self, basket: int) -> Ints:
+        whole, past, pick = self.whole, self.past(basket), self.picks[basket]
+        time, kept = whole.times[pick], np.ones(past.stop - past.start, np.bool_)
+        if whole.joined_at is not None and whole.senders is not None:
+            is_joined = (whole.joined_at[past] < time) & (whole.joined_at[pick] < time)
+            kept &= is_joined | (whole.senders[past] == whole.senders[pick])
+        if whole.own_times is not None:
+            kept &= whole.own_times[past] < time
+        if whole.is_negative is not None:
+            kept &= ~whole.is_negative[past]
+        return whole.items[past][kept]
+
+    def ends(self) -> Times:
+        """Return the time of each user's first hidden event, or infinity."""
+        whole, firsts = self.whole, self.whole.offsets[:-1] + self.visible.lengths
+        return np.where(firsts < whole.offsets[1:], whole.times.take(firsts, mode="clip"), np.inf)
+
+    @cached_property
+    def known(self) -> Events:
+        """Return the visible events, without those that only a hidden login makes their user's."""
+        if (visible := self.visible).joined_at is None:
+            return visible
+        is_known = visible.joined_at < np.minimum(self.ends(), self.cut or np.inf)[visible.users]
+        return visible.where(is_known) if is_known.any() else visible
+
+    def for_learning(self) -> "Stage":
+        """Return the stage for the models beneath `fusion`, which take every event as a liking."""
+        visible, whole = self.known, self.whole
+        if whole.is_negative is None:
+            return replace(self, visible=visible)
+        moved = np.append(0, (~whole.is_negative).cumsum())
+        places = {name: moved[getattr(self, name)] for name in ("starts", "stops", "picks")}
+        stage = replace(self, visible=visible.positive, whole=whole.positive, **places)
+        return stage.select(np.flatnonzero(stage.starts > stage.whole.offsets[stage.users]))
+
+    def with_first_baskets(self, wanted: Bools) -> "Stage":
+        """Return a stage cut by time with these users' first baskets too, which have no history."""
+        assert self.cut is not None
+        every = _predicting(self.whole, self.whole.times >= self.cut, self.target_types)
+        has_history = every.starts > self.whole.offsets[every.users]
+        kept = every.select(np.flatnonzero(has_history | wanted[every.users]))
+        return replace(kept, visible=self.visible, cut=self.cut)
 
     def select(self, chosen: Ints | slice) -> "Stage":
         names = ("users", "starts", "stops", "picks")
@@ -61,13 +108,17 @@ class Stage:
 
 def without(events: Events, hidden: Bools, target_types: TargetTypes) -> Stage:
     """Return a stage that predicts the `hidden` baskets that have a target and a history."""
+    stage = _predicting(events, hidden, target_types)
+    return stage.select(np.flatnonzero(stage.starts > events.offsets[stage.users]))
+
+
+def _predicting(events: Events, hidden: Bools, target_types: TargetTypes) -> Stage:
     places = np.flatnonzero(hidden & target_types[events.types])
     baskets, firsts = np.unique(events.baskets[places], return_index=True)
     picks, bounds = places[firsts], events.basket_offsets
     users, starts = events.users[picks], bounds[baskets]
     visible = events.where(~hidden)
-    stage = Stage(visible, events, target_types, users, starts, bounds[baskets + 1], picks)
-    return stage.select(np.flatnonzero(starts > events.offsets[users]))
+    return Stage(visible, events, target_types, users, starts, bounds[baskets + 1], picks)
 
 
 def split_at(events: Events, cut: float, target_types: TargetTypes) -> Stage:

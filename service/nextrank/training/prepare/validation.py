@@ -8,6 +8,7 @@ import numpy as np
 from nextrank.numeric.arrays import Bools
 from nextrank.schema.cases import Case
 from nextrank.schema.events import Events
+from nextrank.schema.ids import key_of_ids
 from nextrank.training.options import TrainOptions
 from nextrank.training.prepare.corpus import past_of
 from nextrank.training.prepare.dataset import Dataset
@@ -31,7 +32,7 @@ def validation_stage(dataset: Dataset, options: TrainOptions) -> Stage:
 
     Cases must fall among the validation events too, but a few of them move the split only a little.
     """
-    events, types = dataset.test.visible, dataset.test.target_types
+    events, types = dataset.test.known, dataset.test.target_types
     cases = dataset.cases_with_targets
     usual = _for_events(events, types, options, sum(case.kind == "rerank" for case in cases))
     if not cases:
@@ -77,11 +78,16 @@ def _for_events(events: Events, types: TargetTypes, options: TrainOptions, own_l
 
 def _hidden(dataset: Dataset, cases: Sequence[Case], hidden: Bools) -> Bools:
     """Add to `hidden` each user's events from their case on."""
-    events = dataset.test.visible
+    events = dataset.test.known
     users = events.users
     for case in cases:
-        past = past_of(case, events, dataset.log.user_ids, dataset.catalog)
-        if past.stop < len(users) and dataset.log.user_ids[users[past.stop]] == case.user_id:
+        past = past_of(case, events, dataset.people, dataset.catalog)
+        key = key_of_ids(case.user_id, case.anonymous_id)
+        if past.stop < len(users) and dataset.people[users[past.stop]] == key:
             hidden[past.stop : events.offsets[users[past.stop] + 1]] = True
-    hidden[0] &= not hidden.all()  # the models need one event to have any shape
+    liked = (
+        np.arange(len(hidden)) if events.is_negative is None else (~events.is_negative).nonzero()[0]
+    )
+    if hidden[liked].all():  # the models need one event to have any shape
+        hidden[: liked[0] + 1] = False
     return hidden

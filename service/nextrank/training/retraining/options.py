@@ -29,6 +29,7 @@ class Retraining(ModelOptions):
     ] = None
     cases: Annotated[Source, Flag("More of your own cases, to keep from now on.", list[Path])] = ()
     attributes: Annotated[Names, Flag("The columns to learn from, or none.", Text)] = ()
+    user_attributes: Annotated[Names, Flag("The users' attributes to learn, or none.", Text)] = ()
     seed: Annotated[
         int | None, Flag("Another seed.", default="the bundle's", least=0, most=2**32 - 1)
     ] = None

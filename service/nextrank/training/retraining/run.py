@@ -46,6 +46,7 @@ def retrain_once(settings: Settings, training: Training, unless_within_s: float 
             training = replace(
                 training,
                 events=files / "events.jsonl",
+                users=files / "users.jsonl",
                 items=files / "items.jsonl",
                 cases=[files / "cases.jsonl", *as_sources(training.cases or ())],
                 report=lambda message: report(message.replace(f"{files}{os.sep}", "")),

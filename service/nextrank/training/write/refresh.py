@@ -18,6 +18,7 @@ from nextrank.schema.events import Events
 from nextrank.schema.sources import Sources
 from nextrank.text.encoder import load_encoder
 from nextrank.training.options import TrainOptions
+from nextrank.training.prepare.corpus import Corpus
 from nextrank.training.prepare.dataset import Dataset, build_dataset
 from nextrank.training.prepare.text import CatalogText
 from nextrank.training.write import contents
@@ -30,12 +31,16 @@ def refresh(old: Bundle, sources: Sources, bundle: BundleWriter, device: str) ->
     """Write a bundle that has the networks of `old`, and all else from `sources`."""
     before = old.manifest
     learned = before.network_items or len(old.arrays("popularity")["items"])
-    options = TrainOptions(holdout="none", target_types=tuple(before.target_types))
+    negatives = () if before.negative_types is None else (*before.negative_types, "none")
+    options = TrainOptions(
+        "none", target_types=tuple(before.target_types), negative_types=negatives
+    )
     dataset = build_dataset(sources, options, first=old.items.ids[:learned])
     dataset = replace(dataset, target_types=options.target_types)
     record = before.encoder
     encoder = load_encoder(record.name, record.revision, device) if record else None
-    corpus = dataset.corpus(CatalogText(dataset.catalog.stored, encoder, old))
+    text = CatalogText(dataset.catalog.stored, encoder, old)
+    corpus = Corpus(dataset, text, list((before.fusion or {}).get("user_attributes", ())))
 
     arrays = {name: old.arrays(name) for name in before.models}
     arrays["popularity"] = contents.popularity(dataset).weights
@@ -43,13 +48,13 @@ def refresh(old: Bundle, sources: Sources, bundle: BundleWriter, device: str) ->
     if "sasrec" in arrays:
         embeddings = corpus.text.embeddings[: dataset.trained_items]
         arrays["sasrec"] = _with_new_items(
-            arrays["sasrec"], learned, dataset.test.whole, embeddings
+            arrays["sasrec"], learned, dataset.test.whole.positive, embeddings
         )
     if "fusion" in arrays:
-        arrays["signals"] = _tables(old, dataset, corpus.text, SASRecModel(arrays["sasrec"]))
+        arrays["signals"] = _tables(old, dataset, corpus, SASRecModel(arrays["sasrec"]))
     contents.write_contents(dataset, corpus, arrays, bundle)
     if "lightgcn" in arrays:
-        users = set(dataset.log.user_ids)  # an erased user leaves only a nameless vector
+        users = set(dataset.people)  # an erased user leaves only a nameless vector
         bundle.ids("users", [name if name in users else "" for name in old.ids("users")])
 
     grown = [name for name in ("popularity", "sasrec") if name in before.shapes]
@@ -81,19 +86,21 @@ def _with_new_items(weights: Arrays, learned: int, events: Events, embeddings: F
     return weights | {"items": np.vstack([known, new], dtype=np.float32)}
 
 
-def _tables(old: Bundle, dataset: Dataset, text: CatalogText, sasrec: SASRecModel) -> Arrays:
+def _tables(old: Bundle, dataset: Dataset, corpus: Corpus, sasrec: SASRecModel) -> Arrays:
     layout = Layout.model_validate(old.manifest.fusion)
     records = encoding.stored_attributes(dataset.catalog.stored, layout.attributes.names)
     past = Past(
         layout,
-        dataset.test.whole,
+        dataset.test.whole.positive,
         dataset.trained_items,
-        text.embeddings,
-        text.terms,
+        corpus.text.embeddings,
+        corpus.text.terms,
         encoding.of_records(layout.attributes, records),
         encoding.blank(layout.attributes, 0),
         encoding.blank(layout.context, 0),
         sasrec,
+        dataset.test.target_types,
+        corpus.audiences(layout.user_attributes),
     )
     before = old.arrays("signals")
     return fit_groups(past)[1] | {name: before[name] for name in SCALES if name in before}

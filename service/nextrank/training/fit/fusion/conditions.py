@@ -1,7 +1,7 @@
 """Simulates the conditions that a served model meets, so that it learns under them too.
 
-Live events may flow, lag, stop, resume or never come. A caller may send no times, no attributes or
-no history, may ask before the user has looked around, and new items arrive.
+Live events may flow, lag, stop, resume or never come. A caller may send no times, amounts,
+attributes or history, may ask before the user has looked around, and new items arrive.
 """
 
 from dataclasses import replace
@@ -28,6 +28,8 @@ FEEDS = {
 }
 LATE_STOPS, LONG_STOPS = 60, 4  # how often in the lists' time span each of those feeds catches up
 WITHOUT_TIMES, WITHOUT_INLINE, WITHOUT_HISTORY = 0.1, 0.06, 0.03
+WITHOUT_AMOUNTS = 0.2
+AS_NEWCOMER = 0.1  # the share of users with attributes who lose their history
 BEFORE_BROWSING, BROWSING_S = 0.3, 1800
 NEW_SHARE, ALL_HISTORY_NEW = 0.08, 0.04
 SHIFTS = 2**16
@@ -83,22 +85,35 @@ class Conditions:
         if self._may_be_earlier and self._rng.random() < BEFORE_BROWSING:
             moment = self._before_browsing(moment)
         times, inline, history = self._rng.random(3)
+        if moment.history_amounts is not None and self._rng.random() < WITHOUT_AMOUNTS:
+            moment = replace(moment, history_amounts=None)
         if times < WITHOUT_TIMES:
+            moment = self._without_negatives(moment)  # which nobody would send as bare ids
             untimed = np.full(len(moment.history), np.nan)
-            moment = replace(moment, history_times=untimed, history_types=None)
+            moment = replace(
+                moment, history_times=untimed, history_types=None, history_amounts=None
+            )
         if inline < WITHOUT_INLINE:
             bare = replace(moment.candidates, own_attributes={})
             moment = replace(moment, candidates=bare, context={})
-        if history < WITHOUT_HISTORY and self._layout.reads_order:
+        is_known = not self._layout.user_attributes.keys().isdisjoint(moment.context)
+        if history < (AS_NEWCOMER if is_known else WITHOUT_HISTORY * self._layout.reads_order):
             moment = moment.with_history(np.arange(0))
         return moment
+
+    def _without_negatives(self, moment: Moment) -> Moment:
+        if not (moment.history_types and (negatives := self._layout.negative_types)):
+            return moment
+        kept = np.flatnonzero([name not in negatives for name in moment.history_types])
+        return moment.with_history(kept)
 
     def _before_browsing(self, moment: Moment) -> Moment:
         """Drop the views and the like that led up to a target.
 
         They give it away, so a network that always has them learns little about taste.
         """
-        types, wanted = moment.history_types or (), (None, *self._layout.target_types)
+        types = moment.history_types or ()
+        wanted = (None, *self._layout.target_types, *self._layout.negative_types)
         recent = np.flatnonzero(moment.history_times[: len(types)] > moment.time - BROWSING_S)
         if not (browsed := [place for place in recent.tolist() if types[place] not in wanted]):
             return moment

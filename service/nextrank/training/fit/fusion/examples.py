@@ -55,7 +55,7 @@ def sampled(
 ) -> Iterator[Example]:
     """Yield a list per basket. `likely` has SASRec's best for each, `latest` all events by time."""
     # Draw from the whole catalog, or an item without events would only ever appear as a target.
-    counts = np.bincount(stage.visible.items, minlength=len(job.corpus.catalog.rows))
+    counts = np.bincount(stage.visible.positive.items, minlength=len(job.corpus.catalog.rows))
     sampler = ItemSampler(np.sqrt(counts + 1.0))
     # Weigh by rank, so that the items that compete for the first places are drawn most.
     by_rank = cache(lambda size: ItemSampler(1 / (np.arange(size) + 40.0)))

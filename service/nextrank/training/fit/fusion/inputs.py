@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from nextrank.features import encoding
+from nextrank.features.audiences import choose_ranges
 from nextrank.features.group import Past
 from nextrank.features.layout import Layout
 from nextrank.features.signals import Signals, fit_groups
@@ -15,6 +16,7 @@ from nextrank.schema.cases import Case
 from nextrank.schema.columns import Entries
 from nextrank.schema.events import Events
 from nextrank.schema.items import Attributes, Mention
+from nextrank.training.fit.fusion.negatives import forgiven_kinds, learned_kinds
 from nextrank.training.fit.fusion.new_items import FEWEST_LISTS
 from nextrank.training.fit.fusion.trainable import untrained
 from nextrank.training.fit.job import Job
@@ -22,6 +24,7 @@ from nextrank.training.prepare.split import spread
 
 MOST_TYPES = 12
 MOST_LOGGED_NAMES = 32
+LEAST_AMOUNTS = 0.005  # the share of events with a quantity or a value
 SAMPLED_CASES, SAMPLED_ITEMS = 1000, 50_000
 # From this share of new items among the targets, the log itself teaches what they are worth.
 NEW_ITEMS_COMMON_FROM = 0.02
@@ -43,6 +46,10 @@ class FeatureInputs:
         candidates = spread(listed or catalog[:-1], SAMPLED_ITEMS)
         examples = [*spread(catalog[:-1], SAMPLED_ITEMS), *(candidates if inline else ())]
         contexts = [_only(context, case.context) for case in spread(job.cases, SAMPLED_ITEMS)]
+        users = corpus.attributes_of_users() if options.user_attributes else []
+        ranges = choose_ranges(options.user_attributes, spread(users, SAMPLED_ITEMS))
+        contexts += spread(users, SAMPLED_ITEMS)
+        types, amounts = _commonest_types(job), stage.whole.amounts
         by_clock = stage.cut is not None
         are_timed = all(case.time is not None for case in job.cases)
         has_own_lists = any(case.kind == "rerank" for case in job.cases)
@@ -56,9 +63,15 @@ class FeatureInputs:
             reads_counters=by_clock,
             reads_shown=by_clock and bool(job.cases),
             reads_order=reads_order,
+            reads_amounts=amounts is not None and np.mean(~np.isnan(amounts)) > LEAST_AMOUNTS,
             ordered_ties=options.ordered_ties,
             ranks_unknown_ids=reads_order or has_new_items,
-            event_types=_commonest_types(job),
+            event_types=types,
+            purchase_types=[name for name in types if corpus.meanings.of(name).is_purchase],
+            negative_types=corpus.meanings.negatives,
+            learned_negatives=(learned := learned_kinds(job)),
+            forgiven_negatives=forgiven_kinds(job, learned),
+            user_attributes=ranges,
             target_types=list(corpus.target_types),
             attributes=encoding.choose_columns(examples),
             context=encoding.choose_columns(contexts),
@@ -66,7 +79,9 @@ class FeatureInputs:
         self.poses_new_items = layout.reads_text and not has_new_items
         columns = layout.attributes
         read = {*columns.names, *layout.context.names}
-        self.from_own_cases = sorted(read & (own_inline | own_context) - set(options.attributes))
+        named = {*options.attributes, *options.user_attributes}
+        self.from_own_cases = sorted(read & (own_inline | own_context) - named)
+        self._audiences = corpus.audiences(ranges)
         self.missing = {
             name: sum(name not in each for each in candidates) / len(candidates)
             for name in columns.names
@@ -81,7 +96,8 @@ class FeatureInputs:
         """Return the feature groups as fitted to these events, with the fixed blend on top."""
         job, text = self._job, self._job.corpus.text
         tables = (text.embeddings, text.terms, self._attributes, *self._samples)
-        windows, arrays = fit_groups(Past(self.layout, events, job.items, *tables, sasrec))
+        people = job.validation.target_types, self._audiences
+        windows, arrays = fit_groups(Past(self.layout, events, job.items, *tables, sasrec, *people))
         layout = self.layout.model_copy(update={"groups": windows})
         general = layout.model_copy(update={"reads_order": False})
         layout.features, weights = untrained(Signals(general, arrays, sasrec).names).export()
@@ -117,12 +133,12 @@ def _has_inline_text(case: Case) -> bool:
 
 def _new_item_share(job: Job) -> float:
     stage = job.validation
-    counts = np.bincount(stage.visible.items, minlength=job.items)
+    counts = np.bincount(stage.visible.positive.items, minlength=len(job.corpus.item_ids))
     return float((counts[stage.targets] == 0).mean()) if len(stage) else 0.0
 
 
 def _commonest_types(job: Job) -> list[str]:
-    names, types = job.corpus.type_names, job.validation.whole.types
+    names, types = job.corpus.type_names, job.validation.whole.positive.types
     counts = np.bincount(types[types >= 0], minlength=len(names))
     kept = {names[at] for at in (-counts).argsort(kind="stable")[:MOST_TYPES] if counts[at]}
     return sorted((kept | set(job.corpus.target_types)) - {""})

@@ -22,7 +22,7 @@ def fair_lift(
     job: Job, model: FusionModel, stage: Stage, likely: list[Ints], activity: Activity
 ) -> float:
     """Return a bonus for new items that suffices in both SASRec's lists and the most popular."""
-    counts = np.bincount(stage.visible.items, minlength=job.items)
+    counts = np.bincount(stage.visible.positive.items, minlength=job.items)
     popular = np.argsort(-counts, kind="stable")[:RETRIEVED]
     return max(
         _least_lift(job, model, stage, lists, activity)

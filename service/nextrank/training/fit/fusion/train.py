@@ -53,7 +53,8 @@ def train_fusion(
 ) -> Trained:
     """Train `fusion`. Only the final model learns `trial_cases`, the newest of their kind."""
     stage, inputs = job.validation, FeatureInputs(job, final.history)
-    model = inputs.fitted_to(stage.visible, validated)
+    learned = stage.for_learning()
+    model = inputs.fitted_to(learned.visible, validated)
     timeline = Timeline.of(job.corpus, stage.whole, stage.target_types, job.impressions)
     general = _learn_from_events(job, model, inputs.poses_new_items, timeline, trial_cases)
     by_kind = {
@@ -67,13 +68,13 @@ def train_fusion(
         def export(networks: Networks) -> Exported:
             exported = (networks.final if is_final else networks.trial).export()
             if _needs_repeats_priced(job, general, networks):
-                exported.weights["repeat_chance"] = np.array([_repeat_chance(stage.whole)], "f")
+                exported.weights["repeat_chance"] = np.array([_repeat_chance(learned.whole)], "f")
             return exported
 
         return signals.with_networks(export(general), {k: export(v) for k, v in adapted.items()})
 
     # The networks learned on signals without the validation events; they serve with them.
-    served = assembled(inputs.fitted_to(stage.whole, final), is_final=True)
+    served = assembled(inputs.fitted_to(learned.whole, final), is_final=True)
     counts = {kind: each.lists for kind, each in by_kind.items()}
     return Trained(assembled(model, is_final=False), served, inputs, general.lists, counts)
 
@@ -112,7 +113,12 @@ def _learn_from_events(
 
 def _baskets(job: Job, trial_cases: Sequence[Case]) -> tuple[Stage, int]:
     """Return the baskets to learn from, and how many leading ones reveal no trial case."""
-    stage = job.validation.sample(MOST_SAMPLED_LISTS, job.options.seed)
+    stage = job.validation
+    if job.options.user_attributes and stage.cut is not None:
+        stage = stage.with_first_baskets(
+            np.array(list(map(bool, job.corpus.attributes_of_users())))
+        )
+    stage = stage.sample(MOST_SAMPLED_LISTS, job.options.seed)
     if stage.cut is not None:
         stage = stage.select(stage.times.argsort(kind="stable"))
         first_trial = min((case.time or np.inf for case in trial_cases), default=np.inf)

@@ -22,6 +22,9 @@ PRIOR = {
     "together.long": 5,
     "popularity.all": 0.3,
     "retriever.log": -0.3,
+    "audience.lift": 1,
+    "audience.newcomer": 0.7,  # with `popularity.all`, a newcomer gets their audience's shares
+    "return_rate.kept": 1,  # training's counters have no returns, so this is never changed
 }
 
 

@@ -1,0 +1,1 @@
+"""Speaks Segment's HTTP Tracking API, which RudderStack's SDKs speak too."""
