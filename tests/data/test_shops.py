@@ -167,7 +167,8 @@ def test_a_list_of_products_in_a_cell_gives_an_event_each(read):
 
 def test_magentos_store_views_and_category_paths(save):
     rows = "sku,store_view_code,name,categories,price\nT1,de,Tasche,,24\nT1,,Tote,"
-    rows += '"Default Category/Bags/Totes,Default Category/Sale & More",20\nT2,de,Kappe,"Audio/Video\nSale",\n'
+    rows += '"Default Category/Bags/Totes,Default Category/Sale & More",20\n'
+    rows += 'T2,de,Kappe,"Audio/Video\nSale",\n'
     found = {
         key: (*item.text[:3:2], dict(item.attributes))
         for key, item in read_items(save(rows)).items()
