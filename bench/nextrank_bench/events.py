@@ -44,7 +44,8 @@ class Events:
         return self._given().iter_rows(named=True)
 
     def _given(self) -> pl.DataFrame:
-        return self.frame.drop(name for name in ("type", *DETAILS) if not self.frame[name].count())
+        optional = (column for column in self.frame if column.name in ("type", *DETAILS))
+        return self.frame.drop(column.name for column in optional if not column.count())
 
 
 def read_events(files: Sequence[Path], flags: Sequence[str] = ()) -> Events:

@@ -19,8 +19,8 @@ from safetensors.numpy import save_file
 
 from nextrank.bundle import Bundle
 from nextrank.bundle.writing import BundleWriter
-from nextrank.schema.catalog import StoredItems
 from nextrank.schema.items import ItemData
+from nextrank.schema.stored_items import StoredItems
 
 FILTER = {"filter": {"in_stock": True}}
 DIVERSITY = {"diversity": 0.3}

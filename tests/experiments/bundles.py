@@ -2,7 +2,7 @@
 
 from nextrank.bundle import Bundle, Manifest
 from nextrank.bundle.writing import new_bundle
-from nextrank.schema.catalog import StoredItems
+from nextrank.schema.stored_items import StoredItems
 
 
 def fill(bundle, label):

@@ -10,7 +10,7 @@ from nextrank.features.lineup import UNKNOWN
 from nextrank.fusion.model import _price_repeats, rank_plainly
 from nextrank.numeric.vectors import Rows, gathered, products
 from nextrank.schema.activity import HALF_LIVES, Activity
-from nextrank.schema.events import Events
+from nextrank.schema.sequences import Events
 from nextrank.text import terms
 from tests.support import market
 from tests.support.server import serve

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from nextrank.schema.events import EventLog, Sequences
+from nextrank.schema.events import EventLog
+from nextrank.schema.sequences import Sequences
 
 
 def as_log(events):

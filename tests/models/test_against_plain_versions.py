@@ -9,7 +9,7 @@ from nextrank.models.dcnv2 import DCNv2Model
 from nextrank.models.lightgcn import LightGCNModel
 from nextrank.models.sasrec import SASRecModel
 from nextrank.models.taste import taste_vectors
-from nextrank.schema.events import Events
+from nextrank.schema.sequences import Events
 from nextrank.training.fit.batches import Windows, next_items
 from nextrank.training.fit.dcnv2 import DCNv2Network
 from nextrank.training.fit.dropout import PooledDropout

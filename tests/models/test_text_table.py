@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from nextrank.errors import DeadlineError
-from nextrank.schema.catalog import Catalog, StoredItems
+from nextrank.schema.catalog import Catalog
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import ItemData, ItemText, Mention
+from nextrank.schema.stored_items import StoredItems
 from nextrank.text.table import TextTable
 
 

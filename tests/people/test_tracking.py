@@ -15,6 +15,8 @@ import pytest
 from rudderstack.analytics.client import Client as Rudder
 from segment.analytics import Client as Segment
 
+from nextrank.data.events import read_events
+from nextrank.data.summary import as_frame
 from nextrank.errors import ConfigError
 from tests.people.asking import codes, had
 from tests.support.server import serve, wait_until
@@ -121,6 +123,55 @@ def test_a_message_that_cannot_be_used_is_counted_and_skipped(client):
         ("like", "mug"),
         ("view", "mug"),
     ]
+
+
+def test_two_sizes_of_a_product_add_up_and_a_doubled_entry_does_not(client):
+    small, large = ({"product_id": "shirt", "sku": size, "price": 20} for size in "SL")
+    properties = {"order_id": "o2", "products": [small, large, large]}
+    batch(client, VIEW | {"userId": "sizes", "event": "Order Completed", "properties": properties})
+    assert lines(client, "sizes") == [("purchase", "shirt", None, 40)]
+
+
+@pytest.mark.parametrize("way", ["one by one", "in one batch", "in a file"])
+def test_a_refund_without_products_returns_what_is_left_of_its_order_once(client, tmp_path, way):
+    one_mug = {"order_id": "o1", "products": [{"product_id": "mug", "price": 8, "quantity": 1}]}
+    steps = [
+        ("Order Completed", ORDER),
+        ("Order Refunded", one_mug),
+        ("Order Cancelled", {"order_id": "o1"}),
+        ("Order Refunded", {"order_id": "o1"}),
+    ]
+    sent = [
+        {"type": "track", "userId": way, "event": name, "properties": properties}
+        | {"timestamp": f"2024-05-0{day}T10:00:00Z"}
+        for day, (name, properties) in enumerate(steps, 1)
+    ]
+    if way == "in a file":
+        (file := tmp_path / "export.jsonl").write_text("\n".join(map(json.dumps, sent * 2)))
+        frame = as_frame(read_events(file), with_details=True)
+        found = frame.select("type", "item_id", "quantity", "value").sort("type", "item_id").rows()
+    else:
+        for messages in [sent * 2] if way == "in one batch" else [[each] for each in sent * 2]:
+            assert batch(client, *messages)["skipped"] == 0
+        found = lines(client, way)
+    bought = [("purchase", "7", None, 4.5), ("purchase", "mug", 2, 16)]
+    assert found == [*bought, ("return", "7", None, 4.5), *[("return", "mug", 1, 8)] * 2]
+
+
+def test_a_refunds_stored_lines_count_towards_the_limit_of_a_batch(tmp_path):
+    def order(name, number, **properties):
+        return VIEW | {
+            "userId": "u",
+            "event": name,
+            "properties": properties | {"order_id": number},
+        }
+
+    for client in tracking(tmp_path, max_batch=3):
+        for number in "12":
+            batch(client, order("Order Completed", number, **ORDER))
+        refunds = [order("Order Refunded", number) for number in "12"]
+        assert client.post("/v1/batch", json={"batch": refunds}).json()["code"] == "batch_too_large"
+        assert [batch(client, each)["accepted"] for each in refunds] == [2, 2]
 
 
 def test_a_message_id_counts_once(client):

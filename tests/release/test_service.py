@@ -5,11 +5,13 @@ The bundle learned from cases, times and attributes. The archive is never regene
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from nextrank.schema.catalog import Catalog
 from tests.support.answers import ids
 from tests.support.server import serve
 
@@ -23,8 +25,21 @@ def released(tmp_path_factory):
         yield client, stored
 
 
-def test_rankings_rules_and_recommendations_keep_their_order(released):
+def test_the_item_that_was_deleted_then_now_goes_last(released):
+    asked = {"user_id": "u25", "candidates": ["i11", "i39", "i41"], "record": False}
+    last = released[0].post("/rerank", json=asked).json()["results"][-1]
+    assert (last["id"], last["score"]) == ("i11", None)
+
+
+def test_rankings_rules_and_recommendations_keep_their_order(released, monkeypatch):
+    """Nearly every request has the deleted item, which that release ranked as an unknown id."""
     client, stored = released
+    look_up = Catalog.items
+
+    def as_unknown(catalog, entries, is_history=False):
+        return replace(look_up(catalog, entries), deleted=frozenset())
+
+    monkeypatch.setattr(Catalog, "items", as_unknown)
     for each in stored["answers"]:
         answer = client.post(each["path"], json=each["request"]).json()
         assert ids(answer) == each["ids"], each["request"]

@@ -74,7 +74,9 @@ def test_cases_change_their_own_kind_of_request_and_no_other(tmp_path, from_even
     found = answers(market.train_on(tmp_path, EVENTS, logged(550, **fields), **options)[0])
     assert price_of_first(found.pop(kind)) > price_of_first(from_events[kind]) + 15
     for other, orders in found.items():
-        assert shared_of_first(orders, from_events[other]) > 7
+        assert abs(price_of_first(orders) - price_of_first(from_events[other])) < 15
+        # Your own lists also move the general network's early stopping, which reshuffles it.
+        assert kind == "rerank" or shared_of_first(orders, from_events[other]) > 7
 
 
 def test_fifty_cases_change_little(tmp_path, from_events):

@@ -9,9 +9,10 @@ from nextrank.rules.diversity import diversified
 from nextrank.rules.parsing import parse_rules
 from nextrank.rules.pins import pinned
 from nextrank.rules.rulebook import Rulebook
-from nextrank.schema.catalog import Catalog, StoredItems
+from nextrank.schema.catalog import Catalog
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import Mention
+from nextrank.schema.stored_items import StoredItems
 from tests.rules import plain
 
 IDS = [f"i{number}" for number in range(60)]

@@ -2,8 +2,8 @@
 
 from nextrank.bundle.manifest import Manifest
 from nextrank.bundle.writing import BundleWriter
-from nextrank.schema.catalog import StoredItems
 from nextrank.schema.items import ItemData, ItemText
+from nextrank.schema.stored_items import StoredItems
 from nextrank.text.terms import terms_of
 
 

@@ -5,10 +5,11 @@ import random
 import orjson
 
 from nextrank.schema import catalog as catalog_module
-from nextrank.schema.catalog import Catalog, StoredItems
+from nextrank.schema.catalog import Catalog
 from nextrank.schema.columns import Entries
 from nextrank.schema.id_index import IdIndex
 from nextrank.schema.items import NO_ROW, ItemData, ItemText, Mention
+from nextrank.schema.stored_items import StoredItems
 
 IDS = list("abcdefgh")
 

@@ -5,7 +5,7 @@ import pytest
 
 from nextrank.bundle import Bundle
 from nextrank.errors import DataError
-from nextrank.schema.events import Events
+from nextrank.schema.sequences import Events
 from nextrank.training.fit.loop import Trainer
 from nextrank.training.options import MODELS
 from nextrank.training.prepare.split import cut_before_newest, split_at, split_last

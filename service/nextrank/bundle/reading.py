@@ -28,8 +28,8 @@ from nextrank.bundle.users import NAMES, OWN_CASES, USERS, Users
 from nextrank.errors import DataError
 from nextrank.numeric.arrays import Arrays
 from nextrank.schema.attribute_history import FormerValues
-from nextrank.schema.catalog import StoredItems
 from nextrank.schema.items import Attributes
+from nextrank.schema.stored_items import StoredItems
 
 CHANGED = "its size or checksum is not the manifest's"
 _BAD_BYTES = EOFError, zlib.error, SyntaxError, TokenError  # numpy reads a header as Python code

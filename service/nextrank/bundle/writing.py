@@ -18,7 +18,7 @@ from nextrank.bundle.users import OWN_CASES, USERS
 from nextrank.errors import DataError
 from nextrank.numeric.arrays import Arrays
 from nextrank.schema.attribute_history import AttributeHistory
-from nextrank.schema.catalog import StoredItems
+from nextrank.schema.stored_items import StoredItems
 
 
 class BundleWriter:

@@ -5,7 +5,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nextrank.schema.baskets import hash_ids, tie_hashes
-from nextrank.schema.events import EventLog, Sequences, Texts
+from nextrank.schema.events import EventLog, Texts
+from nextrank.schema.sequences import Sequences
 from nextrank.schema.writes import MONEY_DIGITS
 
 AMOUNTS = ("quantity", "value")

@@ -1,7 +1,8 @@
 """Reads the messages of Segment's tracking API, whether they are posted or come in an export."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from nextrank.schema.event_types import BY_NAME, PURCHASE, RETURN, type_by_sign, type_key
@@ -10,7 +11,14 @@ from nextrank.schema.items import LONGEST_ID, MISSING, Attributes, Value
 from nextrank.schema.spelling import plain_name
 from nextrank.schema.times import read_time
 from nextrank.schema.values import MOST_QUANTITY, MOST_VALUE, read_amount, read_number, read_value
-from nextrank.schema.writes import LONGEST_NAME, MOST_ATTRIBUTES, Event, Profile, line_value
+from nextrank.schema.writes import (
+    LONGEST_NAME,
+    MOST_ATTRIBUTES,
+    Event,
+    Profile,
+    added_up,
+    line_value,
+)
 
 CALLS = ("track", "identify", "alias", "page", "screen", "group")
 # The names of the e-commerce spec, and those of its first version.
@@ -24,11 +32,12 @@ EVENT_TYPES = {
 ITEM_KEYS = ("product_id", "sku", "id")
 MOST_PRODUCTS = 1000
 LONGEST_KEY = 64
+UNMAPPED = "unmapped_event"
 REASONS = {
     "not_a_message": f"not an object whose `type` is one of {', '.join(CALLS)}",
     "no_user": "no usable `userId` or `anonymousId`",
     "bad_time": "a `timestamp` that is not ISO 8601, from 1970 on",
-    "unmapped_event": "an event that no type is set for",
+    UNMAPPED: "an event that no type is set for",
     "no_product": "no usable product id",
     "too_many_products": f"more than {MOST_PRODUCTS} products",
     "bad_amount": "a price or a quantity that is not a number within the limits, and was left out",
@@ -43,6 +52,15 @@ class Message(NamedTuple):
     profile: Profile | None = None
     refund: Event | None = None  # of a whole order, so it has no item yet
     problem: str | None = None  # one of REASONS. What the message still has can be used
+
+    @property
+    def lines(self) -> int:
+        """Count what the message costs of a batch's limit and of a key's rate."""
+        return max(len(self.events), 1)
+
+    @property
+    def is_skipped(self) -> bool:
+        return self.problem not in (None, "bad_trait") and not self.events
 
     def at(self, time: float) -> "Message":
         return Message(
@@ -85,7 +103,7 @@ class SegmentReader:
     def _track(self, message: Fields, who: Profile) -> Message:
         name, properties = message.get("event"), fields_of(message.get("properties"))
         if not (kind := isinstance(name, str) and self.type_of(name)):
-            return Message(problem="unmapped_event")
+            return Message(problem=UNMAPPED)
         shared = Event(
             who.key,
             "",
@@ -101,8 +119,12 @@ class SegmentReader:
             listed = [properties]
         if len(listed) > MOST_PRODUCTS:
             return Message(problem="too_many_products")
-        lines = [self._line(fields_of(product), shared) for product in listed]
-        events = tuple(event for event, _ in lines if event)
+        # Entries that differ, if only in their size or SKU, are lines of their own and add up.
+        products = {repr(fields): fields for fields in map(fields_of, listed)}.values()
+        lines, by_item = [self._line(product, shared) for product in products], defaultdict(list)
+        for event in filter(None, (event for event, _ in lines)):
+            by_item[event.item_id, event.type].append(event)
+        events = tuple(map(added_up, by_item.values()))
         is_refund = shared.order_id and BY_NAME.of(kind).negative
         if is_refund and not events and listed[0] is properties:
             return Message(refund=shared)
@@ -137,15 +159,6 @@ def own_time(message: Fields) -> float | None:
     """Return when the message says that it happened. NaN means that it does not say."""
     sent = message.get("timestamp") or message.get("originaltimestamp")
     return math.nan if sent is None else read_time(sent)
-
-
-def refunded(refund: Event, earlier: Iterable[Event]) -> list[Event]:
-    """Return an event for each line of the order that a refund without products undoes."""
-    return [
-        refund._replace(item_id=line.item_id, quantity=line.quantity, value=line.value)
-        for line in earlier
-        if line.order_id == refund.order_id and BY_NAME.of(line.type).is_purchase
-    ]
 
 
 def _id(sent: object) -> str | None:

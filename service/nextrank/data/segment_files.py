@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -12,32 +12,35 @@ from typing import Any
 
 import polars as pl
 
-from nextrank.data.columns import counted, listed
-from nextrank.data.formats import files_in, prefixed, read_tables
+from nextrank.data.columns import counted, listed, places_of, quoted
+from nextrank.data.filters import RowFilter, keep_types, keep_where
+from nextrank.data.formats import files_in, label_of, prefixed, read_tables
 from nextrank.data.formats.json_lines import is_array, records
 from nextrank.data.formats.unpacking import errors_naming, start_of, unpacked
-from nextrank.data.options import EventOptions, Report, Source, segment_types
+from nextrank.data.options import EventOptions, Report, Source, names_in, segment_types
+from nextrank.data.refunds import with_refunds
 from nextrank.data.segment import (
     CALLS,
     REASONS,
+    UNMAPPED,
     Fields,
     Message,
     SegmentReader,
     fields_of,
     own_time,
-    refunded,
 )
 from nextrank.data.table import Table, TableSpec
 from nextrank.errors import DataError
-from nextrank.schema.ids import visitor_key
 from nextrank.schema.spelling import plain_name
 from nextrank.schema.times import read_time
-from nextrank.schema.writes import Event, Profile, with_lines_added
+from nextrank.schema.writes import Profile, with_lines_added
 
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
 _LOOKED_AT = 20  # messages
 _HEAD_BYTES = 8192
 _OBJECTS = ("properties", "traits", "context", "products")
+# `--where` may name these.
+_COLUMNS = {"user": "user_id", "item": "product_id", "time": "timestamp", "event": "type"}
 _ROLES = {
     "user": pl.String,
     "item": pl.String,
@@ -64,6 +67,32 @@ def is_segment_export(source: Source, options: EventOptions) -> bool:
 
 
 def read_segment_export(
+    sources: list[Source], options: EventOptions, conditions: list[RowFilter], report: Report
+) -> tuple[Table, list[Profile]]:
+    table, profiles = _read_messages(sources, label := label_of(sources), options, report)
+    columns = _COLUMNS | {role: role for role in ("quantity", "value", "query")}
+    roles, header = list(columns), list(columns.values())
+    with errors_naming(label):
+        for condition in conditions:
+            if not (places := places_of(condition.column.rpartition(".")[2], header)):
+                raise DataError(
+                    f"--where names {quoted(condition.column)}, but Segment's messages are read "
+                    f"as {listed(header)}. --item-column reads the file as a table."
+                )
+            values = pl.col(role := roles[places[0]])
+            values = values.cast(pl.Datetime("ns")) if role == "time" else values.cast(pl.String)
+            table.rows = table.rows.with_columns(values.alias(condition.role))
+            keep_where(table, condition, None)
+            if role == "time" and condition.sign.startswith("<"):
+                until = table.rows["time"].max()
+                profiles = [each for each in profiles if each.time * 1e9 <= until]  # type: ignore[operator]
+        if asked := names_in(options.event_types):
+            reader = SegmentReader(segment_types(options.segment_events))
+            keep_types(table, [reader.type_of(name) or name for name in asked])
+    return table, profiles
+
+
+def _read_messages(
     sources: Sequence[Source], label: str, options: EventOptions, report: Report
 ) -> tuple[Table, list[Profile]]:
     """Return the events under their roles, and the profiles oldest first."""
@@ -78,12 +107,11 @@ def read_segment_export(
                     continue
                 seen.add(key if isinstance(key, str | int) else None)
                 messages.append(message := reader.read(fields, _time(fields)))
-                if message.problem == "unmapped_event":
+                if message.problem == UNMAPPED:
                     unmapped[str(fields.get("event"))] += 1
-                elif message.problem:
-                    problems[REASONS[message.problem]] += 1
+    messages = with_refunds(messages)
+    problems.update(REASONS[m.problem] for m in messages if m.problem and m.problem != UNMAPPED)
     events = with_lines_added([event for message in messages for event in message.events])
-    events += _refunds(messages, events, problems)
     report(f"reading {counted(len(messages), 'Segment message')}")
     for problem, count in problems.items():
         report(f"{counted(count, 'message')} with {problem}")
@@ -96,23 +124,6 @@ def read_segment_export(
     table = Table(rows.drop("ranking", "anonymous"), [], report, "event", label, chosen=chosen)
     profiles = [message.profile for message in messages if message.profile]
     return table, sorted(profiles, key=lambda profile: profile.time)
-
-
-def _refunds(messages: list[Message], events: list[Event], problems: Counter[str]) -> list[Event]:
-    refunds, by_order = [m.refund for m in messages if m.refund], defaultdict(list)
-    for event in events if refunds else ():
-        by_order[event.order_id].append(event)
-    owners = defaultdict(set)  # an order that a guest placed may be refunded to their account
-    for profile in (m.profile for m in messages if refunds and m.profile):
-        owners[profile.key].add(visitor_key(profile.anonymous_id or ""))
-    found = []
-    for refund in refunds:
-        keys = {refund.key, *owners[refund.key]}
-        found += (
-            lines := refunded(refund, (e for e in by_order[refund.order_id] if e.key in keys))
-        )
-        problems.update([REASONS["unknown_order"]] * (not lines))
-    return found
 
 
 def _files(source: Source) -> list[Path]:

@@ -21,9 +21,9 @@ from nextrank.numeric.vectors import Rows
 from nextrank.schema.activity import Activity
 from nextrank.schema.columns import QUANTITY, Amounts, Items, moved
 from nextrank.schema.event_types import NEGATIVE_KINDS
-from nextrank.schema.events import NO_TYPE
 from nextrank.schema.items import NO_ROW, ItemText
 from nextrank.schema.moment import Moment
+from nextrank.schema.sequences import NO_TYPE
 from nextrank.text.recency import recency_weights
 
 # This maps the bundle's rows, and other texts by place, to the embeddings and the terms.

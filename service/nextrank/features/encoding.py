@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from nextrank.features.layout import Columns
 from nextrank.numeric.arrays import Floats
-from nextrank.schema.catalog import StoredItems
 from nextrank.schema.columns import Items
 from nextrank.schema.items import MISSING, Attributes, ItemText, Value
+from nextrank.schema.stored_items import StoredItems
 
 Hashes = NDArray[np.uint32]  # padded with zeros
 COMMON_VALUES = 32

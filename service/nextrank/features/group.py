@@ -13,7 +13,7 @@ from nextrank.features.lineup import Lineup
 from nextrank.models.sasrec import SASRecModel
 from nextrank.numeric.arrays import Bools, Floats, Ints
 from nextrank.numeric.compiled import kernel, leaf
-from nextrank.schema.events import Events
+from nextrank.schema.sequences import Events
 from nextrank.text.terms import Terms
 
 SUMMARIES = ("last", "previous", "short", "long", "mean", "max")

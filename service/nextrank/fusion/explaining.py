@@ -9,6 +9,8 @@ from nextrank.fusion.model import FusionModel
 from nextrank.numeric.arrays import Floats, Ints
 from nextrank.text.recency import RECENT_ITEMS
 
+WITH_STAND_INS = ("popularity", "sequence", "quantity", "value")  # guessed for an unknown item
+
 
 def signal_lifts(
     model: FusionModel, lineup: Lineup, features: Floats, logits: Floats
@@ -24,7 +26,7 @@ def signal_lifts(
         rows, plain = input_rows[signal_of == signal], features.copy()
         plain[rows] = model.weights["average"][signal_of == signal, None]
         lift, present = logits - model.logits_from(plain), features[rows].any(axis=0)
-        if signal in ("popularity", "sequence"):  # these stand in a value for an unknown item
+        if signal in WITH_STAND_INS:
             known = features[model.row["new.flag"]] == 0
             has_text = lineup.embeddings.copied()[lineup.window :].any(axis=1)
             present &= known | (has_text & (signal == "sequence"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
-from itertools import islice, repeat
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,13 @@ import orjson
 
 from nextrank.live.histories import Histories
 from nextrank.live.merging import Merger
-from nextrank.live.records import keeps_its_order, owner_of, read_event, whole_microseconds
+from nextrank.live.records import keeps_its_order, owner_of, read_event
 from nextrank.live.stores import decoded, owned_pages
 from nextrank.live.stores.base import Log, Store
 from nextrank.numeric.arrays import Ints, Times
 from nextrank.schema.ids import ids_of_key, is_visitor, trimmed_key
 from nextrank.schema.people import Person, Share, person_of
-from nextrank.schema.writes import Event
+from nextrank.schema.writes import Event, events_of
 
 AT_ONCE = 2000
 DETAILS = ("quantity", "value", "order_id", "query")
@@ -57,15 +57,8 @@ def trained_events(merger: Merger, key: str) -> Iterator[Event]:
     queries = merger.users.queries(key) if merger.users and history.ids else None
     queries = queries and queries[len(queries) - len(history) :]
     for start in range(0, len(history), AT_ONCE):
-        part = history.take(span := slice(start, start + AT_ONCE))
-        times = (
-            repeat(np.nan) if part.times is None else map(whole_microseconds, part.times.tolist())
-        )
-        none = repeat(None)
-        texts = part.orders or none, queries[span] if queries else none
-        yield from map(
-            Event, repeat(key), part.ids, times, part.types or none, none, *part.sizes(), *texts
-        )
+        span = slice(start, start + AT_ONCE)
+        yield from events_of(key, history.take(span), queries[span] if queries else ())
 
 
 class _Columns:
@@ -100,7 +93,7 @@ class _Columns:
             [*self._codes],
         )
         # A basket that live events have added to is put in order anew, as `Merger` does it.
-        is_anew = np.isin(events[:, 0], events[ties[:, 2] == 0, 0])
+        is_anew = np.isin(events[:, 0], events[ties[:, 2] == 0, 0]) & (ties[:, 1] > 0)
         types, orders = (_text_ranks(events[:, at] * is_anew, names) for at in (2, 5))
         within = orders, types, ties[:, 1] * is_anew
         order = np.lexsort((*within, ties[:, 0], np.nan_to_num(events[:, 0], nan=-np.inf)))

@@ -15,9 +15,9 @@ from nextrank.schema.activity import DAY
 from nextrank.schema.baskets import Hashes, hash_ids, tie_hashes
 from nextrank.schema.columns import Entries, without_missing
 from nextrank.schema.event_types import BY_NAME
-from nextrank.schema.events import EARLIEST_DATE
 from nextrank.schema.ids import is_visitor, trimmed_key
 from nextrank.schema.people import MOST_EVENTS, Known, Login
+from nextrank.schema.sequences import EARLIEST_DATE
 
 LOGS = (Log.EVENTS, Log.VISITORS, Log.USERS)  # the third place of each body is its time
 Records = Mapping[Log, Sequence[Body]]  # oldest first

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from nextrank.numeric.arrays import Floats
-from nextrank.schema.events import Sequences
+from nextrank.schema.sequences import Sequences
 
 RANK = 128
 POWER_STEPS = 5

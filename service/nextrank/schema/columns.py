@@ -1,8 +1,8 @@
 """Holds a request's lists as columns: `Entries` as they were sent, and `Items` once looked up."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, repeat
+from itertools import chain
 from typing import Any, NamedTuple, Protocol, TypeVar, overload
 
 import numpy as np
@@ -106,11 +106,8 @@ class Entries:
     def before(self, time: float) -> "Entries":
         return self if (count := self.count_before(time)) == len(self) else self.take(slice(count))
 
-    def lines_of(self, order_id: str | None) -> list[Any]:
-        """Return the item, the type, the quantity and the value of each event of this order."""
-        places = [at for at, order in enumerate(self.orders or ()) if order == order_id]
-        lines = self.take(np.array(places, np.int64))
-        return list(zip(lines.ids, lines.types or repeat(None), *lines.sizes(), strict=False))
+    def of_orders(self, order_ids: Collection[str | None]) -> "Entries":
+        return self.take(np.flatnonzero([order in order_ids for order in self.orders or ()]))
 
     def sizes(self) -> tuple[list[float | None], list[float | None]]:
         """Return the quantities and the values, with None where they are absent."""

@@ -1,8 +1,11 @@
 """Defines what a caller can tell the service about people, once it has been read."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 from typing import NamedTuple
 
+from nextrank.schema.columns import Entries
 from nextrank.schema.event_types import BY_NAME
 from nextrank.schema.items import NO_ATTRIBUTES, Attributes
 from nextrank.schema.values import MOST_VALUE, read_number
@@ -34,6 +37,16 @@ class Profile(NamedTuple):
     anonymous_id: str | None = None  # only beside a user's key
 
 
+def events_of(key: str, history: Entries, queries: Iterable[str | None] = ()) -> Iterator[Event]:
+    """Return a stored history as events. Those of a log without times have NaN."""
+    none = repeat(None)
+    times = repeat(math.nan) if history.times is None else (history.times * 1e6).round() / 1e6
+    details = *history.sizes(), history.orders or none, queries or none
+    return map(
+        Event, repeat(key), history.ids, map(float, times), history.types or none, none, *details
+    )
+
+
 def line_value(kind: str | None, quantity: float | None, price: float | None) -> float | None:
     """Return quantity times price. A purchase that gives no quantity is of one."""
     if quantity is None and kind and BY_NAME.of(kind).is_purchase:
@@ -57,10 +70,11 @@ def with_lines_added(events: Iterable[Event]) -> list[Event]:
     for event in events:
         alike = lines.setdefault((event[:4], event.order_id), {})
         alike.setdefault((event.quantity, event.value), event)
-    return [_added(list(alike.values())) for alike in lines.values()]
+    return [added_up(list(alike.values())) for alike in lines.values()]
 
 
-def _added(lines: list[Event]) -> Event:
+def added_up(lines: list[Event]) -> Event:
+    """Return the first line with the quantity and the value of all."""
     if len(lines) == 1:
         return lines[0]
     quantities = [line.quantity for line in lines if line.quantity is not None]

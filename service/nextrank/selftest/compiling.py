@@ -18,8 +18,9 @@ from nextrank.features.signals import fit_groups
 from nextrank.models.sasrec import SASRecModel
 from nextrank.numeric.arrays import Arrays, Floats
 from nextrank.reranker import Reranker
-from nextrank.schema.catalog import StoredItems
-from nextrank.schema.events import EventLog, Sequences
+from nextrank.schema.events import EventLog
+from nextrank.schema.sequences import Sequences
+from nextrank.schema.stored_items import StoredItems
 from nextrank.text.terms import blank_terms
 
 IDS = ["a", "b"]

@@ -9,7 +9,7 @@ from nextrank.features.group import Past, Signal, fill
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
 from nextrank.numeric.arrays import Floats
-from nextrank.schema.events import NO_TYPE
+from nextrank.schema.sequences import NO_TYPE
 
 PARTS = ("count", "lately", "last")
 

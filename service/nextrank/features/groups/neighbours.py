@@ -12,7 +12,7 @@ from nextrank.features.layout import Layout
 from nextrank.features.lineup import UNKNOWN, Lineup
 from nextrank.numeric.arrays import Arrays, Bools, Floats, Ints
 from nextrank.numeric.compiled import kernel, leaf
-from nextrank.schema.events import Events
+from nextrank.schema.sequences import Events
 
 WINDOW = 10
 DECAY = 0.6

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextrank.numeric.arrays import Bools, Ints
-from nextrank.schema.events import Events, Sequences
+from nextrank.schema.sequences import Events, Sequences
 
 
 @dataclass(frozen=True)

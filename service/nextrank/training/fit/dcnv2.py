@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nextrank.numeric.arrays import Arrays, Ints
-from nextrank.schema.events import Events
+from nextrank.schema.sequences import Events
 from nextrank.training.fit.batches import Windows, shuffled
 from nextrank.training.fit.dropout import PooledDropout
 from nextrank.training.fit.export import all_linear_arrays, to_array

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from nextrank.schema.attribute_history import AttributeHistory
 from nextrank.schema.cases import Case
-from nextrank.schema.events import Events
+from nextrank.schema.sequences import Events
 from nextrank.training.fit.loop import Schedule
 from nextrank.training.options import TrainOptions
 from nextrank.training.prepare.corpus import Corpus

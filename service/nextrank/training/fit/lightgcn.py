@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nextrank.numeric.arrays import Arrays, Ints
-from nextrank.schema.events import Sequences
+from nextrank.schema.sequences import Sequences
 from nextrank.training.fit.export import to_array
 from nextrank.training.fit.job import Job
 from nextrank.training.fit.loop import Schedule, Trainer

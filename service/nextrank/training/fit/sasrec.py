@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from nextrank.models.taste import taste_vectors
 from nextrank.numeric.arrays import Arrays
-from nextrank.schema.events import Events
+from nextrank.schema.sequences import Events
 from nextrank.training.fit.batches import Windows, next_items
 from nextrank.training.fit.job import Job
 from nextrank.training.fit.loop import Schedule, Trainer

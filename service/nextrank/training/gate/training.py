@@ -16,7 +16,7 @@ from nextrank.data.options import Report
 from nextrank.errors import GateError
 from nextrank.schema.attribute_history import values_at
 from nextrank.schema.cases import Case
-from nextrank.schema.events import EARLIEST_DATE
+from nextrank.schema.sequences import EARLIEST_DATE
 from nextrank.schema.sources import Sources
 from nextrank.training.gate import collapse, losses
 from nextrank.training.gate.contender import Replay

@@ -12,11 +12,11 @@ from nextrank.schema.activity import Activity
 from nextrank.schema.cases import Case
 from nextrank.schema.catalog import Catalog
 from nextrank.schema.columns import Entries, Items
-from nextrank.schema.events import Events
 from nextrank.schema.ids import ids_of_key, key_of_ids
 from nextrank.schema.items import NO_ROW, Attributes
 from nextrank.schema.moment import Moment
 from nextrank.schema.pasts import Pasts
+from nextrank.schema.sequences import Events
 from nextrank.training.prepare.dataset import Dataset
 from nextrank.training.prepare.split import Stage
 from nextrank.training.prepare.text import CatalogText

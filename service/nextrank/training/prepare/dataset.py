@@ -10,11 +10,13 @@ import numpy as np
 from nextrank.errors import ConfigError, DataError
 from nextrank.schema.attribute_history import AttributeHistory
 from nextrank.schema.cases import Case
-from nextrank.schema.catalog import Catalog, StoredItems
+from nextrank.schema.catalog import Catalog
 from nextrank.schema.event_types import TypeMeanings, is_return
-from nextrank.schema.events import EventLog, Events
+from nextrank.schema.events import EventLog
 from nextrank.schema.items import Attributes
+from nextrank.schema.sequences import Events
 from nextrank.schema.sources import Sources
+from nextrank.schema.stored_items import StoredItems
 from nextrank.training.options import Holdout, TrainOptions
 from nextrank.training.prepare.split import Stage, cut_before_newest, split_at, split_last, without
 

@@ -9,8 +9,8 @@ import numpy as np
 from nextrank.numeric.arrays import Arrays, Ints, Times
 from nextrank.schema.activity import Activity
 from nextrank.schema.cases import Case
-from nextrank.schema.events import Events
 from nextrank.schema.items import NO_ROW
+from nextrank.schema.sequences import Events
 from nextrank.training.prepare.corpus import Corpus
 from nextrank.training.prepare.split import TargetTypes
 

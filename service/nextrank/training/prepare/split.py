@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from nextrank.numeric.arrays import Bools, Ints, Times
-from nextrank.schema.events import Events
+from nextrank.schema.sequences import Events
 
 TargetTypes = Bools  # by type; NO_TYPE selects the last entry, which is true
 

@@ -7,8 +7,8 @@ import numpy as np
 from nextrank.bundle import Bundle
 from nextrank.numeric.arrays import Floats, Ints
 from nextrank.numeric.vectors import Rows
-from nextrank.schema.catalog import StoredItems
 from nextrank.schema.items import ItemText
+from nextrank.schema.stored_items import StoredItems
 from nextrank.text.encoder import Encoder
 from nextrank.text.table import TextTable
 from nextrank.text.terms import blank_terms, terms_of

@@ -7,8 +7,8 @@ import numpy as np
 
 from nextrank.numeric.arrays import Bools
 from nextrank.schema.cases import Case
-from nextrank.schema.events import Events
 from nextrank.schema.ids import key_of_ids
+from nextrank.schema.sequences import Events
 from nextrank.training.options import TrainOptions
 from nextrank.training.prepare.corpus import past_of
 from nextrank.training.prepare.dataset import Dataset

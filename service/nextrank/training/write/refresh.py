@@ -14,7 +14,7 @@ from nextrank.features.signals import fit_groups
 from nextrank.models.sasrec import SASRecModel
 from nextrank.models.taste import taste_vectors
 from nextrank.numeric.arrays import Arrays, Floats
-from nextrank.schema.events import Events
+from nextrank.schema.sequences import Events
 from nextrank.schema.sources import Sources
 from nextrank.text.encoder import load_encoder
 from nextrank.training.options import TrainOptions

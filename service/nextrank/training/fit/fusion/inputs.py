@@ -14,8 +14,8 @@ from nextrank.fusion.model import FusionModel
 from nextrank.models.sasrec import SASRecModel
 from nextrank.schema.cases import Case
 from nextrank.schema.columns import Entries
-from nextrank.schema.events import Events
 from nextrank.schema.items import Attributes, Mention
+from nextrank.schema.sequences import Events
 from nextrank.training.fit.fusion.negatives import forgiven_kinds, learned_kinds
 from nextrank.training.fit.fusion.new_items import FEWEST_LISTS
 from nextrank.training.fit.fusion.trainable import untrained

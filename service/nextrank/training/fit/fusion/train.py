@@ -13,7 +13,7 @@ import numpy as np
 from nextrank.fusion.model import Exported, FusionModel
 from nextrank.models.sasrec import SASRecModel
 from nextrank.schema.cases import Case
-from nextrank.schema.events import Events
+from nextrank.schema.sequences import Events
 from nextrank.schema.subject import KINDS, Kind
 from nextrank.training.fit.fusion import examples
 from nextrank.training.fit.fusion.conditions import Conditions, NewItems
