@@ -107,6 +107,19 @@ def test_a_value_is_cleared_only_by_unset(client):
     ) == ([], 8)
 
 
+def test_unset_knows_a_fields_other_names(client):
+    post(client, "/items", items=[{"id": "mug", "unset": ["category", "Sale Price", "tags"]}])
+    post(client, "/items", items=[{"id": "pot", "unset": ["tags"]}])
+    mug, pot = catalog(client)["mug"], catalog(client)["pot"]
+    assert (mug["categories"], pot["categories"]) == ([], ["Kitchen"])
+    assert mug["attributes"].keys() == {"price", "in_stock", "size"}
+
+
+def test_an_update_for_a_mistyped_id_gets_a_warning(client):
+    items = [{"id": "mgu", "price": 3}, {"id": "mug", "price": 3}, {"id": "cup", "title": "Cup"}]
+    assert codes(post(client, "/items", items=items)) == {"new_without_text": 1}
+
+
 def test_only_a_title_or_the_bare_id_undoes_a_delete(client):
     before = catalog(client)
     for key in before:
@@ -152,7 +165,7 @@ def test_push_sends_the_differences_until_every_worker_agrees_with_the_feed(stat
         assert "2 added, 1 changed (price on 1, size on 1), 0 removed" in push(
             client, "--items", feed
         )
-        assert "categories on 1), 1 removed and 2 unchanged" in push(
+        assert "categories removed from 1), 1 removed and 2 unchanged" in push(
             client, "--items", feed, "--replace"
         )
         wait_until(lambda: catalog(other) == catalog(client) == as_served(read_items(feed)))
@@ -167,6 +180,33 @@ def test_a_feed_that_removes_over_half_needs_force(client, tmp_path):
     assert catalog(client)["mug"]["title"] == "Blue tea mug"
     push(client, "--items", feed, "--replace", "--force")
     assert list(catalog(client)) == ["mug"]
+
+
+def test_a_feed_of_some_columns_changes_them_and_replaces_nothing(client, tmp_path):
+    (feed := tmp_path / "stock.csv").write_text("SKU,In Stock\nmug,no\npot,yes\ntin,yes\ntni,no\n")
+    flags = "--items", feed, "--attributes", "in_stock"
+    with pytest.raises(DataError, match="remove the title from 3"):
+        push(client, *flags, "--replace")
+    assert "1 added (1 without a title), 1 changed (in_stock on 1)" in push(client, *flags)
+    mug = catalog(client)["mug"]
+    assert (mug["title"], mug["attributes"]["in_stock"]) == ("Blue tea mug", False)
+    assert "In Stock" not in mug["attributes"]
+
+
+def test_pushed_events_without_times_happen_now_in_their_order(client, tmp_path):
+    for items in (["tin", "mug"], ["tin", "pot"]):
+        pl.DataFrame({"user_id": "ann", "item_id": items}).write_csv(tmp_path / "e.csv")
+        assert "Events: 2 stored" in push(client, "--events", tmp_path / "e.csv")
+    assert had(client, "ann") == ["tin", "mug", "tin", "pot"]
+    assert client.get("/users/ann").json()["history"][0]["time"] > time.time() - 600
+
+
+def test_an_old_file_does_not_bring_an_erased_user_back(client, tmp_path):
+    (users := tmp_path / "u.csv").write_text("id,anonymous_id,country\nann,v,DE\nbo,,FR\n")
+    client.delete("/users/ann")
+    assert "Users: 1 stored, 1 erased earlier" in push(client, "--users", users)
+    assert client.get("/users/ann").json().keys().isdisjoint({"attributes", "anonymous_ids"})
+    assert client.get("/users/bo").json()["attributes"] == {"country": "FR"}
 
 
 def test_push_loads_events_and_users_once(client, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 
+import polars as pl
 import pytest
 
 import nextrank
@@ -142,6 +143,23 @@ def test_a_new_user_is_ranked_by_their_attributes(storefront_bundle, tmp_path, c
             )
         post(client, "/users", users=[{"id": "new", "unset": ["country"]}])
         assert post(client, "/recommend", user_id="new")["fallback"]["reason"] == "no_history"
+
+
+def test_posted_users_get_the_names_and_types_of_the_users_file(tmp_path):
+    users = storefront.users().with_columns(age=pl.int_range(pl.len()) + 20)
+    sources = {"events": storefront.frame(storefront.PAST), "users": users}
+    quick = {"encoder": "none", "epochs": {"sasrec": 1, "fusion": 1}}
+    nextrank.train(**sources, user_attributes="country,age", out=tmp_path / "bundle", **quick)
+    sent = [
+        {"userId": "ann", "anonymousId": "v", "Country": "NO", "age": "31", "Plan": "gold"},
+        {"id": "ann", "age": "old", "country": None},
+    ]
+    with service(tmp_path / "bundle", tmp_path / "state") as client:
+        warned = codes(post(client, "/users", users=sent))
+        held = client.get("/users/ann").json()
+    assert warned == {"other_spelling": 1, "unreadable_value": 1, "empty_value": 1}
+    assert held["attributes"] == {"country": "NO", "age": 31, "Plan": "gold"}
+    assert held["anonymous_ids"] == ["v"]
 
 
 def test_a_retrain_keeps_visitors_attributes_and_details(tmp_path):

@@ -26,8 +26,8 @@ EXPECTED = {
         ("type", "ranking_id", "query"), f"a string of up to {LONGEST_NAME} characters"
     ),
     "time": f"from 1970 on: {TIME_FORMATS.rstrip('.')}",
-    "quantity": f"a number of up to {MOST_QUANTITY:g}, which is negative for a return",
-    "value": f"a number from 0 to {MOST_VALUE:g}; only a return's may be negative",
+    "quantity": f"a number of up to {MOST_QUANTITY:,.0f}, which is negative for a return",
+    "value": f"a number from 0 to {MOST_VALUE:,.0f}; only a return's may be negative",
     "categories": CATEGORIES,
     "unset": "a list of the names of fields",
 }

@@ -26,6 +26,7 @@ from nextrank.live.state import NO_STATE
 from nextrank.live.stores.base import Record
 from nextrank.schema.ids import is_visitor, visitor_key
 from nextrank.schema.items import Value
+from nextrank.schema.writes import Profile
 from nextrank.settings.live import LiveSettings
 from nextrank.telemetry.metrics import Metrics
 
@@ -82,6 +83,7 @@ class ItemsStored(BaseModel):
 
 class UsersStored(BaseModel):
     accepted: int
+    erased: int = Field(0, description="Left out as older than their user's erasure, if any were.")
     warnings: list[WriteWarning] = []
 
 
@@ -140,15 +142,12 @@ def live_routes(engine: Engine, settings: LiveSettings, metrics: Metrics) -> API
 
     def event_records(arrived: float, doubts: Doubts, body: bytes) -> tuple[Intake, int, int]:
         usable, sent = posted_events(events, body, arrived, resources.meanings, doubts)
-        return (
-            take_in(usable, (), resources, doubts, whole_microseconds(arrived)),
-            len(usable),
-            sent,
-        )
+        intake = take_in(usable, (), resources, doubts, whole_microseconds(arrived))
+        return intake, len(usable), sent
 
-    def user_records(doubts: Doubts, body: bytes) -> tuple[Intake, int]:
+    def user_records(doubts: Doubts, body: bytes) -> tuple[Intake, list[Profile]]:
         profiles = posted_profiles(users, body, now(), doubts)
-        return take_in((), profiles, resources, doubts), len(profiles)
+        return take_in((), profiles, resources, doubts), profiles
 
     def item_records(doubts: Doubts, body: bytes) -> list[Record]:
         updates = ItemReader(items, rulebook(resources).index, doubts).read(body)
@@ -173,9 +172,11 @@ def live_routes(engine: Engine, settings: LiveSettings, metrics: Metrics) -> API
     async def post_users(request: Request) -> UsersStored:
         """Stores users' attributes, and links visitors to users."""
         doubts = Doubts()
-        intake, usable = await read_body(partial(user_records, doubts), await request.body())
+        intake, profiles = await read_body(partial(user_records, doubts), await request.body())
         await live.add(intake)
-        return UsersStored(accepted=usable, warnings=doubts.publish(metrics))
+        erased = sum(each.time <= live.erased_at(each.key) for each in profiles)
+        warnings = doubts.publish(metrics)
+        return UsersStored(accepted=len(profiles) - erased, erased=erased, warnings=warnings)
 
     @post("/items", items.openapi(ITEM))
     async def post_items(request: Request) -> ItemsStored:

@@ -1,6 +1,7 @@
 """Reads the body of POST /items, by the rules that an items file follows."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import Annotated, Any
 
@@ -68,11 +69,13 @@ class ItemReader:
             if was_known and not (update.lists or item_id in self._catalog):
                 message = "is not in the catalog, and stays out until it is sent with a title."
                 self._note("item_not_listed", at, "id", message)
+            elif not was_known and self._has_titles and update.text.is_blank:
+                self._note("new_without_text", at, "id", "is new, and was added without a title.")
             updates.append((item_id, update))
         return updates
 
     def _update(self, at: int, item_id: str, item: PostedItem) -> ItemUpdate:
-        fields, unset = item.model_extra or {}, tuple(item.unset or ())
+        fields, unset = item.model_extra or {}, self._unset(item.unset or ())
         if "id" in unset:
             raise self._batch.refusal(at, "unset", "cannot name `id`")
         if item.model_fields_set == {"id"} and not fields and item_id not in self._catalog:
@@ -89,6 +92,14 @@ class ItemReader:
         ]:
             self._check_empty(at, item_id, empty)
         return update
+
+    def _unset(self, sent: Sequence[str]) -> tuple[str, ...]:
+        """Add the catalog's own names for these, as `category` stands for `categories`."""
+        meant = [self._spellings.get(plain_name(name), name) for name in sent]
+        for place, key in self._text_keys(tuple(sent)):
+            if plain_name(key) not in ONLY_TO_FILL:
+                meant.append(ItemText._fields[place])
+        return tuple(dict.fromkeys([*sent, *meant]))
 
     def _attributes(self, at: int, fields: dict[str, Any]) -> dict[str, Value]:
         attributes = {}

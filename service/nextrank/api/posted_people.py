@@ -13,6 +13,7 @@ from nextrank.live.records import whole_microseconds
 from nextrank.schema.event_types import TypeMeanings, type_by_sign
 from nextrank.schema.ids import key_of_ids, read_id, read_order_id
 from nextrank.schema.items import LONGEST_ID, MISSING, Value
+from nextrank.schema.spelling import plain_name
 from nextrank.schema.times import read_times
 from nextrank.schema.values import MOST_QUANTITY, MOST_VALUE, read_number
 from nextrank.schema.writes import LONGEST_NAME, MOST_ATTRIBUTES, Event, Profile
@@ -82,8 +83,9 @@ def posted_profiles(
     times = _times(batch, [user.time for user in sent], arrived, doubts)
     for at, (user, time) in enumerate(zip(sent, times, strict=True)):
         fields = user.model_extra or {}
-        user_id = fields.pop("user_id", None) if user.id is None else user.id  # as in a file
-        key, visitor = _who(batch, at, "id", user_id, user.anonymous_id, doubts)
+        user_id = _take(fields, "userid") if user.id is None else user.id
+        device = _take(fields, "anonymousid") if user.anonymous_id is None else user.anonymous_id
+        key, visitor = _who(batch, at, "id", user_id, device, doubts)
         attributes: dict[str, Value] = dict.fromkeys(user.unset or (), MISSING)
         for name, each in fields.items():
             if len(name) > LONGEST_NAME or len(str(each)) > LONGEST_ID:
@@ -92,11 +94,20 @@ def posted_profiles(
             value = batch.attribute(at, name, each)
             if value is not None and (value := as_its_column(name, value, ())) is not None:
                 attributes[name] = value
+            elif name not in attributes:
+                message = "is empty, so any stored value stays. To remove it, name it in `unset`."
+                doubts.note("empty_value", f"{batch.place(at, name)} {message}")
         if len(attributes) > MOST_ATTRIBUTES:
             raise batch.refusal(at, "id", f"has over {MOST_ATTRIBUTES} attributes")
         if key:
             profiles.append(Profile(key, time, attributes, visitor))
     return profiles
+
+
+def _take(fields: dict[str, Any], name: str) -> object:
+    """Remove and return the field that a file's header would have spelt in any such way."""
+    key = next((key for key in fields if plain_name(key[:LONGEST_NAME]) == name), None)
+    return None if key is None else fields.pop(key)
 
 
 def _times(batch: Batch[Any], sent: list[Any], arrived: float, doubts: Doubts) -> list[float]:

@@ -69,7 +69,7 @@ def _numbers(table: Table, role: str, text: pl.Series, decimal_comma: bool) -> p
     if (unread := text.is_not_null() & numbers.is_null()).any():
         table.report(
             f"left out {counted(int(unread.sum()), 'value')} of {table.name(role)} that is no "
-            f"number up to {LIMITS[role]:g}, such as {table.example(role, unread)}"
+            f"number up to {LIMITS[role]:,.0f}, such as {table.example(role, unread)}"
         )
     if not decimal_comma and (unsure := is_ambiguous(text) & text.str.contains(",")).any():
         example, number = table.example(role, unsure), numbers.filter(unsure)[0]

@@ -179,7 +179,7 @@ def _attribute_roles(table: Table, named: Sequence[str]) -> list[str]:
         )
         if not (asked or has_title) and table.chosen.keys().isdisjoint(ItemText._fields):
             raise DataError(f"{problem} For a file without text, name its --attributes.")
-        table.report("no item has a title" if has_title else problem)
+        table.report("no item has a title" if has_title or asked else problem)
     if kept or left_out:
         attributes = listed([role.removeprefix(ATTRIBUTE) for role in kept])
         rest = f"; passed over {listed(left_out)}, which --attributes can name" * bool(left_out)

@@ -64,7 +64,13 @@ def settle_people(table: Table, date_format: str | None) -> pl.DataFrame:
         logins.rows = both.unique("anonymous", keep="last").with_columns(time=0)
     elif not both.is_empty():
         read_times(logins, date_format)
-    table.rows = table.rows.with_columns(user=pl.coalesce(user, visitor)).drop("anonymous")
+    if devices := both["anonymous"].n_unique():
+        table.report(f"{counted(devices, 'visitor')} logged in, by the rows that have both ids")
+    is_only_a_login = pl.all_horizontal(
+        pl.col("user", "anonymous").is_not_null(), pl.col("item").is_null()
+    )
+    table.rows = table.rows.with_columns(user=pl.coalesce(user, visitor), login=is_only_a_login)
+    table.rows = table.rows.filter(~pl.col("login")).drop("anonymous", "login")
     if logins.rows.is_empty():
         return pl.DataFrame(schema=LOGINS)
     return logins.rows.select(visitor=visitor, time=pl.col("time").cast(pl.Int64), user="user")

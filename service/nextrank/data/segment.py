@@ -34,7 +34,7 @@ MOST_PRODUCTS = 1000
 LONGEST_KEY = 64
 UNMAPPED = "unmapped_event"
 REASONS = {
-    "not_a_message": f"not an object whose `type` is one of {', '.join(CALLS)}",
+    "not_a_message": f"a `type` that is none of {', '.join(CALLS)}",
     "no_user": "no usable `userId` or `anonymousId`",
     "bad_time": "a `timestamp` that is not ISO 8601, from 1970 on",
     UNMAPPED: "an event that no type is set for",
@@ -52,6 +52,7 @@ class Message(NamedTuple):
     profile: Profile | None = None
     refund: Event | None = None  # of a whole order, so it has no item yet
     problem: str | None = None  # one of REASONS. What the message still has can be used
+    name: str | None = None  # of a `track` call's event
 
     @property
     def lines(self) -> int:
@@ -63,11 +64,10 @@ class Message(NamedTuple):
         return self.problem not in (None, "bad_trait") and not self.events
 
     def at(self, time: float) -> "Message":
-        return Message(
-            tuple(event._replace(time=time) for event in self.events),
-            self.profile and self.profile._replace(time=time),
-            self.refund and self.refund._replace(time=time),
-            self.problem,
+        return self._replace(
+            events=tuple(event._replace(time=time) for event in self.events),
+            profile=self.profile and self.profile._replace(time=time),
+            refund=self.refund and self.refund._replace(time=time),
         )
 
 
@@ -83,7 +83,7 @@ class SegmentReader:
 
     def read(self, message: Fields, time: float | None) -> Message:
         """Read a message that `fields_of` gave. `time` is None if its own is unreadable."""
-        if (call := message.get("type")) not in CALLS:
+        if (call := (_text(message.get("type")) or "").lower()) not in CALLS:
             return Message(problem="not_a_message")
         user_id = _id(message.get("userid"))
         visitor = _id(message.get("previousid" if call == "alias" else "anonymousid"))
@@ -98,7 +98,9 @@ class SegmentReader:
             problem = None if is_whole else "bad_trait"
             return Message(profile=profile._replace(attributes=traits), problem=problem)
         found = self._track(message, profile) if call == "track" else Message()
-        return found._replace(profile=profile if profile.anonymous_id else None)
+        return found._replace(
+            profile=profile if profile.anonymous_id else None, name=_text(message.get("event"))
+        )
 
     def _track(self, message: Fields, who: Profile) -> Message:
         name, properties = message.get("event"), fields_of(message.get("properties"))

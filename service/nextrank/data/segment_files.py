@@ -108,7 +108,7 @@ def _read_messages(
                 seen.add(key if isinstance(key, str | int) else None)
                 messages.append(message := reader.read(fields, _time(fields)))
                 if message.problem == UNMAPPED:
-                    unmapped[str(fields.get("event"))] += 1
+                    unmapped[str(message.name)] += 1
     messages = with_refunds(messages)
     problems.update(REASONS[m.problem] for m in messages if m.problem and m.problem != UNMAPPED)
     events = with_lines_added([event for message in messages for event in message.events])
@@ -139,9 +139,9 @@ def _records(path: Path, options: EventOptions, to_look: bool = False) -> Iterat
                 batch = record.get("batch") if isinstance(record, dict) else None
                 yield from map(fields_of, batch if isinstance(batch, list) else [record])
             return
-        header = file.read(_HEAD_BYTES).partition(b"\n")[0].lower()
-    # Reading a table takes time, so only one whose first line looks like a warehouse's is tried.
-    if not to_look or (b"anonymous" in header and (b"propert" in header or b"products" in header)):
+        head = file.read(_HEAD_BYTES).lower()
+    # Reading a table takes time, so only one that starts like a warehouse's is tried.
+    if not to_look or (b"anonymous" in head and (b"propert" in head or b"products" in head)):
         layout = TableSpec((), encoding=options.encoding, separator=options.separator)
         for table in read_tables(path, layout, lambda note: None):
             rows = table.rows.select(map(str, range(len(table.header)))).iter_rows()

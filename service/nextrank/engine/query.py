@@ -101,5 +101,7 @@ def usable_places(
         code, noun = ROLES[role]
         names = f": {some_names(compress(sent.ids, (~usable).tolist()))}" if may_name else ""
         message = f"{served.name} cannot use {unusable} of {len(sent)} {noun}{names}."
-        warnings.append(Notice(code, f"{message} {WHAT_TO_SEND[served.backend.traits.needs]}"))
+        are_deleted = sent.deleted.issuperset(compress(sent.ids, (~usable).tolist()))
+        advice = WHAT_TO_SEND["nothing" if are_deleted else served.backend.traits.needs]
+        warnings.append(Notice(code, f"{message} {advice}"))
     return places

@@ -1,18 +1,21 @@
 """Applies the rules of files to live events and profiles, and turns them into records."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from time import time as now
 from typing import NamedTuple
 
 from nextrank.backends.resources import Resources
+from nextrank.data.typed_values import as_its_column
 from nextrank.live.doubts import Doubts
 from nextrank.live.records import CLOCK_SKEW_S, attributes_record, event_record, login_records
 from nextrank.live.stores.base import Record
 from nextrank.schema.activity import HOUR
 from nextrank.schema.columns import Entries
+from nextrank.schema.items import MISSING, Attributes, Value
 from nextrank.schema.people import MOST_VISITORS
+from nextrank.schema.spelling import plain_name
 from nextrank.schema.writes import Event, Profile, line_value, price_of, with_lines_added
 from nextrank.text.messages import some_names
 
@@ -31,6 +34,7 @@ def take_in(
 ) -> Intake:
     """Return the records. Events at the time `undated` came without one, and keep their order."""
     events = _as_files_have_them(events, resources, doubts)
+    profiles = _as_training_read_them(profiles, resources, doubts)
     _check_times(events, doubts)
     keeps_order = sum(event.time == undated for event in events) > 1
     writes: list[Event | Profile] = [*events, *profiles]
@@ -78,12 +82,41 @@ def _as_files_have_them(
     return list(map(with_value, with_lines_added(events)))
 
 
+def _as_training_read_them(
+    profiles: Sequence[Profile], resources: Resources, doubts: Doubts
+) -> Sequence[Profile]:
+    """Give the attributes that `fusion` reads the spelling and the type that it learned."""
+    layout = resources.bundle.manifest.fusion if resources.bundle else None
+    if not (profiles and layout and layout.get("user_attributes")):
+        return profiles
+    spellings = {plain_name(name): name for name in layout["user_attributes"]}
+    numeric = {*layout["user_attributes"]} & {*layout["context"]["numbers"]}
+
+    def read(sent: Attributes) -> Iterator[tuple[str, Value]]:
+        for name, value in sent.items():
+            if (usual := spellings.get(plain_name(name), name)) not in sent:
+                doubts.note("other_spelling", f"{name!r} is stored as the model's {usual!r}.")
+                name = usual
+            if name not in numeric or value == MISSING:
+                yield name, value
+                continue
+            try:
+                if (number := as_its_column(name, value, (int, float, bool))) is not None:
+                    yield name, number
+            except ValueError:
+                message = f"A user's {name!r} was left out, since the model learned numbers there."
+                doubts.note("unreadable_value", message)
+
+    return [profile._replace(attributes=dict(read(profile.attributes))) for profile in profiles]
+
+
 def _check_times(events: Sequence[Event], doubts: Doubts) -> None:
     present = now()
     if ahead := [event.time for event in events if event.time > present + CLOCK_SKEW_S]:
+        hours = round((ahead[0] - present) / HOUR, 2)
         message = (
-            f"An event is {(ahead[0] - present) / HOUR:.3g} hours ahead, and is not used until its "
-            "time. A time without a zone is read as UTC."
+            f"An event is {hours:,g} hours ahead, and is not used until its time. "
+            "A time without a zone is read as UTC."
         )
         doubts.note("future_event", message, len(ahead))
 

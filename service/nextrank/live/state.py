@@ -166,6 +166,10 @@ class Live:
             raise StoreError  # the store may have brought an erased user back
         return held
 
+    def erased_at(self, key: str) -> float:
+        """Return when this person was last erased, or -1."""
+        return self._histories.erased.get(owner_of(key), -1)
+
     def is_erased(self, user_id: str) -> bool:
         """Say whether the user was erased. Until the store has answered once, anyone may be."""
         if self._journal and not self._journal.follower.knows_erasures:

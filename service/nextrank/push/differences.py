@@ -7,6 +7,7 @@ from typing import Any
 
 from nextrank.data.columns import counted
 from nextrank.schema.items import ItemData, Value
+from nextrank.schema.spelling import plain_name
 
 Row = dict[str, Any]  # as PATCH /catalog takes it
 
@@ -19,12 +20,16 @@ class Differences:
     unchanged: int = 0
     left_alone: int = 0  # live items that the feed lacks, without `replace`
     fields: Counter[str] = field(default_factory=Counter)  # on how many items each changed
+    cleared: Counter[str] = field(default_factory=Counter)  # from how many each was removed
 
     def describe(self) -> str:
-        fields = ", ".join(f"{name} on {count:,}" for name, count in self.fields.most_common(8))
-        which = f" ({fields})" if fields else ""
+        fields = [f"{name} on {count:,}" for name, count in self.fields.most_common(8)]
+        fields += [f"{name} removed from {n:,}" for name, n in self.cleared.most_common(8)]
+        which = f" ({', '.join(fields)})" if fields else ""
+        untitled = sum("title" not in row for row in self.added)
+        bare = f" ({untitled:,} without a title)" if untitled else ""
         summary = (
-            f"{len(self.added):,} added, {len(self.changed):,} changed{which}, "
+            f"{len(self.added):,} added{bare}, {len(self.changed):,} changed{which}, "
             f"{len(self.removed):,} removed and {self.unchanged:,} unchanged."
         )
         if self.left_alone:
@@ -48,7 +53,8 @@ def differences(
             found.added.append(row)
         elif changes or unset:
             found.changed.append(row | {"unset": unset})
-            found.fields.update([*changes, *unset])
+            found.fields.update(list(changes))
+            found.cleared.update(unset)
         else:
             found.unchanged += 1
     lacking = [item_id for item_id in live if item_id not in feed]
@@ -57,6 +63,15 @@ def differences(
     else:
         found.left_alone = len(lacking)
     return found
+
+
+def other_spellings(feed: Mapping[str, ItemData], live: Mapping[str, ItemData]) -> dict[str, str]:
+    """Return the live name of each attribute that the feed spells otherwise, such as `In Stock`."""
+    own, known = (
+        {name for item in each.values() for name in item.attributes} for each in (feed, live)
+    )
+    spellings = {plain_name(name): name for name in sorted(known - own)}
+    return {n: spellings[plain_name(n)] for n in sorted(own - known) if plain_name(n) in spellings}
 
 
 def _fields(item: ItemData) -> dict[str, Value]:

@@ -55,7 +55,7 @@ class Service:
                     body = b'{"%b":[%b]}' % (name.encode(), b",".join(batch))
                     answer = self._call(*ROUTES[name], body)
                 except NextrankError as error:
-                    stopped = f"{done:,} of {total:,} {name} were sent. It is safe to push again."
+                    stopped = f"{done:,} of {total:,} {name} were sent. Push again to go on."
                     raise type(error)(f"{error} {stopped}", code=error.code) from None
                 for warning in answer.pop("warnings", ()):
                     warned[warning["code"]] += warning["count"]

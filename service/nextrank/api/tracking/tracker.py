@@ -17,6 +17,7 @@ from nextrank.live.state import Live
 from nextrank.schema.ids import ids_of_key
 from nextrank.schema.writes import Event, events_of
 from nextrank.telemetry.metrics import Metrics
+from nextrank.text.messages import some_names
 
 
 class Tracker:
@@ -28,8 +29,12 @@ class Tracker:
         """Return the answer to a body of `size` bytes."""
         doubts, messages = Doubts(), await self._each_once(received)
         messages = with_refunds(messages, await self._refunded_orders(messages))
-        for problem in filter(None, (message.problem for message in messages)):
-            doubts.note(problem, f"A message has {REASONS[problem]}.")
+        for message in messages:
+            if message.problem:
+                which = (
+                    f"A message of {some_names([message.name])}" if message.name else "A message"
+                )
+                doubts.note(message.problem, f"{which} has {REASONS[message.problem]}.")
         events = [event for message in messages for event in message.events]
         profiles = [message.profile for message in messages if message.profile]
         intake = await off_the_loop(
