@@ -8,11 +8,10 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from nextrank.schema.catalog import Catalog
-from tests.support.answers import ids
+from tests.support.answers import assert_answers_as_stored
 from tests.support.server import serve
 
 
@@ -40,14 +39,7 @@ def test_rankings_rules_and_recommendations_keep_their_order(released, monkeypat
         return replace(look_up(catalog, entries), deleted=frozenset())
 
     monkeypatch.setattr(Catalog, "items", as_unknown)
-    for each in stored["answers"]:
-        answer = client.post(each["path"], json=each["request"]).json()
-        assert ids(answer) == each["ids"], each["request"]
-        scores = [result["score"] for result in answer["results"]]
-        # As floats, a score of None is NaN.
-        np.testing.assert_allclose(*np.array([scores, each["scores"]], float), rtol=1e-3, atol=1e-6)
-        assert (answer["backend"], answer.get("removed")) == (each["backend"], each["removed"])
-        assert [warning["code"] for warning in answer["warnings"]] == each["warnings"]
+    assert_answers_as_stored(client, stored["answers"])
 
 
 def test_users_keep_their_events_and_rankings(released):
