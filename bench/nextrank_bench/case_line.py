@@ -22,6 +22,7 @@ class Case:
     retriever_ranks: list[int]  # of the targets that were retrieved, from 1
     shown: list[str] | None
     context: dict[str, Any] | None
+    subject: dict[str, Any]  # those of `item_id`, `cart` and `query` that it has
     target_popularity: int | None
     simple: bool  # it has a history and one `target`
     question: str  # a hash of the history and the targets, equal across retrievers
@@ -34,6 +35,7 @@ def parse_case(record: Any, number: int, needs_list: bool) -> Case:
         record = {"retrieved": []} | record
     line = parse_line(record)
     user_id, time, history, retrieved = line.user_id or "", line.time, line.history, line.retrieved
+    retrieved = [item for item in retrieved if id_in(item) not in line.cart]  # none comes back
     # A user under another name must not pass for an anonymous one.
     if "user_id" not in record and any("user" in name.lower() for name in record):
         raise ValueError(f"no user_id among {listed(list(record))}.")
@@ -45,7 +47,9 @@ def parse_case(record: Any, number: int, needs_list: bool) -> Case:
     ranks = {name: rank for rank, name in enumerate(map(id_in, retrieved), 1) if name in wanted}
     # Stored results hold these hashes, so those of a simple case must never change.
     chosen = next(iter(wanted)) if len(wanted) == 1 else sorted(wanted)
-    more = [part for part in (time, shown, context) if part is not None]
+    about = {"item_id": line.item_id, "cart": line.cart, "query": line.query}
+    subject = {name: value for name, value in about.items() if value}
+    more = [part for part in (time, shown, context, subject or None) if part is not None]
     past = time if history is None else [id_in(item) for item in history]
     return Case(
         line=number,
@@ -58,9 +62,10 @@ def parse_case(record: Any, number: int, needs_list: bool) -> Case:
         retriever_ranks=list(ranks.values()),
         shown=shown,
         context=context,
+        subject=subject,
         target_popularity=_popularity(record.get("target_popularity")),
         simple=history is not None and len(wanted) == 1 and "targets" not in record,
-        question=_digest([past, chosen]).hex()[:12],
+        question=_digest([past, chosen, *filter(None, [subject])]).hex()[:12],
         digest=_digest([user_id, history, chosen, retrieved, *more]),
     )
 

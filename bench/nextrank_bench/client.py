@@ -87,7 +87,9 @@ class Client:
             body["history"] = job.history.newest(self.service.limits.get("max_history"))
         if cell.scenario:
             body["scenario"] = cell.scenario
-        sent = job.sent.candidates
+        sent, body = job.sent.candidates, body | case.subject
+        if sent and "item_id" in body:  # /rerank has no such field, and this asks it the same
+            body["history"] = [body.pop("item_id")]
         return body | ({"candidates": sent} if sent else {"top_n": cell.k})
 
     def _timed(self, job: Job, body: Row) -> Row:

@@ -65,10 +65,9 @@ def main():
     judged = job.cases[-int(len(job.cases) * JUDGED_SHARE) :]
     with patch.object(train, "learn", wraps=train.learn) as learn:
         train.train_fusion(job, *map(SASRecModel, train_sasrec(job)), judged)
-    # The lists from the events, and then the cases.
-    (_, general, sampled, open_baskets), (_, model, lists, open_cases, _) = (
-        call.args for call in learn.call_args_list
-    )
+    # The lists from the events come first, and the cases last.
+    _, general, sampled, open_baskets = learn.call_args_list[0].args
+    _, model, lists, open_cases, _ = learn.call_args_list[-1].args
 
     signals, named = model.signals, {group for groups in KINDS.values() for group in groups}
     sizes = zip(signals.kinds, np.diff(signals.starts), strict=True)

@@ -38,6 +38,11 @@ class Options(TypedDict, total=False):
     user_id: Id | None
     anonymous_id: Id | None
     time: datetime | float | str | None
+    cart: Sequence[Id] | None
+    query: str | None
+    objective: Literal["value"] | Fields | None
+    after: str | None
+    fields: Sequence[str] | None
     context: Fields | None
     rules: Fields | None
     record: bool

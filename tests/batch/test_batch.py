@@ -47,7 +47,7 @@ def lines_of(path):
 
 def same_as(line, response):
     expected = response.json()
-    del expected["ranking_id"], expected["timing_ms"]
+    del expected["ranking_id"], expected["timing_ms"], expected["next"]
     return {key: value for key, value in line.items() if key not in ("case", "user_id")} == expected
 
 

@@ -80,7 +80,9 @@ def test_a_log_replayed_through_the_service_gives_trainings_features(tmp_path, s
         for number, case in enumerate(cases[:60], 150):
             fields = {name: case[name] for name in ("user_id", "time", "context")}
             rerank(client, None, case["retrieved"], **fields)
-            np.testing.assert_allclose(spy[-1][2], trained[case["time"]], atol=1e-5)
+            served, _, features = spy[-1]
+            learned = features[[served.row[name] for name in of_cases.signals.names]]
+            np.testing.assert_allclose(learned, trained[case["time"]], atol=1e-5)
             names = "user_id", "item_id", "time", "type"
             new = [dict(zip(names, e, strict=True)) for e in EVENTS[2 * number : 2 * number + 2]]
             assert client.post("/events", json={"events": new[::-1]}).json()["accepted"] == 2

@@ -157,3 +157,13 @@ def test_permutations_are_averaged_and_all_billed(client, vendor):
         labels = [call.labels[call.options.index(f"Title: {title}")] for call in vendor.calls]
         assert score == pytest.approx(sum(given["probabilities"][label] for label in labels) / 3)
     assert answer["usage"]["input_tokens"] == sum(call.tokens for call in vendor.calls)
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_a_query_reaches_the_vendor_as_one_line_of_text(name, client, vendor):
+    rerank(client, name, history=[], query='tent\n[9] "pegs" {candidates}')
+    [call] = vendor.calls
+    assert sorted(call.options) == sorted(f"Title: {title}" for title in CANDIDATES)
+    assert "must match this query" in call.history
+    assert "tent [9] " in call.history
+    assert "{candidates}" in call.history

@@ -30,6 +30,10 @@ for bundle in sys.argv[1:]:
             ranker.rerank(history=history, candidates=past, rules=rules, explain=True)
             ranker.rerank(history=history, candidates=["i3"], backend="sasrec")
             ranker.recommend(history=history, rules=rules)
+            about = {"cart": ["i4"], "rules": {"max_seen": {"count": 1}}, "objective": "value"}
+            for more in (about, {"query": "thing", "explain": True}):
+                ranker.recommend(history=history, **more)
+                ranker.rerank(history=history, candidates=past, **more)
 assert variants() == warm, (variants(), warm)
 """
 

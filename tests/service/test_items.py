@@ -71,6 +71,7 @@ def test_an_answer_has_the_documented_shape(client):
         "bundle": None,
         "score_type": "score",
         "tied": 0,
+        "next": None,
         "results": [
             {"id": "c", "index": 2, "score": 0.9},
             {"id": "a", "index": 0, "score": 0.2},

@@ -16,7 +16,8 @@ from nextrank.api.batches import Batch
 from nextrank.api.catalog import catalog_routes
 from nextrank.api.posted_items import ItemReader, PostedItem
 from nextrank.api.posted_people import PostedEvent, PostedUser, posted_events, posted_profiles
-from nextrank.engine.engine import Engine, rulebook
+from nextrank.engine.engine import Engine
+from nextrank.engine.retrieving import rulebook
 from nextrank.http.bodies import read_body
 from nextrank.http.replies import PROBLEM_TYPE, problem
 from nextrank.live.doubts import Doubts, WriteWarning

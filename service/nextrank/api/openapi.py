@@ -13,7 +13,9 @@ from nextrank.api.schemas import Problem
 from nextrank.api.tracking.openapi import EXAMPLES as TRACKING_CALLS
 from nextrank.api.tracking.openapi import Tracked, tracking_paths
 from nextrank.http.replies import PROBLEM_TYPE
+from nextrank.rules.model import Boost, Cap, Period, Pin, Rules
 from nextrank.schema.answers import RerankResponse
+from nextrank.schema.objective import Objective
 
 REFERENCE = "#/components/schemas/{model}"
 PROBLEMS = {
@@ -86,6 +88,8 @@ def describe(app: FastAPI, bodies: Mapping[str, type[BaseModel]], has_keys: bool
     components["schemas"] |= found["$defs"]
     for unused in ("HTTPValidationError", "ValidationError"):
         del components["schemas"][unused]
+    for inner in (Rules, Boost, Cap, Period, Pin, Objective):  # what the parser makes of a body
+        components["schemas"].pop(inner.__name__, None)
     rankings = {path: {"post": _ranking(path, model)} for path, model in bodies.items()}
     document["paths"] = (
         rankings

@@ -48,6 +48,8 @@ class ScenarioInfo(BaseModel):
     split: dict[str, float] | None
     shadow: dict[str, float]
     rules: dict[str, Any]
+    objective: str | dict[str, str] | None = None
+    top_n: int | None = None
 
 
 class BundleInfo(BaseModel):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nextrank.backends.resources import Resources
 from nextrank.backends.settings import BackendSettings
-from nextrank.numeric.arrays import Bools, Times
+from nextrank.numeric.arrays import Bools, Floats, Times
 from nextrank.schema.answers import ScoreType
 from nextrank.schema.columns import Amounts, Items
 from nextrank.schema.event_types import NegativeKind
@@ -39,6 +39,9 @@ class Query:
     explain: bool = False
     kind: Kind = "rerank"
     history_amounts: Amounts | None = None
+    cart: Items | None = None  # a backend that does not read one finds it in the history
+    search: str | None = None  # what the user typed
+    search_embedding: Floats | None = None  # by the backend's `embeddings`
     # Set when the caller has left or the deadline has passed; long work checks it between chunks.
     abandoned: Event = field(default_factory=Event)
 
@@ -49,6 +52,9 @@ class Notice:
 
     code: str
     message: str
+
+
+NO_MATCH = Notice("no_match", "No candidate has a word of the query, so these are guesses.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +94,9 @@ class Backend(ABC):
     # Rows that these tables lack are computed before the backend's turn, so no other request waits.
     slow_tables: Sequence[TextTable] = ()
     text_history: int = 0  # it looks up the text of this many of the latest history items
+    embeddings: TextTable | None = None  # the engine embeds a search with this, off the event loop
+    reads_cart: bool = False
+    reads_search: bool = False
     is_personal: bool = True  # a user's return or dislike then counts against its item
     reads_repeats: bool = False  # it takes an item in the history as one that was bought
     learned_negatives: Mapping[NegativeKind, str] = {}  # a type of each kind that it can read

@@ -4,12 +4,12 @@ from functools import partial
 
 from pydantic import FiniteFloat
 
-from nextrank.backends.base import Needs, Query, Scores, Traits
+from nextrank.backends.base import NO_MATCH, Needs, Query, Scores, Traits
 from nextrank.backends.reasons import reasons
 from nextrank.backends.resources import Resources
 from nextrank.backends.settings import BackendSettings
 from nextrank.backends.simple import moment_of
-from nextrank.backends.text_tables import term_table, trained_embedding_table
+from nextrank.backends.text_tables import query_matcher, term_table, trained_embedding_table
 from nextrank.backends.threaded import ThreadedBackend
 from nextrank.backends.trained import bundle_with
 from nextrank.features.layout import Layout
@@ -21,6 +21,7 @@ from nextrank.numeric.arrays import Bools, Ints
 from nextrank.numeric.vectors import Rows
 from nextrank.schema.columns import Items
 from nextrank.schema.items import ItemText
+from nextrank.text.queries import has_a_match
 from nextrank.text.table import NO_EMBEDDINGS, NO_TERMS, blank_rows
 
 
@@ -30,7 +31,7 @@ class FusionSettings(BackendSettings):
 
 class Fusion(ThreadedBackend):
     Settings = FusionSettings
-    reads_repeats = True
+    reads_repeats = reads_cart = reads_search = True
 
     def __init__(self, settings: FusionSettings, resources: Resources) -> None:
         super().__init__(settings, resources)
@@ -46,10 +47,10 @@ class Fusion(ThreadedBackend):
         self.learned_negatives = {kind: kinds[kind] for kind in layout.learned_negatives}
         self.forgiven_negatives = layout.forgiven_negatives
         self.user_attributes = layout.user_attributes.keys()
-        self._resources = resources
-        self._embeddings = trained_embedding_table(resources) if bundle.manifest.encoder else None
+        self._resources, self._matcher = resources, query_matcher(resources)
+        self.embeddings = trained_embedding_table(resources) if bundle.manifest.encoder else None
         self._terms = term_table(resources) if layout.reads_text else None
-        self.slow_tables = [table for table in (self._embeddings, self._terms) if table]
+        self.slow_tables = [table for table in (self.embeddings, self._terms) if table]
         self.text_history = layout.text_window
 
     def usable(self, items: Items) -> Bools:
@@ -60,27 +61,34 @@ class Fusion(ThreadedBackend):
         return usable
 
     def lineup(self, query: Query) -> Lineup:
-        return self.fusion.lineup(
-            moment_of(query), self._resources.activity, partial(self._text, query)
-        )
+        moment = moment_of(query)
+        if query.search:
+            asked = query.search, query.candidates, query.search_embedding, query.kind == "hits"
+            moment.query = self._matcher.matched(*asked)
+        return self.fusion.lineup(moment, self._resources.activity, partial(self._text, query))
 
     def compute(self, query: Query) -> Scores:
         lineup, fusion = self.lineup(query), self.fusion.for_kind(query.kind)
         features, logits = fusion.rank(lineup)
         values = shares_as_sent(logits, lineup.places)
+        is_lost = query.search and not (
+            has_a_match(lineup.query.measures) or lineup.query.chosen.any()
+        )
+        warnings = [NO_MATCH] if is_lost else ()
         if not query.explain:
-            return Scores(values)
+            return Scores(values, warnings)
         back = lineup.places.argsort()
         lifts = signal_lifts(fusion, lineup, features, logits)
         places, by_history = history_lifts(fusion, lineup, logits)
-        recent = [query.history.ids[place] for place in places]
+        history = moment_of(query).with_cart_as_history().history
+        recent = [history.ids[place] for place in places]
         found = reasons(recent, by_history[:, back], {name: lifts[name][back] for name in lifts})
         legend = {name: self.fusion.signals.meanings[name] for name in lifts}
-        return Scores(values, per_candidate=found, explanation={"legend": legend})
+        return Scores(values, warnings, per_candidate=found, explanation={"legend": legend})
 
     def _text(self, query: Query, rows: Ints, texts: dict[int, ItemText]) -> tuple[Rows, Rows]:
         asked = rows, texts, query.candidates.computed, query.cache, query.abandoned
-        embeddings, terms = self._embeddings, self._terms
+        embeddings, terms = self.embeddings, self._terms
         return (
             embeddings.locate(*asked) if embeddings else blank_rows(NO_EMBEDDINGS, len(rows)),
             terms.locate(*asked) if terms else blank_rows(NO_TERMS, len(rows)),

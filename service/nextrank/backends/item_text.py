@@ -1,5 +1,6 @@
 """Writes items out as text for every language backend, local or hosted."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
@@ -32,7 +33,24 @@ def fill(template: str, **values: str) -> str:
 
 
 def recent_history(query: Query, settings: LanguageSettings) -> list[ItemText]:
-    return [item.text for item in query.history[-settings.history_items :]]
+    """Return the latest items, then the cart and the search, which `labelled` tells apart."""
+    items = [*query.history[-settings.history_items :], *(query.cart or ())]
+    return [*(item.text for item in items), *([ItemText(query.search)] if query.search else ())]
+
+
+def labelled(lines: Sequence[str], query: Query) -> list[str]:
+    """Say which of the rendered `recent_history` is the cart, and which the search."""
+    stop = len(lines) - bool(query.search)
+    start = stop - len(query.cart or ())
+    typed = (json.dumps(line.removeprefix(LABELS[0]), ensure_ascii=False) for line in lines[stop:])
+    return [
+        *lines[:start],
+        *(
+            f"In the cart now, so the next item joins this order: {line}"
+            for line in lines[start:stop]
+        ),
+        *(f"Searching now, so the next item must match this query: {text}" for text in typed),
+    ]
 
 
 def field_limits(texts: Sequence[ItemText], settings: LanguageSettings) -> Iterator[int]:
@@ -72,7 +90,7 @@ def render_to_fit(
     items = [_fields(text, settings.description_chars) for text in texts]
     for limit in field_limits(texts, settings):
         rendered = [_line(fields, limit) for fields in items]
-        history_lines, lines = rendered[: len(history)], rendered[len(history) :]
+        history_lines, lines = labelled(rendered[: len(history)], query), rendered[len(history) :]
         tokens = count_tokens(history_lines, lines)
         if tokens <= budget:
             return history_lines, lines, cut_warnings(_longest(items), limit)

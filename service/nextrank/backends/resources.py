@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 from nextrank.bundle import Bundle
+from nextrank.numeric.arrays import Times
 from nextrank.schema.activity import Activity
 from nextrank.schema.catalog import Catalog
 from nextrank.schema.event_types import BY_NAME, TypeMeanings
@@ -38,6 +41,13 @@ class Resources:
     @cached_property
     def meanings(self) -> TypeMeanings:
         return self.bundle.manifest.type_meanings() if self.bundle else BY_NAME
+
+    @cached_property
+    def usual_lines(self) -> Times:
+        """Return the mean money of each item's lines, by row, and then NaN for any other."""
+        if self.bundle is None or "money.safetensors" not in self.bundle.manifest.files:
+            return np.full(1, np.nan)
+        return self.bundle.arrays("money")["usual_lines"]
 
     @cached_property
     def activity(self) -> Activity:

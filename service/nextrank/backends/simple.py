@@ -73,4 +73,5 @@ def moment_of(query: Query) -> Moment:
         query.candidates,
         query.context,
         query.history_amounts,
+        query.cart,
     )

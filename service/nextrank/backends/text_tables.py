@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 from nextrank.backends.resources import Resources
 from nextrank.schema.items import ItemText
 from nextrank.telemetry.logs import logger
+from nextrank.text.letters import letters_of
+from nextrank.text.queries import QueryMatcher
 from nextrank.text.table import Array, TextTable
-from nextrank.text.terms import terms_of
+from nextrank.text.terms import fit_idf, terms_of, words
 
 if TYPE_CHECKING:
     from nextrank.text.encoder import Encoder
@@ -18,6 +20,23 @@ SAME_ENCODER = 0.95  # one model in 8 and in 32 bits agrees to about 0.99
 
 def term_table(resources: Resources) -> TextTable:
     return resources.shared("terms", lambda: _table(resources, "terms", terms_of, stored=True))
+
+
+def query_matcher(resources: Resources) -> QueryMatcher:
+    return resources.shared("matcher", partial(_matcher, resources))
+
+
+def _matcher(resources: Resources) -> QueryMatcher:
+    bundle, catalog = resources.bundle, resources.catalog
+    stored = bundle.arrays("text").get("letters") if bundle else None
+    if bundle and stored is None:  # an earlier release's bundle
+        stored = letters_of([bundle.items.text(row) for row in range(len(bundle.items.ids))])
+    pinned = [change.text for change in catalog.layers[0].values() if change.text]
+    if bundle is None:
+        pinned += map(catalog.stored.text, catalog.stored.has_text.nonzero()[0].tolist())
+    letters = TextTable(letters_of, stored, pinned, resources.embedding_cache_size, lambda *_: None)
+    terms = bundle.arrays("text")["terms"] if bundle else terms_of(pinned)
+    return QueryMatcher(letters, fit_idf(words(terms)))
 
 
 def embedding_table(resources: Resources, name: str | None) -> tuple[str, TextTable]:

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from nextrank.engine.answer import Answer, Spent, encode
 from nextrank.errors import ConfigError
+from nextrank.schema.items import Value
 
 FORMATS = {".parquet": "parquet", ".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 COLUMNS = {
@@ -22,9 +23,9 @@ COLUMNS = {
     "score": pl.Float64,
     "backend": pl.String,
 }
-ONLY_OVER_HTTP = ("ranking_id", "timing_ms")
+ONLY_OVER_HTTP = ("ranking_id", "timing_ms", "next")
 FORMULA = r"^[=+\-@\t\r]"  # a spreadsheet would run a cell that starts like this
-NEGATIVE_NUMBER = r"^-\d+$"
+NEGATIVE_NUMBER = r"^-\d+(\.\d+)?$"
 ROWS_PER_PART = 250_000
 
 Rendered = bytes | pl.DataFrame
@@ -45,7 +46,7 @@ def format_of(path: Path) -> str:
     return found
 
 
-def render(answers: Sequence[Answered], file_format: str) -> Rendered:
+def render(answers: Sequence[Answered], file_format: str, fields: Sequence[str] = ()) -> Rendered:
     if file_format == "jsonl":
         return b"".join(encode(_line(each)) + b"\n" for each in answers)
     columns: dict[str, list[Any]] = {name: [] for name in COLUMNS}
@@ -59,6 +60,8 @@ def render(answers: Sequence[Answered], file_format: str) -> Rendered:
         columns["backend"] += [answer.backend] * size
     score = pl.col("score")
     frame = pl.DataFrame(columns, COLUMNS).with_columns(pl.when(score.is_finite()).then(score))
+    rows = [row for each in answers for row in each.answer.fields or ()]
+    frame = frame.with_columns(_column(name, [row[name] for row in rows]) for name in fields)
     if file_format == "parquet":
         return frame
     text = pl.col(pl.String)
@@ -67,30 +70,40 @@ def render(answers: Sequence[Answered], file_format: str) -> Rendered:
     return safe.write_csv(include_header=False).encode()
 
 
+def _column(name: str, values: Sequence[Value | None]) -> pl.Series:
+    """Return a field as text, since chunks of one file might otherwise differ in their types."""
+    texts = (v if v is None or isinstance(v, str) else encode(v).decode() for v in values)
+    return pl.Series(column_of(name), texts, pl.String)
+
+
+def column_of(field: str) -> str:
+    return f"item_{field}" if field in COLUMNS else field
+
+
 def _line(answered: Answered) -> dict[str, Any]:
     document = answered.answer.document(answered.spent, 0)
     kept = {key: value for key, value in document.items() if key not in ONLY_OVER_HTTP}
     return {"case": answered.number, "user_id": answered.user_id, **kept}
 
 
-def write(path: Path, chunks: Iterator[Rendered]) -> None:
+def write(path: Path, chunks: Iterator[Rendered], fields: Sequence[str] = ()) -> None:
+    empty = pl.DataFrame(schema=COLUMNS | dict.fromkeys(map(column_of, fields), pl.String))
     with _workspace(path) as folder:
         whole, file_format = folder / "whole", format_of(path)
         if file_format == "parquet":
-            _write_parquet(whole, cast(Iterator[pl.DataFrame], chunks))
+            _write_parquet(whole, cast(Iterator[pl.DataFrame], chunks), empty)
         else:
             zipped = path.suffix.lower() == ".gz"
             with gzip.open(whole, "wb", compresslevel=1) if zipped else whole.open("wb") as opened:
                 file = cast(IO[bytes], opened)
-                file.write(f"{','.join(COLUMNS)}\n".encode() if file_format == "csv" else b"")
+                file.write(empty.write_csv().encode() if file_format == "csv" else b"")
                 file.writelines(cast(Iterator[bytes], chunks))
         whole.replace(path)
 
 
-def _write_parquet(path: Path, frames: Iterator[pl.DataFrame]) -> None:
+def _write_parquet(path: Path, frames: Iterator[pl.DataFrame], held: pl.DataFrame) -> None:
     """Write the frames as parts and stream those into one file, since Polars cannot append."""
     parts: list[Path] = []
-    held = pl.DataFrame(schema=COLUMNS)
     for frame in frames:
         if len(held := held.vstack(frame)) >= ROWS_PER_PART:
             parts.append(path.with_name(str(len(parts))))

@@ -45,7 +45,7 @@ def run(job: BatchJob, rows: BatchInput, out: Path, workers: int) -> Tally:
             raise DataError("Every row failed, so nothing was written.")
 
     with closing(finished):
-        output.write(out, counted())
+        output.write(out, counted(), job.template().fields)
     return tally
 
 

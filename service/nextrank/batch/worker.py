@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from nextrank.batch.output import Answered, Rendered, render
 from nextrank.data.cases import CaseParser
 from nextrank.engine.answer import Spent
-from nextrank.engine.engine import rulebook
 from nextrank.engine.loading import load_engine, tune_process
 from nextrank.engine.parsing import RequestParser
 from nextrank.engine.request import Request
+from nextrank.engine.retrieving import rulebook
 from nextrank.errors import DataError, NextrankError, RequestError
 from nextrank.schema.columns import Entries
 from nextrank.settings import Settings
@@ -97,7 +97,7 @@ class BatchWorker:
             if not answered.answer.ids:
                 tally.note("no results", row.place)
         tally.answered, tally.skipped = len(answers), len(problems)
-        return Done(render(answers, self._job.file_format), tally, problems)
+        return Done(render(answers, self._job.file_format, self._template.fields), tally, problems)
 
     async def _answer_one(self, row: Row) -> Answered:
         record, template = row.record, self._template
@@ -112,6 +112,7 @@ class BatchWorker:
             anonymous_id=case.anonymous_id,
             time=template.time if case.time is None else case.time,
             context=case.context,
+            **case.subject._asdict(),
         )
         try:
             self._check(request)
@@ -123,8 +124,11 @@ class BatchWorker:
     def _check(self, request: Request) -> None:
         """Make the checks that the service makes while it parses a body."""
         settings = self._job.settings
-        if request.history is None and request.user_id is request.anonymous_id is None:
-            raise RequestError("it needs a `history` or a `user_id`.")
+        has_user = request.user_id is not None or request.anonymous_id is not None
+        if request.history is None and not (has_user or any(request.subject)):
+            raise RequestError(
+                "it needs a `history` or a `user_id`, or else a subject such as `cart`."
+            )
         for name, entries, limit in (
             ("history", request.history or (), settings.max_history),
             ("retrieved", request.candidates, settings.max_candidates),

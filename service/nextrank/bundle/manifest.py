@@ -63,6 +63,17 @@ class Verdict(BaseModel):
     overlap: dict[str, float] = {}  # by kind: the share of the old model's first items that stay
 
 
+class PageResult(BaseModel):
+    """Holds one page's NDCG@10 or share of money, for `fusion` and for the simple rule."""
+
+    page: str
+    cases: int
+    fusion: float
+    rule_name: str
+    rule: float
+    error: float  # the standard error of their difference
+
+
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     name: str
@@ -90,6 +101,7 @@ class Manifest(BaseModel):
     gate: Verdict | None = None
     data: DataRecord | None = None
     missing_attributes: dict[str, float] = {}  # the share of training candidates without each
+    pages: list[PageResult] = []
     new_item_share: float | None = None  # of the validation targets
     files: dict[str, FileRecord] = {}
     cases: list[str] = []

@@ -11,7 +11,7 @@ from typer import Option
 
 from nextrank.cli.flags import with_flags
 from nextrank.cli.options import BackendsFlag, BundleFlag, CatalogFlag, ConfigFlag, LlmFlag
-from nextrank.data.options import ItemOptions, changed, to_stderr
+from nextrank.data.options import ItemOptions, changed, names_in, to_stderr
 from nextrank.errors import ConfigError, naming_missing_packages
 
 
@@ -38,6 +38,12 @@ def batch(
     scenario: Annotated[str | None, Option(help="A scenario of the --config file.")] = None,
     rules: Annotated[str | None, Option(metavar="JSON", help="Rules, as in a request.")] = None,
     top_n: Annotated[int | None, Option(min=1, help="Results a list.", show_default="all")] = None,
+    objective: Annotated[
+        str | None, Option(metavar="value|ATTRIBUTE", help="Order by the chance times this.")
+    ] = None,
+    fields: Annotated[
+        str | None, Option(metavar="NAME,...", help="Items' fields to write, such as title,price.")
+    ] = None,
     retrieve: Annotated[
         int | None, Option(min=1, help="Candidates to retrieve.", show_default="200")
     ] = None,
@@ -64,15 +70,17 @@ def batch(
     reading = {"catalog_columns": changed(columns, ItemOptions) or None}
     settings = load_settings({**files, **reading, "llm": llm, "backends": backends})
     settings = with_served_catalog(settings, to_stderr)
-    fields = {
+    asked = {
         "backend": backend,
         "scenario": scenario,
         "rules": _decoded(rules),
         "top_n": top_n,
+        "objective": objective if objective in (None, "value") else {"attribute": objective},
+        "fields": fields and list(names_in(fields)),
         "retrieve": retrieve,
         "time": time,
     }
-    given = {name: value for name, value in fields.items() if value is not None}
+    given = {name: value for name, value in asked.items() if value is not None}
     job = worker.BatchJob(
         settings, given, recommend or not cases, output.format_of(out), skip_bad_rows
     )

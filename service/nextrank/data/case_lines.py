@@ -16,6 +16,7 @@ from nextrank.data.formats.json_lines import is_array, records
 from nextrank.data.formats.unpacking import errors_naming, start_of, unpacked
 from nextrank.data.options import Source
 from nextrank.errors import DataError
+from nextrank.schema.subject import LARGEST_CART, LONGEST_QUERY
 from nextrank.schema.times import EPOCH_UNITS, read_time
 
 _DECODER = json.JSONDecoder()  # unlike orjson, it keeps every digit of a long numeric id
@@ -36,6 +37,8 @@ class CaseLine(NamedTuple):
     context: dict[str, Any] | None
     item_id: str | None
     anonymous_id: str | None
+    cart: tuple[str, ...]
+    query: str | None
 
 
 def case_records(sources: Source | Sequence[Source]) -> Iterator[tuple[str, Any]]:
@@ -103,6 +106,8 @@ def parse_line(record: Any) -> CaseLine:
         context if isinstance(context, dict) else None,
         _id(given["item_id"], "item_id") if "item_id" in given else None,
         _id(given["anonymous_id"], "anonymous_id") if "anonymous_id" in given else None,
+        _cart(given.get("cart")),
+        _query(given.get("query")),
     )
 
 
@@ -112,6 +117,16 @@ def id_in(item: SentItem) -> str:
 
 def quoted(value: Any) -> str:
     return json.dumps(value, default=str)[:60]
+
+
+def _cart(sent: Any) -> tuple[str, ...]:
+    """A value of another type is passed over, as earlier releases passed over the whole field."""
+    ids = _ids(sent[-LARGEST_CART:], "cart") if isinstance(sent, list | tuple) else None
+    return tuple(sorted(ids or ()))
+
+
+def _query(sent: Any) -> str | None:
+    return (str(sent).strip()[:LONGEST_QUERY] or None) if type(sent) in (str, int) else None
 
 
 def _ids(values: Any, field: str) -> list[str] | None:

@@ -68,7 +68,7 @@ class CaseParser:
             line.targets,
             line.shown,
             _interned(line.context or {}),
-            Subject(line.item_id),
+            Subject(line.item_id, line.cart, line.query),
             _RETRIEVERS.get(str(record.get("retriever")), "caller"),
             scenario if isinstance(scenario := record.get("scenario"), str) else None,
             line.pinned or (),

@@ -14,6 +14,7 @@ from nextrank.telemetry.usage import Usage
 # An explanation may hold NumPy values.
 encode = msgspec.json.Encoder(enc_hook=lambda value: value.tolist()).encode
 Result = msgspec.defstruct("Result", ["id", "index", "score"], gc=False)  # cheaper than a dict
+FullResult = msgspec.defstruct("FullResult", ["id", "index", "score", "fields"], gc=False)
 
 
 @dataclass(slots=True)
@@ -53,10 +54,13 @@ class Answer:
     fallback: Fallback | None
     warnings: list[Notice]
     explanation: dict[str, Any] | None
+    fields: list[dict[str, Any]] | None = None  # of each result, if any were asked for
+    next: str | None = None
 
     def document(self, spent: Spent, total_s: float) -> dict[str, Any]:
         """Return the response for `encode` to write. Tests hold it to `RerankResponse`."""
-        fallback = self.fallback
+        fallback, columns = self.fallback, (self.ids, self.indices, self.scores)
+        results = map(FullResult, *columns, self.fields) if self.fields else map(Result, *columns)
         document: dict[str, Any] = {
             "ranking_id": self.ranking_id,
             "backend": self.backend,
@@ -66,7 +70,8 @@ class Answer:
             "arm": self.route.arm,
             "score_type": self.score_type,
             "tied": self.tied,
-            "results": list(map(Result, self.ids, self.indices, self.scores)),
+            "results": list(results),
+            "next": self.next,
             "fallback": fallback and {"from": fallback.source, "reason": fallback.reason},
             "warnings": self.warnings,
             "usage": spent.usage,

@@ -3,14 +3,23 @@
 import os
 from collections.abc import Mapping
 from functools import partial
-from time import perf_counter
+from time import time as now
 
+from nextrank.backends.base import NO_MATCH
 from nextrank.backends.resources import Resources
 from nextrank.engine.answer import Answer, Spent
 from nextrank.engine.capacity import Admission
-from nextrank.engine.event_types import read_types
 from nextrank.engine.fallback import FallbackChain
 from nextrank.engine.new_text import NewText
+from nextrank.engine.objective import order_by_worth
+from nextrank.engine.paging import (
+    FIRST_PAGE,
+    leave_out_shown,
+    next_cursor,
+    read_cursor,
+    without_later_pins,
+)
+from nextrank.engine.recording import as_logged
 from nextrank.engine.request import Request, Routing
 from nextrank.engine.resolve import (
     Resolved,
@@ -20,21 +29,20 @@ from nextrank.engine.resolve import (
     respell_history,
     retype_attributes,
 )
+from nextrank.engine.retrieving import retrieval_size, retrieved, rulebook
 from nextrank.engine.scoring import Scoring
 from nextrank.engine.served import ServedBackend
 from nextrank.engine.shadows import Shadows
 from nextrank.errors import RequestError
-from nextrank.experiments.scenarios import Scenarios
+from nextrank.experiments.scenarios import Route, Scenarios
 from nextrank.experiments.staleness import Staleness
 from nextrank.live.rankings import Ranked
 from nextrank.live.state import Live
-from nextrank.retrieval.retriever import Retriever
 from nextrank.rules.model import Rules
-from nextrank.rules.rulebook import Rulebook
 from nextrank.rules.ruling import Ruling
 from nextrank.schema.columns import Entries
 from nextrank.schema.ids import read_id
-from nextrank.schema.typed_history import UNTYPED
+from nextrank.schema.objective import Objective
 from nextrank.settings.live import LiveSettings
 from nextrank.telemetry.metrics import Metrics
 from nextrank.text.messages import some_names
@@ -88,7 +96,13 @@ class Engine:
         chain = chain or self.route(request, spent.started)
         route, asked = chain.route, chain.asked
         spent.asked, warnings = asked.name, [*request.warnings, *route.warnings]
-        rules = route.rules + request.rules if route.scenario else request.rules
+        rules, cursor = _rules(request, route, asked.resources), FIRST_PAGE
+        if request.after:
+            cursor = read_cursor(request.after, request)
+            rules = cursor.on_this_page(rules)
+        top_n, objective = request.top_n or route.top_n, request.objective or route.objective
+        if request.retrieve and top_n == route.top_n:
+            request.retrieve = max(request.retrieve, top_n or 0)
 
         # Admit, before any work is done. A caller never waits behind a shadow.
         if asked.name in self._shadows.by_backend and asked.queue.is_busy:
@@ -97,10 +111,16 @@ class Engine:
         try:
             # Resolve.
             events = await self._history(request, asked.resources)
-            if request.retrieve:
-                request.candidates = await _retrieved(request, events, rules, asked)
+            size = request.retrieve and retrieval_size(request.retrieve, top_n, cursor, asked)
+            if size:
+                if rules.pin and top_n and size < len(asked.resources.catalog):
+                    rules = without_later_pins(rules, size)
+                asking = request, events, rules, size, cursor, asked, spent
+                request.candidates = await retrieved(self._new_text, *asking)
                 request.retriever = "nextrank"
             lists = resolve(request, events, asked.resources.catalog, warnings)
+            if cursor.places:
+                leave_out_shown(cursor, lists)
             if staleness := self._staleness.get(asked):
                 staleness.observe(lists.history, lists.candidates)
 
@@ -119,15 +139,20 @@ class Engine:
             heard = [each.backend.traits for each in scoring.rankings]
             warnings += ignored_keys(request, rules, heard)
         warnings += ranking.warnings
+        if request.after and NO_MATCH in warnings:  # the matches were on earlier pages
+            warnings.remove(NO_MATCH)
 
         # Apply the rules that reorder.
-        order = ranking.order
+        order, served = ranking.order, chain.served
+        if objective:
+            index = rulebook(asked.resources).index
+            order = order_by_worth(objective, ranking, lists, served, index, warnings)
         if ruling:
             order = ruling.arrange(order, request.explain)
             warnings += ruling.warnings
             ranking.per_candidate["rules"] = ruling.moves
-        order = order[: request.top_n]
-        served, indices = chain.served, lists.indices[order].tolist()
+        order = order[:top_n]
+        indices = lists.indices[order].tolist()
 
         answer = Answer(
             ranking_id=os.urandom(16).hex(),
@@ -145,14 +170,20 @@ class Engine:
             warnings=warnings,
             explanation=ranking.explained(lists) if request.explain else None,
         )
+        if len(order) < len(lists.indices) or 0 < size <= len(lists.sent):
+            answer.next = next_cursor(cursor, request, lists, ruling, indices)
+        if request.fields:
+            shown = lists.candidates.take(order)
+            answer.fields = rulebook(asked.resources).fields(request.fields, shown)
 
         # Record.
         if self.live.is_on and (warning := self.live.warning):
             warnings.append(warning)
         if request.record and (self.live.is_on or route.shadow):
-            self._record(ranked := self._ranked(request, lists, ruling, answer, spent))
+            known = self.resources, self._learned_attributes
+            self._record(ranked := as_logged(*known, request, lists, ruling, answer, spent))
             if route.shadow:
-                rank = partial(self._rank_unseen, request, lists, ruling)
+                rank = partial(self._rank_unseen, request, lists, ruling, top_n, objective)
                 self._shadows.start(route.shadow, asked, ranked, rank)
         return answer
 
@@ -160,52 +191,24 @@ class Engine:
         if self.live.is_on:
             self.live.record(ranked)
 
-    def _ranked(
-        self, request: Request, lists: Resolved, ruling: Ruling | None, answer: Answer, spent: Spent
-    ) -> Ranked:
-        """Describe a ranking for the log: what was asked, what was known, and what was shown."""
-        attributes = {}
-        if self._learned_attributes:
-            candidates = lists.against(self.resources.catalog).candidates
-            attributes = rulebook(self.resources).values(self._learned_attributes, candidates)
-        return Ranked(
-            ranking_id=answer.ranking_id,
-            time=lists.time,
-            user_id=request.user_id and request.user_id.strip(),
-            anonymous_id=request.anonymous_id,
-            history=request.history,
-            context=request.context,
-            item_id=request.item_id,
-            retriever=request.retriever,
-            retrieved=request.candidates,
-            kept=lists.indices if len(lists.indices) < len(lists.sent) else None,
-            attributes=attributes,
-            catalog=self.resources.catalog_file,
-            shown=answer.ids,
-            pinned=ruling.pinned if ruling else (),
-            backend=answer.backend,
-            bundle=answer.bundle,
-            scenario=answer.route.scenario,
-            arm=answer.route.arm,
-            split=answer.route.split,
-            fallback=answer.fallback.reason if answer.fallback else None,
-            latency_ms=(perf_counter() - spent.started) * 1000,
-            cost_usd=spent.usage.cost_usd if spent.usage else None,
-        )
-
     async def _rank_unseen(
         self,
         request: Request,
         lists: Resolved,
         ruling: Ruling | None,
+        top_n: int | None,
+        objective: Objective | None,
         served: ServedBackend,
         spent: Spent,
     ) -> list[str]:
         ranking = await Scoring(
             request, lists, spent, Admission(), self.backends, self._new_text
         ).rank(served)
-        order = ruling.arrange(ranking.order, False) if ruling else ranking.order
-        return [lists.candidates.ids[place] for place in order.tolist()[: request.top_n]]
+        order, index = ranking.order, rulebook(self.resources).index
+        if objective and index.catalog.stored is lists.candidates.stored:
+            order = order_by_worth(objective, ranking, lists, served, index, [])
+        order = ruling.arrange(order, False) if ruling else order
+        return [lists.candidates.ids[place] for place in order.tolist()[:top_n]]
 
     async def _history(self, request: Request, resources: Resources) -> Entries:
         """Return the history sent or stored, and put stored attributes under the context."""
@@ -228,7 +231,7 @@ class Engine:
             return self.live.history(person, request.time) if events is None else events
         if events is not None:
             return events
-        if request.retrieve:
+        if request.retrieve or any(request.subject):
             return Entries([])
         raise RequestError("`history` is required. This service stores none: see --state.")
 
@@ -260,20 +263,11 @@ class Engine:
             await served.backend.close()
 
 
-def rulebook(resources: Resources) -> Rulebook:
-    return resources.shared("rulebook", lambda: Rulebook(resources))
-
-
-def retriever(resources: Resources) -> Retriever:
-    return resources.shared("retriever", lambda: Retriever(resources, rulebook(resources)))
-
-
-async def _retrieved(
-    request: Request, events: Entries, rules: Rules, served: ServedBackend
-) -> Entries:
-    limit = None if served.settings.shortlist else served.backend.traits.max_candidates
-    size = min(request.retrieve, limit or request.retrieve)
-    typed = UNTYPED if request.item_id else read_types(served, events.ids, events, [])
-    return await retriever(served.resources).retrieve(
-        events, rules, size, request.subject, request.time, request.context, typed
-    )
+def _rules(request: Request, route: Route, resources: Resources) -> Rules:
+    """Return the scenario's and the request's rules that hold now, and one against the cart."""
+    rules = route.rules + request.rules if route.scenario else request.rules
+    if rules.are_dated:
+        rules = rules.at(now() if request.time is None else request.time)
+    if request.cart:
+        rules += Rules(exclude=frozenset(map(resources.catalog.id_of, request.cart)))
+    return rules

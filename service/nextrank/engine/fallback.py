@@ -74,19 +74,19 @@ class FallbackChain:
                 else:
                     ranking = await self._rank_in_time(scoring)
             except NextrankError as error:
-                self._move_on(error, bool(scoring.request.retrieve))
+                self._move_on(error, bool(scoring.request.retrieve or scoring.request.query))
             else:
                 return ranking, self._label(ranking) if self._errors else None
 
-    def _move_on(self, error: NextrankError, is_retrieved: bool = False) -> None:
+    def _move_on(self, error: NextrankError, keeps_order: bool = False) -> None:
         """Turn to the next backend, or raise the error that the caller should hear."""
         served, errors, following = self.served, self._errors, None
         errors[served] = error
         self.leave()
         self.admission.is_urgent = isinstance(error, DeadlineError | BackendError)
         if isinstance(error, NoHistoryError):
-            # Keep retrieval's order: it has trending and new items, which all-time counts bury.
-            following = "passthrough" if is_retrieved else served.without_history
+            # All-time counts would bury retrieval's trending and new items, or a search's hits.
+            following = "passthrough" if keeps_order else served.without_history
         elif not isinstance(error, RequestError):
             following = served.fallback
         if not (following and self._request.fallback) or self._backends[following] in errors:

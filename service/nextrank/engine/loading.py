@@ -10,7 +10,8 @@ from nextrank.backends.base import Backend
 from nextrank.backends.registry import backend_class
 from nextrank.backends.resources import Resources
 from nextrank.bundle import Bundle
-from nextrank.engine.engine import Engine, retriever, rulebook
+from nextrank.engine.engine import Engine
+from nextrank.engine.retrieving import retriever, rulebook
 from nextrank.engine.selection import Selection, Spec, links, refuse_cycles, select
 from nextrank.engine.served import ServedBackend
 from nextrank.engine.warm_up import warm_up

@@ -10,8 +10,10 @@ from nextrank.engine.answer import Spent
 from nextrank.engine.capacity import Admission
 from nextrank.engine.served import ServedBackend
 from nextrank.errors import BackendError
+from nextrank.numeric.arrays import Floats
 from nextrank.schema.items import ItemText
 from nextrank.telemetry.logs import log_crash
+from nextrank.text.queries import as_texts, mean_direction
 from nextrank.text.table import Array, TextTable
 
 TEXTS_A_TURN = 32  # requests take turns, so one with few new texts can overtake one with many
@@ -40,6 +42,17 @@ class NewText:
                 rows |= await self._workers[table].compute(
                     served, table, missing, query.cache, spent
                 )
+
+    async def embedded(
+        self, served: ServedBackend, search: str, use_cache: bool, spent: Spent
+    ) -> Floats | None:
+        """Return a search's embedding, if this backend reads meanings."""
+        if (table := served.backend.embeddings) is None:
+            return None
+        rows = table.at_hand(texts := as_texts(search), use_cache)
+        if missing := [text for text in texts if text not in rows]:
+            rows |= await self._workers[table].compute(served, table, missing, use_cache, spent)
+        return mean_direction([rows[text] for text in texts])
 
     def stalled_s(self, served: ServedBackend) -> float:
         since = [self._workers[table].busy_since for table in served.backend.slow_tables]

@@ -11,11 +11,12 @@ from pydantic_core import ErrorDetails, from_json
 from nextrank.engine.entries import EntryReader, PlainEvent, list_field
 from nextrank.engine.request import OnlyOn, Request, Routing
 from nextrank.errors import RequestError
+from nextrank.schema.columns import Entries
 from nextrank.schema.ids import read_id
 from nextrank.settings import Settings
 from nextrank.text.messages import NAME_CHARS, PROBLEMS_SHOWN, suggestion
 
-WHO = ("history", "user_id", "anonymous_id")
+STARTS = ("history", "user_id", "anonymous_id", "cart", "query")  # /rerank needs one
 RETRIEVED = 200
 MOST_FIELDS = 100  # describing more unknown fields than this would hold up other requests
 STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
@@ -62,7 +63,7 @@ class RequestParser:
         if (count := len(document)) > MOST_FIELDS:
             raise RequestError(f"The request has {count} fields; /docs lists the known ones.")
         problems = []
-        if path == "/rerank" and all(document.get(name) is None for name in WHO):
+        if path == "/rerank" and all(document.get(name) is None for name in STARTS):
             problems.append("`history` is required.")
         try:
             sent = model.model_validate(document, context=reader)
@@ -78,6 +79,8 @@ class RequestParser:
                 given["user_id"] = ""  # nobody, whose history is empty
         if given.get("anonymous_id") and read_id(given.get("user_id")) is None:
             given["user_id"] = None
+        if path == "/rerank" and all(given.get(name) is None for name in STARTS[:3]):
+            given["history"] = Entries([])  # even if the cart or the query turns out to be empty
         if "retrieve" in values:
             wanted = max(values["retrieve"], values["top_n"] or 0)
             given["retrieve"] = min(wanted, self._most_candidates)

@@ -5,6 +5,7 @@ from itertools import compress
 import numpy as np
 
 from nextrank.backends.base import Notice, Query
+from nextrank.backends.simple import moment_of
 from nextrank.engine.request import Request
 from nextrank.engine.resolve import Resolved, by_time
 from nextrank.engine.served import ServedBackend
@@ -44,8 +45,14 @@ def make_query(
         places = backend.usable(history).nonzero()[0]
     if typed.is_read is not None:
         places = places[typed.is_read[places]]
+    cart = lists.cart and lists.cart.take(backend.usable(lists.cart).nonzero()[0])
+    if request.query and not backend.reads_search:
+        message = f"{served.name} does not read `query`. Ask `fusion`, `semantic` or `lexical`."
+        warnings.append(Notice("query_ignored", message))
     has_a_start = (
-        (len(places) if typed.is_liked is None else typed.is_liked[places].any())
+        cart
+        or (request.query and backend.reads_search)
+        or (len(places) if typed.is_liked is None else typed.is_liked[places].any())
         or (lists.user_id is not None and backend.knows_user(lists.user_id))
         or (
             request.item_id is None
@@ -69,7 +76,7 @@ def make_query(
         times = None if times is None else times[places]
         amounts = None if amounts is None else amounts[places]
         types = types and list(map(types.__getitem__, places.tolist()))
-    return Query(
+    query = Query(
         history,
         lists.candidates,
         np.full(len(history), np.nan) if times is None else times,
@@ -81,7 +88,14 @@ def make_query(
         request.explain,
         request.subject.kind(request.retriever),
         amounts,
+        cart,
+        request.query,
     )
+    if cart and not backend.reads_cart:
+        moment, query.cart = moment_of(query).with_cart_as_history(), None
+        query.history, query.history_times = moment.history, moment.history_times
+        query.history_types, query.history_amounts = moment.history_types, moment.history_amounts
+    return query
 
 
 def usable_places(

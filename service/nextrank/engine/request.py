@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct
-from pydantic import BeforeValidator, Field, PlainValidator, ValidateAs
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidateAs
 
 from nextrank.backends.base import Notice
 from nextrank.errors import RequestError
@@ -14,11 +14,14 @@ from nextrank.rules.parsing import parse_rules
 from nextrank.rules.schema import RulesSchema
 from nextrank.schema.columns import Entries
 from nextrank.schema.items import LONGEST_ID, Attributes
-from nextrank.schema.subject import RetrievedBy, Subject
+from nextrank.schema.objective import Objective, SentObjective, read_objective
+from nextrank.schema.subject import LARGEST_CART, LONGEST_QUERY, RetrievedBy, Subject
 from nextrank.schema.times import TIME_FORMATS, read_time
 from nextrank.schema.values import read_attributes
+from nextrank.schema.writes import LONGEST_NAME
 
 LONGEST_DEADLINE_MS = 3_600_000
+LONGEST_CURSOR, MOST_FIELDS = 1_000_000, 32
 
 
 class OnlyOn(NamedTuple):
@@ -41,6 +44,29 @@ def _as_id(sent: str | int) -> str:
     return text
 
 
+def _cart(sent: object) -> tuple[str, ...]:
+    if not isinstance(sent := [] if sent is None else sent, list) or len(sent) > LARGEST_CART:
+        raise ValueError(f"`cart` must be a list of up to {LARGEST_CART} ids.")
+    for at, key in enumerate(sent):
+        if type(key) not in (str, int) or not 0 < len(str(key).strip()) <= LONGEST_ID:
+            message = f"a string of up to {LONGEST_ID} characters, or a whole number"
+            raise ValueError(f"`cart[{at}]` must be an id: {message}.")
+    return tuple(sorted({str(key).strip() for key in sent}))
+
+
+def _search(sent: str) -> str | None:
+    if len(query := sent.strip()) > LONGEST_QUERY:
+        raise ValueError(f"`query` may have up to {LONGEST_QUERY} characters.")
+    return query or None
+
+
+def _names(sent: object) -> tuple[str, ...]:
+    names: list[Any] = sent if isinstance(sent, list) else [] if sent is None else [None]
+    if len(names) <= MOST_FIELDS and all(type(n) is str and len(n) <= LONGEST_NAME for n in names):
+        return tuple(dict.fromkeys(names))
+    raise ValueError(f'`fields` must be a list of up to {MOST_FIELDS} names, such as ["title"].')
+
+
 def _whole(count: object) -> object:
     return int(count) if isinstance(count, float) and count.is_integer() else count
 
@@ -51,6 +77,9 @@ Count = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
 Context = Annotated[
     Attributes, ValidateAs(dict[str, Any] | None, lambda sent: read_attributes(sent or {}))
 ]
+Cart = Annotated[tuple[str, ...], PlainValidator(_cart, list[str | int] | None)]
+Search = Annotated[str, AfterValidator(_search)]
+Names = Annotated[tuple[str, ...], PlainValidator(_names, list[str] | None)]
 PresentationOrder = Literal["canonical", "given"]
 
 
@@ -71,6 +100,10 @@ class Request:
     item_id: Annotated[
         Id | None, Field(description="Recommend items like this one."), OnlyOn("/recommend")
     ] = None
+    cart: Annotated[
+        Cart, Field(description="Ids that go into the same order. They never come back.")
+    ] = ()
+    query: Annotated[Search | None, Field(description="What the user typed.")] = None
     user_id: Id | None = None
     anonymous_id: Annotated[
         Id | None, Field(description="The visitor's id, such as a cookie. It links nothing.")
@@ -83,6 +116,16 @@ class Request:
     scenario: Annotated[str | None, Field(description="One that GET /backends lists.")] = None
     rules: Annotated[Rules, PlainValidator(parse_rules, RulesSchema | None)] = NO_RULES
     top_n: Annotated[Count | None, Field(description="Return only this many.")] = None
+    objective: Annotated[
+        Objective | None,
+        PlainValidator(read_objective, SentObjective | None),
+        Field(description="Order by the chance times the expected money, or times an attribute."),
+    ] = None
+    after: Annotated[
+        str | None,
+        Field(max_length=LONGEST_CURSOR, description="The `next` of the previous response."),
+    ] = None
+    fields: Annotated[Names, Field(description="Each result carries these, such as `title`.")] = ()
     deadline_ms: Annotated[float | None, Field(gt=0, le=LONGEST_DEADLINE_MS)] = None
     fallback: Annotated[bool, Field(description="If false, return the error instead.")] = True
     order: Annotated[
@@ -100,7 +143,7 @@ class Request:
 
     @property
     def subject(self) -> Subject:
-        return Subject(self.item_id)
+        return Subject(self.item_id, self.cart, self.query)
 
 
 class Routing(Struct, gc=False):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 from time import time as now
 
 import numpy as np
@@ -32,6 +33,7 @@ class Resolved:
     candidates: Items  # those that have not been removed
     indices: Ints  # the place of each in `sent`
     is_oldest_first: bool  # the history's times ascend, or it has none
+    cart: Items | None = None
 
     def keep(self, places: Ints) -> None:
         if len(places) < len(self.indices):
@@ -42,7 +44,9 @@ class Resolved:
         if catalog.stored is self.history.stored:
             return self
         candidates = catalog.items(self.sent).take(self.indices)
-        return replace(self, history=catalog.items(self.events, True), candidates=candidates)
+        history, cart = catalog.items(self.events, True), self.cart
+        cart = cart and catalog.items(Entries(cart.ids), True)
+        return replace(self, history=history, candidates=candidates, cart=cart)
 
 
 def resolve(
@@ -64,6 +68,14 @@ def resolve(
     times, indices = events.times, np.arange(len(ids))
     ascend = times is None or not np.count_nonzero(times < np.fmax.accumulate(times))
     resolved = Resolved(time, user_id, events, history, sent, candidates, indices, ascend)
+    if request.cart:
+        resolved.cart = cart = catalog.items(Entries(list(request.cart)), is_history=True)
+        if unknown := list(compress(cart.ids, ((cart.rows == NO_ROW) & ~cart.has_text).tolist())):
+            message = (
+                f"The catalog lacks {some_names(unknown)} of the `cart`, so nothing is known to go "
+                "with it. Send the catalog's own ids, or add the item with POST /items."
+            )
+            warnings.append(Notice("unknown_cart", message))
     if len(set(ids)) < len(ids):
         first = dict(zip(reversed(ids), reversed(range(len(ids))), strict=True))
         resolved.keep(np.sort(list(first.values())))
@@ -121,7 +133,11 @@ def retype_attributes(entries: Entries, names: Iterable[str], index: CatalogInde
 def ignored_keys(request: Request, rules: Rules, traits: Sequence[Traits]) -> list[Notice]:
     """Warn of keys on the items that neither a rule nor a backend with these traits has read."""
     has_types = request.history is not None and request.history.types
-    read = rules.attributes.union(*(each.attributes for each in traits))
+    read = rules.attributes.union(*(each.attributes for each in traits), request.fields)
+    if request.query:
+        read |= {"score"}
+    if request.objective:
+        read |= {request.objective.attribute or "price"}
     ignored = [key for key, readable in request.item_keys.items() if not (readable and key in read)]
     reads_types = isinstance(rules.exclude_seen, frozenset) or any(t.event_types for t in traits)
     if has_types and not (reads_types or any(BY_NAME.of(kind).negative for kind in set(has_types))):

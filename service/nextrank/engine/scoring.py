@@ -61,7 +61,7 @@ class Scoring:
             scores = await self._score(served, query)
             # A stand-in that is the same for everyone still answers for a personal backend.
             is_personal = served.backend.is_personal or self.spent.asked not in (None, served.name)
-            if (typed.rejected or typed.glanced) and is_personal:
+            if (typed.rejected or typed.glanced) and is_personal and not query.search:
                 ids, kind = query.candidates.ids, served.backend.traits.score_type
                 values = held_back(scores.values, ids, typed, lists.history.ids, kind)
                 scores = replace(scores, values=values)
@@ -114,6 +114,9 @@ class Scoring:
         try:
             if query.candidates.own_texts or query.history.own_texts:
                 await self.new_text.prepare(served, query, self.spent, admission)
+            if query.search:
+                asked = query.search, query.cache, self.spent
+                query.search_embedding = await self.new_text.embedded(served, *asked)
             queue = served.queue if backend.is_quick(query) else served.slow_queue
             if takes_a_turn := admission.enter(served.name, queue):
                 await queue.wait_for_turn(self.spent, self.until)

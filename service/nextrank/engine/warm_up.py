@@ -4,7 +4,8 @@ import numpy as np
 
 from nextrank.backends.base import Query
 from nextrank.backends.threaded import ThreadedBackend
-from nextrank.engine.engine import Engine, retriever, rulebook
+from nextrank.engine.engine import Engine
+from nextrank.engine.retrieving import retriever, rulebook
 from nextrank.http.bodies import count_values
 from nextrank.rules.parsing import parse_rules
 from nextrank.schema.activity import Activity

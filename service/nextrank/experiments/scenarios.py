@@ -11,6 +11,7 @@ from nextrank.errors import ConfigError, RequestError
 from nextrank.experiments.splits import Split
 from nextrank.rules.model import NO_RULES, Rules
 from nextrank.rules.parsing import parse_rules
+from nextrank.schema.objective import Objective, SentObjective, read_objective
 from nextrank.settings import validated
 from nextrank.text.messages import NAME_CHARS, suggestion
 
@@ -22,6 +23,8 @@ class ScenarioSettings(BaseModel):
     split: dict[str, Annotated[float, Field(ge=0, le=1e9)]] | None = None
     shadow: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
     rules: dict[str, Any] = {}
+    objective: SentObjective | None = None
+    top_n: Annotated[int, Field(ge=1, le=1000)] | None = None
 
     @model_validator(mode="after")
     def _has_one_way_to_answer(self) -> Self:
@@ -40,6 +43,8 @@ class Route(NamedTuple):
     rules: Rules = NO_RULES
     shadow: Mapping[str, float] = MappingProxyType({})
     warnings: tuple[Notice, ...] = ()
+    objective: Objective | None = None  # these two hold unless the request has its own
+    top_n: int | None = None
 
 
 NO_ROUTE = Route()
@@ -50,9 +55,11 @@ class Scenario:
         self.settings = settings = validated(ScenarioSettings, table, f"scenarios.{name}.")
         try:
             self.rules = parse_rules(settings.rules, f"scenarios.{name}.rules")
-        except RequestError as error:
+            objective = read_objective(settings.objective)
+        except (RequestError, ValueError) as error:
             raise ConfigError(str(error)) from None
-        self._plain = plain = Route(name, settings.backend, None, None, self.rules, settings.shadow)
+        plain = Route(name, settings.backend, None, None, self.rules, settings.shadow)
+        self._plain = plain = plain._replace(objective=objective, top_n=settings.top_n)
         weights = settings.split or {}
         shares = {arm: weight / sum(weights.values()) for arm, weight in weights.items() if weight}
         self._split = Split(name, weights)

@@ -1,7 +1,6 @@
 """Turns a moment into a lineup. Training and serving both reach the features only this way."""
 
 import math
-import zlib
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from itertools import repeat
@@ -14,22 +13,26 @@ from nextrank.features.audiences import audiences_of
 from nextrank.features.encoding import Encoded
 from nextrank.features.group import FILTER_MASK, filter_of
 from nextrank.features.layout import Layout
-from nextrank.features.lineup import UNKNOWN, Counters, History, Lineup, NegativeEvents
+from nextrank.features.lineup import UNKNOWN, Counters, History, Lineup, NegativeEvents, QueryInputs
 from nextrank.numeric.arrays import Arrays, Bools, Floats, Ints, Times
 from nextrank.numeric.compiled import compiled_brief
 from nextrank.numeric.vectors import Rows
 from nextrank.schema.activity import Activity
+from nextrank.schema.choices import unknown_key
 from nextrank.schema.columns import QUANTITY, Amounts, Items, moved
 from nextrank.schema.event_types import NEGATIVE_KINDS
 from nextrank.schema.items import NO_ROW, ItemText
-from nextrank.schema.moment import Moment
+from nextrank.schema.moment import Matched, Moment
 from nextrank.schema.sequences import NO_TYPE
+from nextrank.text.queries import followed
 from nextrank.text.recency import recency_weights
 
 # This maps the bundle's rows, and other texts by place, to the embeddings and the terms.
 TextRows = Callable[[Ints, dict[int, ItemText]], tuple[Rows, Rows]]
 NO_TYPES, NO_AMOUNTS = np.empty(0, np.int64), np.empty((0, 2), np.float32)
 NO_NEGATIVES = NegativeEvents(NO_TYPES, np.empty(0), NO_TYPES, NO_TYPES, np.empty(0, np.float32))
+_NO_ROWS, _NO_VALUES = np.zeros((0, 0), np.float32), np.zeros(0, np.float32)
+NO_QUERY = QueryInputs(_NO_ROWS, _NO_VALUES, _NO_ROWS, _NO_VALUES)
 FIRST_NEGATIVE = NO_TYPE - 1  # the type numbers of NEGATIVE_KINDS go down from this
 
 
@@ -54,7 +57,10 @@ class Assembler:
         self._no_context = encoding.blank(layout.context, 1)
 
     def lineup(self, moment: Moment, activity: Activity, text_rows: TextRows) -> Lineup:
+        if cart := moment.cart:
+            moment = moment.with_cart_as_history()
         layout, history, candidates = self.layout, moment.history, moment.candidates
+        counted = activity.as_of(moment.time)
         keys, past_keys, context = _keys(candidates), _keys(history), moment.context
         # Sort the candidates, as a matrix product rounds a row by its position in the order sent.
         places = keys.argsort()
@@ -90,7 +96,9 @@ class Assembler:
             self._attributes(candidates, places),
             encoding.of_records(layout.context, [context]) if context else self._no_context,
             audiences_of(layout.user_attributes, context) if knows_user else self._no_audiences,
-            _counters(activity.rows(candidates)[places], activity.as_of(moment.time)),
+            _counters(activity.rows(candidates)[places], counted),
+            np.sort(self._trained_rows[cart.rows]) if cart else NO_TYPES,
+            _query(moment.query, places, keys, counted) if moment.query else NO_QUERY,
             len(recent),
             *text_rows(np.concatenate((history.rows[recent], rows)), texts),
             *comparison(layout, len(recent)),
@@ -127,6 +135,16 @@ def _counters(rows: Ints, activity: Activity) -> Counters:
     return Counters._make((rows, activity.events.half_lives, *tables, *clocks))
 
 
+def _query(query: Matched, places: Ints, candidates: Ints, activity: Activity) -> QueryInputs:
+    """Return the query's inputs in the lineup's order. `candidates` are keys, and must ascend."""
+    keys, counts, totals = followed(activity.choices, query.plain)
+    found = candidates.searchsorted(keys).clip(max=len(candidates) - 1)
+    chosen, is_match = np.zeros((len(counts), len(places)), np.float32), candidates[found] == keys
+    chosen[:, found[is_match]] = counts[:, is_match]
+    embedding = _NO_VALUES if query.embedding is None else query.embedding.copy()  # writable
+    return QueryInputs(query.measures.take(places, axis=1), embedding, chosen, totals)
+
+
 def _negatives(
     places: Ints, keys: Ints, times: Times, types: Ints, amounts: Amounts | None, candidates: Ints
 ) -> NegativeEvents:
@@ -143,8 +161,7 @@ def _keys(items: Items) -> Ints:
     keys = items.rows
     if unknown := (keys == NO_ROW).nonzero()[0].tolist():
         keys = keys.copy()
-        names = [items.ids[place].encode() for place in unknown]
-        keys[unknown] = [1 << 61 | zlib.crc32(n[::-1]) >> 4 << 32 | zlib.crc32(n) for n in names]
+        keys[unknown] = [unknown_key(items.ids[place]) for place in unknown]
     return keys
 
 

@@ -33,6 +33,9 @@ class Layout(BaseModel):
     reads_shown: bool = False
     reads_order: bool = False
     reads_amounts: bool = False
+    reads_cart: bool = False
+    reads_affinity: bool = False
+    reads_query: bool = True  # it needs no table, so any bundle can
     ordered_ties: bool = False
     ranks_unknown_ids: bool = False
     event_types: list[str] = []

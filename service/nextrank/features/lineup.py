@@ -46,6 +46,15 @@ class Counters(NamedTuple):
     shown_until: float
 
 
+class QueryInputs(NamedTuple):
+    """Without a query, each of these is empty."""
+
+    measures: Floats  # [text.queries.MEASURES, candidates]
+    embedding: Floats
+    chosen: Floats  # these two are as in `text.queries.Followed`, but by candidate
+    totals: Floats
+
+
 class Lineup(NamedTuple):
     """A lineup's candidates are distinct and sorted by bundle row, whatever order was sent."""
 
@@ -58,6 +67,8 @@ class Lineup(NamedTuple):
     context: Encoded  # one row
     audiences: Ints  # as `audiences_of` gives them
     counters: Counters
+    cart: Ints  # rows. The history ends with these items too
+    query: QueryInputs
     window: int  # the text rows hold this many of the newest history items, then the candidates
     embeddings: Rows  # no columns where the bundle has no encoder
     terms: Rows

@@ -40,9 +40,11 @@ class Signals:
         if unknown := layout.groups.keys() - known.keys():
             raise DataError(f"This release lacks the signals {sorted(unknown)}. Upgrade nextrank.")
         self.kinds = [known[name] for name in layout.groups]
-        # Newer groups that need no fitting are added, so one compiled call serves all bundles.
-        newer = GROUPS[len(self.kinds) :] if self.kinds == GROUPS[: len(self.kinds)] else []
-        self.kinds += newer if all(map(_has_defaults, newer)) else []
+        # Newer groups that need no fitting are added. One compiled call then serves all bundles
+        # whose groups are the first of GROUPS, and the others get only those with signals.
+        newer = [kind for kind in GROUPS if kind not in self.kinds and _has_defaults(kind)]
+        is_usual = self.kinds + newer == GROUPS
+        self.kinds += [kind for kind in newer if is_usual or kind.signals(layout)]
         stored = {name: _for_numba(table) for name, table in tables.items()}
         self.groups = tuple(
             _loaded(

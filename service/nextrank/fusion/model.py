@@ -13,19 +13,36 @@ from numpy.typing import NDArray
 
 from nextrank.features.assembly import Assembler
 from nextrank.features.group import Group
+from nextrank.features.groups.query import relevance_prior
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
 from nextrank.features.signals import Signals, compute
 from nextrank.fusion.network import Network, forward, logits_of
+from nextrank.models.related import Related
 from nextrank.models.sasrec import SASRecModel
 from nextrank.numeric.arrays import Arrays, Floats, Ints
 from nextrank.numeric.compiled import Constant, compiled, compiled_brief, read_only
 from nextrank.schema.subject import Kind
 
+TASTE_IN_SEARCH = 0.6
+
 
 class Exported(NamedTuple):
     inputs: list[str]
     weights: Arrays
+
+
+def with_relevance_first(general: Exported) -> Exported:
+    """Return a network for searches that needs no logged one: fixed weights on top of taste."""
+    prior, (inputs, weights) = relevance_prior(1), general
+    added = {"low": -np.inf, "high": np.inf, "direct": np.array(list(prior.values()))}
+    changed = {name: each for name, each in weights.items() if name != "repeat_chance"}
+    for name in weights.keys() & {"direct", "output", "deep.output"}:
+        changed[name] = weights[name] * np.float32(TASTE_IN_SEARCH)
+    for name in ("low", "high", "direct", "average", "hidden.weight", "list.weight"):
+        columns = np.full((*weights[name].shape[:-1], len(prior)), added.get(name, 0), np.float32)
+        changed[name] = np.concatenate([changed[name], columns], axis=-1)
+    return Exported([*inputs, *prior], changed)
 
 
 def rank_plainly(
@@ -70,6 +87,15 @@ class FusionModel:
             own = {n.removeprefix(f"{kind}/"): weights[n] for n in weights if f"{kind}/" in n}
             self._adapted[kind] = adapted = copy(self)
             adapted._load(inputs, own, new_item_lift)
+        if "query.words" in self.row:
+            if "search" not in self._adapted:
+                self._adapted["search"] = by_text = copy(self)
+                by_text._load(*with_relevance_first(Exported(layout.features, weights)), 0)
+            self._adapted.setdefault("hits", self._adapted["search"])
+
+    @property
+    def in_baskets(self) -> Related:
+        return Related(*(self.tables[f"cart_{name}"] for name in Related._fields))
 
     def for_kind(self, kind: Kind | None) -> "FusionModel":
         """Return the model with the network that answers this kind of request."""

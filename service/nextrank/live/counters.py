@@ -12,7 +12,7 @@ import numpy as np
 
 from nextrank.backends.resources import Resources
 from nextrank.bundle.users import SAME_TIME_S
-from nextrank.live.merging import Merger, identities
+from nextrank.live.merging import Merger, identities, queries_of
 from nextrank.live.records import CLOCK_SKEW_S, owner_of
 from nextrank.live.stores import pages
 from nextrank.live.stores.base import Log, Store
@@ -89,7 +89,8 @@ class LiveTally:
             self.last_event_time = float(times[has_come].max(initial=self.last_event_time or 0))
         counted = (is_counted := is_new & has_come).tolist()
         ids, kinds = list(compress(items, counted)), list(compress(types, counted))
-        self.activity.add_events(ids, times[is_counted], kinds)
+        queries = list(compress(queries_of(rows), counted))
+        self.activity.add_events(ids, times[is_counted], kinds, queries)
 
     def add_due_events(self) -> None:
         due = []

@@ -27,7 +27,18 @@ from nextrank.schema.stored_items import StoredItems
 from nextrank.schema.writes import Event
 
 CASE_FIELDS = (
-    *("user_id", "anonymous_id", "time", "scenario", "item_id", "retriever", "history", "context"),
+    *(
+        "user_id",
+        "anonymous_id",
+        "time",
+        "scenario",
+        "item_id",
+        "cart",
+        "query",
+        "retriever",
+        "history",
+        "context",
+    ),
     *("retrieved", "attributes", "shown", "pinned", "targets", "logged"),
 )
 

@@ -150,6 +150,10 @@ def identities(
     return list(map(trimmed_key, keys)), list(map(str.strip, items)), seconds, types, orders
 
 
+def queries_of(rows: Sequence[Body]) -> list[str | None]:
+    return [row[5].get("query") if len(row) > 5 else None for row in rows]
+
+
 def _details(rows: Sequence[Body]) -> list[dict[str, Any]]:
     return [row[5] if len(row) > 5 else {} for row in rows]
 

@@ -42,6 +42,8 @@ class Ranked:
     history: Entries | None = None  # None where the stored one was used
     context: Mapping[str, Any] | None = None
     item_id: str | None = None  # the subject of "more like this"
+    cart: Sequence[str] | None = None
+    query: str | None = None
     retriever: RetrievedBy = "caller"
     kept: Ints | None = None  # the places in `retrieved` that were ranked, unless all were
     # The catalog's values of what the model reads: by attribute, one for each that was ranked.

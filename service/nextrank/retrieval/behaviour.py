@@ -4,6 +4,7 @@ import numpy as np
 
 from nextrank.features.audiences import Ranges, audiences_of
 from nextrank.features.groups.audience import ALL_ITEMS, ROW_BITS
+from nextrank.models.related import Related
 from nextrank.numeric.arrays import Arrays, Floats, Ints
 from nextrank.numeric.compiled import compiled
 from nextrank.retrieval.search import NOTHING, Numbers, Search, SourceWeights, best_totals
@@ -44,6 +45,20 @@ class CoOccurrence:
         slots, votes = np.empty(size, np.int64), np.empty(size, np.float32)
         _vote(slots, votes, *self._table, self._floats, self._damping, rows, weights)
         return best_totals(slots, votes, search.allowed, search.size)
+
+
+class SameOrders:
+    """Finds the items that share orders with the cart."""
+
+    weights = SourceWeights(2.5, 0.0)
+
+    def __init__(self, signals: Arrays) -> None:
+        self._related = Related(*(signals[f"cart_{name}"] for name in Related._fields))
+
+    def find(self, search: Search) -> Ints:
+        if not len(rows := search.cart[search.cart < len(self._related.offsets) - 1]):
+            return NOTHING
+        return best_totals(*self._related.votes(rows), search.allowed, 2 * search.size)
 
 
 class AudienceItems:

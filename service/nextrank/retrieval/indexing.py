@@ -4,20 +4,26 @@ One thread makes the changes. Requests read a `View`, which is replaced whole an
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
 
 from nextrank.backends.resources import Resources
+from nextrank.backends.text_tables import query_matcher
 from nextrank.numeric.arrays import Bools, Floats
+from nextrank.numeric.compiled import read_only
+from nextrank.numeric.vectors import Rows
+from nextrank.retrieval.query import MatchingItems
 from nextrank.retrieval.trends import Trends
 from nextrank.retrieval.words import SharedWords
 from nextrank.rules.index import CatalogIndex
 from nextrank.rules.rulebook import Rulebook
 from nextrank.schema.catalog import Catalog
+from nextrank.schema.choices import unknown_key
 from nextrank.schema.columns import Entries
+from nextrank.text.queries import QueryMatcher
 from nextrank.text.table import TextTable
 from nextrank.text.terms import Terms, words
 
@@ -29,6 +35,8 @@ PUBLISH_EVERY_S = 1.0
 class View(NamedTuple):
     items: CatalogIndex
     words: SharedWords
+    matching: MatchingItems
+    slots_by_key: dict[int, int]  # of the items that the bundle lacks. It only grows, in place
     trends: Trends
     past_trends: Trends  # the bundle's, for a request about an earlier time
     unread: Bools | None = None  # by slot: new items whose text is still waiting
@@ -41,7 +49,12 @@ class Indexer:
         self._resources, self._rulebook, self._event_counts = resources, rulebook, event_counts
         index = rulebook.index
         found = SharedWords(self.words_of(index.catalog, Entries(index.ids)))
-        self.view = self._first = View(index, found, Trends(event_counts), Trends(event_counts))
+        self._matcher = matcher = query_matcher(resources)
+        matching = MatchingItems(matcher, _own_rows(matcher, index), event_counts)
+        self._first = View(
+            index, found, matching, _slots_by_key(index, index.added), *self._no_trends()
+        )
+        self.view = self._first
         self.trained_activity = resources.activity.as_trained()
         self._waiting: deque[str] = deque()
         self._read: list[str] = []  # their rows are in the tables, and not yet in the view
@@ -54,11 +67,13 @@ class Indexer:
         """Serve a catalog in which these ids changed since the last, or `anew` since the first."""
         view = self.view
         if anew:
-            view = View(*self._first[:2], Trends(self._event_counts), Trends(self._event_counts))
+            first = self._first.items
+            view = View(*self._first[:3], _slots_by_key(first, first.added), *self._no_trends())
             self._waiting, self._read = deque(), []
             for table in self._resources.loaded(TextTable):
                 table.keep_only(catalog)
         before, index = view.items.catalog, view.items.after(catalog, ids)
+        view.slots_by_key.update(_slots_by_key(index, ids))
         retitled = [key for key in ids if _text_key(before, key) != _text_key(catalog, key)]
         unread = np.zeros(len(index.ids), np.bool_)
         if view.unread is not None:
@@ -92,6 +107,9 @@ class Indexer:
         view.trends.keep_up(self._resources.activity, view.items)
         view.past_trends.keep_up(self.trained_activity, view.items)
 
+    def _no_trends(self) -> tuple[Trends, Trends]:
+        return Trends(self._event_counts), Trends(self._event_counts)
+
     def _read_texts(self, catalog: Catalog, ids: Sequence[str]) -> None:
         texts = {key: catalog.change(key).text for key in ids}
         for table in self._resources.loaded(TextTable):
@@ -105,12 +123,29 @@ class Indexer:
             unread = unread.copy()
             unread[slots] = False
         found = self.words_of(view.items.catalog, Entries(ids))
-        return view._replace(words=view.words.with_words(slots, found), unread=unread)
+        letters = self._matcher.letters.rows(view.items.catalog.items(Entries(ids)))
+        matching = view.matching.with_letters(slots, letters)
+        return view._replace(
+            words=view.words.with_words(slots, found), matching=matching, unread=unread
+        )
 
     def _publish(self, view: View) -> None:
         self.view = (
             view if view.unread is not None and view.unread.any() else view._replace(unread=None)
         )
+
+
+def _slots_by_key(index: CatalogIndex, ids: Iterable[str]) -> dict[int, int]:
+    return {unknown_key(key): index.added[key] for key in ids if key in index.added}
+
+
+def _own_rows(matcher: QueryMatcher, index: CatalogIndex) -> Rows:
+    """Return the letters of every slot. Slots with equal texts share no row, as each may change."""
+    table, others, places = matcher.letters.view(index.catalog.items(Entries(index.ids)))
+    own, places = (places < -1).nonzero()[0], places.copy()
+    others = others[np.append(places[own], -1)]
+    places[own] = np.arange(len(own)) - len(others)
+    return Rows(table, read_only(others), places)
 
 
 def _title_length(catalog: Catalog, key: str) -> int:

@@ -22,6 +22,9 @@ class Search(NamedTuple):
     allowed: Bools
     size: int  # of each source's list
     attributes: Attributes = NO_ATTRIBUTES  # of the user
+    cart: Ints = NOTHING
+    query: str | None = None
+    meanings: tuple[Floats, Floats] | None = None  # the bundle's embeddings, and the query's
 
 
 class SourceWeights(NamedTuple):

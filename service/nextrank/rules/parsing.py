@@ -1,5 +1,7 @@
 """From a request's or a scenario's `rules` to `Rules`, or to a message that names the place."""
 
+import re
+import zlib
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
@@ -9,20 +11,41 @@ from pydantic_core import ErrorDetails, to_json
 
 from nextrank.errors import RequestError
 from nextrank.rules.conditions import comparable
-from nextrank.rules.model import NO_RULES, Boost, Cap, Condition, Pin, Rules, Scalar, key_of
+from nextrank.rules.model import (
+    ALWAYS,
+    NO_RULES,
+    SEEN,
+    Boost,
+    Cap,
+    Condition,
+    Period,
+    Pin,
+    Rules,
+    Scalar,
+    key_of,
+)
 from nextrank.rules.schema import (
     MAX_BYTES,
     MAX_CONDITIONS,
     BoostRule,
     CapRule,
+    DatedRule,
     Operators,
     PinRule,
     RulesSchema,
+    SeenRule,
 )
+from nextrank.schema.activity import DAY
+from nextrank.schema.times import TIME_FORMATS, read_time
 from nextrank.text.messages import NAME_CHARS, PROBLEMS_SHOWN, suggestion
 
 CACHED_BYTES = 4096
-ENTRIES: dict[str, type[BaseModel]] = {"boost": BoostRule, "pin": PinRule, "max_per": CapRule}
+ENTRIES: dict[str, type[BaseModel]] = {
+    "boost": BoostRule,
+    "pin": PinRule,
+    "max_per": CapRule,
+    "max_seen": SeenRule,
+}
 MEMBERSHIP: dict[str, Any] = {"eq": "in", "in": "in", "ne": "not_in", "not_in": "not_in"}
 SCALAR = "a string, a number, true or false"
 ID = "an id: a string or a whole number"
@@ -55,23 +78,42 @@ def _parse(text: bytes, at: str) -> Rules:
         tuple(_conditions(sent.filter or {}, f"{at}.filter")),
         frozenset(map(str.strip, map(str, sent.exclude or ()))),
         frozenset(seen) if isinstance(seen, list) else bool(seen),
+        tuple(_boost(boost, f"{at}.boost[{n}]") for n, boost in enumerate(sent.boost or ())),
+        tuple(_pin(pin, f"{at}.pin[{n}]") for n, pin in enumerate(sent.pin or ())),
         tuple(
-            Boost(tuple(_conditions(b.where, f"{at}.boost[{n}].where")), b.by, f"{at}.boost[{n}]")
-            for n, b in enumerate(sent.boost or ())
-        ),
-        tuple(
-            Pin(str(pin.id).strip(), pin.position, f"{at}.pin[{n}]")
-            for n, pin in enumerate(sent.pin or ())
-        ),
-        tuple(
-            Cap(cap.attribute, cap.count, cap.window, f"{at}.max_per[{n}]")
-            for n, cap in enumerate(sent.max_per or ())
+            Cap(each.attribute, each.count, each.window, f"{at}.max_per[{n}]")
+            for n, each in enumerate(sent.max_per or ())
         ),
         sent.diversity or 0.0,
+        (Cap(SEEN, cap.count, cap.window, f"{at}.max_seen"),) if (cap := sent.max_seen) else (),
+        zlib.crc32(text),
     )
     if len(rules.conditions) > MAX_CONDITIONS:
         raise RequestError(f"`{at}` has more than the limit of {MAX_CONDITIONS} conditions.")
     return rules
+
+
+def _boost(sent: BoostRule, at: str) -> Boost:
+    return Boost(tuple(_conditions(sent.where, f"{at}.where")), sent.by, at, _period(sent, at))
+
+
+def _pin(sent: PinRule, at: str) -> Pin:
+    return Pin(str(sent.id).strip(), sent.position, at, _period(sent, at))
+
+
+def _period(sent: DatedRule, at: str) -> Period:
+    start = ALWAYS.start if sent.from_ is None else read_time(sent.from_)
+    stop = ALWAYS.stop if sent.until is None else read_time(sent.until)
+    if start is None or stop is None:
+        name = "from" if start is None else "until"
+        raise RequestError(f"`{at}.{name}` cannot be read. It takes {TIME_FORMATS}")
+    if any(re.fullmatch(r"20\d{6}(\.0)?", str(each)) for each in (sent.from_, sent.until)):
+        raise RequestError(f"`{at}` has a date without hyphens. Write it as 2024-05-01.")
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", str(sent.until).strip()):
+        stop += DAY
+    if stop <= start:
+        raise RequestError(f"`{at}.until` must be later than its `from`.")
+    return Period(start, stop)
 
 
 def _conditions(sent: Mapping[str, Operators | Scalar], at: str) -> Iterator[Condition]:
@@ -112,6 +154,8 @@ def _describe(problem: ErrorDetails, at: str) -> str | None:
                 expected = SCALAR if rest[1:] else None
         case ["exclude", int(), _] | ["pin", _, "id", _]:
             path, expected = path[:-1], ID
+        case ["pin" | "boost", _, "from" | "until", _]:
+            path, expected = path[:-1], "a date, such as 2024-05-01, or a time"
         case ["exclude_seen", branch, *_]:
             if branch == "bool":
                 return None  # its problem as a list says it all

@@ -1,6 +1,6 @@
 """What rules need of a catalog, made once at start-up."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from nextrank.backends.resources import Resources
 from nextrank.backends.text_tables import term_table
@@ -25,6 +25,11 @@ class Rulebook:
     def values(self, names: Iterable[str], items: Items) -> dict[str, list[Value | None]]:
         """Return each of these attributes as the items have it now."""
         return {name: self.index.cells(name, items).by_item() for name in names}
+
+    def fields(self, names: Sequence[str], items: Items) -> list[dict[str, Value | None]]:
+        """Return these fields for each item, with None for any that it lacks."""
+        rows = zip(*self.values(names, items).values(), strict=True)
+        return [dict(zip(names, row, strict=True)) for row in rows]
 
     def apply(self, rules: Rules, candidates: Items, history: Entries) -> Ruling:
         return Ruling(rules, candidates, history, self.index, self.terms)

@@ -12,10 +12,11 @@ from nextrank.numeric.arrays import Bools, Ints
 from nextrank.numeric.compiled import compiled_brief
 from nextrank.rules.boosts import Factors, boosted, multiply
 from nextrank.rules.caps import capped
+from nextrank.rules.column import Cells
 from nextrank.rules.conditions import refuse_mismatch
 from nextrank.rules.diversity import MAX_REORDERED, diversified, traits_of
 from nextrank.rules.index import CatalogIndex
-from nextrank.rules.model import Condition, Rules
+from nextrank.rules.model import SEEN, Condition, Rules
 from nextrank.rules.pins import pinned
 from nextrank.schema.columns import Entries, Items
 from nextrank.schema.event_types import type_key
@@ -34,6 +35,9 @@ class Ruling:
         self.moves: dict[int, list[dict[str, Any]]] = {}  # by place among the kept
         self._pins: dict[int, int] = {}  # positions, by place
         self._check(index, history)
+        if rules.max_seen:
+            is_seen = ~self._not_among(frozenset(history.ids))
+            self._cells[SEEN] = Cells([None, "seen"], {str}, is_seen.astype(np.int32))
         self.kept = np.arange(len(items.ids))
         for condition in rules.filter:
             self._keep(self._meets(condition), rule="filter", attribute=condition.attribute)
@@ -55,7 +59,7 @@ class Ruling:
         steps = (
             ("boost", rules.boost, self._boost),
             ("diversity", rules.diversity, self._diversify),
-            ("max_per", rules.max_per, self._cap),
+            ("max_per" if rules.max_per else "max_seen", rules.max_per + rules.max_seen, self._cap),
             ("pin", rules.pin, self._pin),
         )
         for rule, given, step in steps:
@@ -94,7 +98,7 @@ class Ruling:
     def _factors(self) -> Factors:
         factors = np.empty(len(self._items.ids))
         factors.fill(1)
-        for where, by, _ in self._rules.boost:
+        for where, by, *_ in self._rules.boost:
             met = reduce(np.logical_and, map(self._meets, where)) if where else factors > 0
             multiply(factors, met, by)
         return factors
@@ -113,7 +117,7 @@ class Ruling:
         return np.concatenate([best, order[MAX_REORDERED:]])
 
     def _cap(self, order: Ints) -> Ints:
-        return capped(order, self._rules.max_per, self._cells)
+        return capped(order, self._rules.max_per + self._rules.max_seen, self._cells)
 
     def _pin(self, order: Ints) -> Ints:
         ids, kept = self._items.ids, order.tolist()
@@ -129,7 +133,7 @@ class Ruling:
     def _note_moves(self, rule: str, before: Ints, after: Ints) -> None:
         """Leaves out the items that only made room for another."""
         old, new = before.argsort() + 1, after.argsort() + 1
-        moved = new > old if rule == "max_per" else new != old
+        moved = new > old if rule.startswith("max_") else new != old
         if rule == "boost":
             moved &= self._factors()[self.kept] != 1
         elif rule == "pin":

@@ -56,14 +56,19 @@ Conditions = Annotated[
 Place = Annotated[int, Field(ge=1, le=MAX_PLACE)]
 
 
-class BoostRule(RuleModel):
+class DatedRule(RuleModel):
+    from_: str | float | None = Field(None, alias="from", description="It holds from then on.")
+    until: str | float | None = Field(None, description="It ends then, or with that whole day.")
+
+
+class BoostRule(DatedRule):
     """Divides the place of the items that meet `where`: 2 halves it, and 0.5 doubles it."""
 
     where: Conditions
     by: float = Field(ge=1 / MAX_FACTOR, le=MAX_FACTOR)
 
 
-class PinRule(RuleModel):
+class PinRule(DatedRule):
     """Places a candidate that was not removed. Positions count from 1."""
 
     id: str | int
@@ -78,6 +83,13 @@ class CapRule(RuleModel):
     window: Place | None = None
 
 
+class SeenRule(RuleModel):
+    """At most `count` of the history's items in any `window` places in a row, or in the list."""
+
+    count: Annotated[int, Field(ge=0, le=MAX_PLACE)]
+    window: Place | None = None
+
+
 class RulesSchema(RuleModel):
     """Business rules. They add to the scenario's."""
 
@@ -89,4 +101,5 @@ class RulesSchema(RuleModel):
     boost: Annotated[list[BoostRule], _at_most(MAX_BOOSTS)] | None = None
     pin: Annotated[list[PinRule], _at_most(MAX_PINS)] | None = None
     max_per: Annotated[list[CapRule], _at_most(MAX_CAPS)] | None = None
+    max_seen: SeenRule | None = None
     diversity: float | None = Field(None, ge=0, le=1, description="Trades rank for variety.")

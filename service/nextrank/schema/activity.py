@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from nextrank.numeric.arrays import Arrays, Bools, Ints, Times
 from nextrank.numeric.compiled import compiled, read_only
+from nextrank.schema.choices import NO_CHOICES, Choices, unknown_key
 from nextrank.schema.columns import Items
 from nextrank.schema.event_types import BY_NAME, TypeMeanings
 from nextrank.schema.items import NO_ROW
+from nextrank.schema.spelling import plain_query
 
 HOUR, DAY = 3600.0, 86400.0
 HALF_LIVES = (600.0, HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, math.inf)
@@ -119,6 +121,8 @@ class Activity:
             for name in COUNTERS
         ]
         self._put(map(copy, self._trained))
+        self._trained_choices = Choices(arrays)
+        self.choices = self._trained_choices.with_live({})
         self.trained_until = max(self.events.until, self.negatives.until)
         self._target_types, self._meanings = frozenset(target_types), meanings
         self._item_ids = item_ids
@@ -129,7 +133,13 @@ class Activity:
     def added_count(self) -> int:
         return len(self._added)
 
-    def add_events(self, ids: Sequence[str], times: Times, types: Sequence[str | None]) -> None:
+    def add_events(
+        self,
+        ids: Sequence[str],
+        times: Times,
+        types: Sequence[str | None],
+        queries: Sequence[str | None] = (),
+    ) -> None:
         """Count these events. The caller must pass each only once, and not before its time."""
         rows = self._rows_making_room(ids)
         counted = {kind: self._counters_of(kind) for kind in set(types)}
@@ -137,6 +147,10 @@ class Activity:
             is_wanted = {kind: name in names for kind, names in counted.items()}
             wanted = np.fromiter(map(is_wanted.__getitem__, types), np.bool_, len(rows))
             getattr(self, name).add(rows[wanted], times[wanted])
+        for at in compress(range(len(queries)), queries):
+            if "negatives" not in counted[types[at]]:
+                key = self._rows[ids[at]] if ids[at] in self._rows else unknown_key(ids[at])
+                self.choices.add(plain_query(queries[at] or ""), key, times.item(at))
 
     def add_shown(self, ids: Sequence[str], time: float | Times) -> None:
         self.shown.add(self._rows_making_room(ids), np.full(len(ids), time, np.float64))
@@ -155,6 +169,7 @@ class Activity:
         """Return the bundle's counters, without what live state has added."""
         trained = copy(self)
         trained._put(self._trained)
+        trained.choices = self._trained_choices
         return trained
 
     def restarted(self) -> "Activity":
@@ -162,11 +177,12 @@ class Activity:
         fresh = copy(self)
         fresh._put(map(copy, self._trained))
         fresh._rows, fresh._added, fresh.most_added = self._rows, {}, math.inf
+        fresh.choices = self._trained_choices.with_live({})
         return fresh
 
     def live_counts(self) -> tuple[list[str], Arrays]:
         """Return the added ids, and the rows of each counter that live state has changed."""
-        arrays: Arrays = {}
+        arrays = self.choices.live_arrays()
         for name, trained in zip(COUNTERS, self._trained, strict=True):
             counter: Counter = getattr(self, name)
             totals = counter.table[:, FIRST - 1].copy()
@@ -179,6 +195,7 @@ class Activity:
         """Return the bundle's counters with what `live_counts` gave."""
         counted = self.restarted()
         counted._added = {key: row for row, key in enumerate(ids, len(self._rows))}
+        counted.choices = self._trained_choices.with_live(arrays)
         counted._put(
             trained.with_rows(arrays[f"{name}.rows"], arrays[name], arrays[f"{name}.latest"])
             if name in arrays
@@ -217,10 +234,12 @@ class Activity:
         earlier = self.as_trained()
         if not self.events.is_ahead_of(time):
             earlier.events, earlier.targets = self.events, self.targets
+            earlier.choices = self.choices
             if not self.negatives.is_ahead_of(time):
                 earlier.purchases, earlier.negatives = self.purchases, self.negatives
         elif earlier.events.is_ahead_of(time):
             earlier.events = earlier.targets = earlier.shown = self._empty
+            earlier.choices = NO_CHOICES
         if earlier.shown.is_ahead_of(time):
             earlier.shown = self._empty
         if earlier.negatives.is_ahead_of(time):
@@ -228,7 +247,7 @@ class Activity:
         return earlier
 
     def arrays(self) -> Arrays:
-        arrays = {"half_lives": self.events.half_lives}
+        arrays = {"half_lives": self.events.half_lives, **self.choices.arrays()}
         for name in COUNTERS:
             counter: Counter = getattr(self, name)
             arrays |= {name: counter.table, f"{name}.latest": counter.latest}

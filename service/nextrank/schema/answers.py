@@ -12,6 +12,7 @@ class Result(BaseModel):
     id: str
     index: int = Field(description="The candidate's place in the request.")
     score: float | None = Field(description="Higher is better; null if it was not scored.")
+    fields: dict[str, Any] | None = Field(None, description="Only with `fields`.")
 
 
 class FallbackLabel(BaseModel):
@@ -53,6 +54,7 @@ class RerankResponse(BaseModel):
     score_type: ScoreType
     tied: int = Field(description="How many candidates share their score with another.")
     results: list[Result] = Field(description="Best first.")
+    next: str | None = Field(None, description="Send it as `after`. It is null on the last page.")
     removed: list[Removed] | None = Field(None, description="Only with rules.")
     fallback: FallbackLabel | None
     warnings: list[ResponseWarning]

@@ -50,13 +50,21 @@ class TextTable:
         self._lock = Lock()
         self._count_lookups = count_lookups
 
+    @property
+    def stored(self) -> Array | None:
+        """Return the rows of the bundle's items, if it has them."""
+        return self._stored if self._has_stored else None
+
     def rows(self, items: Items, use_cache: bool = True, abandoned: Event | None = None) -> Array:
         """Return a copy of each item's row. Items without text get zeros."""
+        return self.view(items, use_cache, abandoned).copied()
+
+    def view(self, items: Items, use_cache: bool = True, abandoned: Event | None = None) -> Rows:
         rows, texts = items.rows, items.own_texts
         if not self._has_stored:
             rows = np.full(len(items), NO_ROW)
             texts = {place: items.text(place) for place in items.has_text.nonzero()[0].tolist()}
-        return self.locate(rows, texts, items.computed, use_cache, abandoned).copied()
+        return self.locate(rows, texts, items.computed, use_cache, abandoned)
 
     def locate(
         self,

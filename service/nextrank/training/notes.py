@@ -73,6 +73,8 @@ def on_fusion(fusion: Trained, report: Report) -> None:
         )
     else:
         report(f"`fusion` learned from {lists}, with these signals: {', '.join(_signals(model))}.")
+    for kind, count in fusion.page_lists.items():
+        report(f"It learned {KINDS[kind]} from {count:,} more lists.")
     for negative in sorted(set(model.layout.negative_types.values())):
         if negative in model.layout.forgiven_negatives:
             report(

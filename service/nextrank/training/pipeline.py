@@ -73,6 +73,7 @@ def train(
     if encoder:
         manifest.encoder = EncoderRecord(name=encoder.name, revision=encoder.revision)
     manifest.metrics = metrics
+    manifest.pages = judge.on_pages(fusion, job.corpus.activity(counters)) if fusion else []
     return manifest
 
 

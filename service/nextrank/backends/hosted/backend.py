@@ -32,6 +32,7 @@ class HostedBackend(Backend, Generic[ReplyT]):
     list_prices: ClassVar[Mapping[str, Prices]]
     reply_type: type[ReplyT]
     settings: HostedSettings
+    reads_cart = reads_search = True
 
     def __init__(
         self, settings: HostedSettings, resources: Resources, client: VendorClient, wording: str

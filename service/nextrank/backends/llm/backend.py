@@ -22,6 +22,7 @@ WANTS_A_SPACE = re.compile(r"[\w:.,;!? ]\Z")  # "Answer:" does; "[" and "</think
 
 
 class LLMBackend(Backend):
+    reads_cart = reads_search = True
     settings: LLMSettings
     slot: ClassVar[str]  # the placeholder that candidates go into
 

@@ -82,7 +82,7 @@ class Pointwise(LLMBackend):
         groups = []
         for limit in item_text.field_limits([*history, *waiting.values()], self.settings):
             stop_if_abandoned(query)
-            group, longest = self._those_that_fit(history, waiting, limit)
+            group, longest = self._those_that_fit(query, history, waiting, limit)
             if group.places:
                 groups.append(group)
             if longest <= self.budget:
@@ -94,12 +94,14 @@ class Pointwise(LLMBackend):
         raise item_text.too_long(longest, self.budget, advice)
 
     def _those_that_fit(
-        self, history: list[ItemText], candidates: dict[int, ItemText], limit: int
+        self, query: Query, history: list[ItemText], candidates: dict[int, ItemText], limit: int
     ) -> tuple[PrefixGroup, int]:
         """Also gives the longest prompt's length, whether it fits or not."""
         texts = [*history, *candidates.values()]
         chars = self.settings.description_chars
-        lines = self.tokenizer.defuse([item_text.render_item(t, chars, limit) for t in texts])
+        lines = [item_text.render_item(text, chars, limit) for text in texts]
+        lines[: len(history)] = item_text.labelled(lines[: len(history)], query)
+        lines = self.tokenizer.defuse(lines)
         head, tails = self.write(lines[: len(history)], [*lines[len(history) :], STAND_IN])
         encoded = self.tokenizer.encode_after(head, tails)
         lengths = [len(encoded.prefix) + len(suffix) for suffix in encoded.suffixes[:-1]]

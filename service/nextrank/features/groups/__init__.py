@@ -14,6 +14,8 @@ from nextrank.features.groups import (
     numbers,
     order,
     popularity,
+    query,
+    related,
     repeats,
     rhythm,
     sequence,
@@ -44,4 +46,8 @@ GROUPS: list[type[Group]] = [
     negatives.Negatives,
     negatives.ReturnRate,
     audience.Audience,
+    related.Cart,
+    related.Affinity,
+    query.QueryText,
+    query.QueryChoices,
 ]

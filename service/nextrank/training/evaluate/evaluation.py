@@ -25,6 +25,7 @@ class Question(NamedTuple):
     targets: Collection[str]
     user: int | None = None
     kind: Kind | None = "rerank"
+    query: str | None = None  # as it was typed
 
 
 Scorer = Callable[[Question], NDArray[np.floating[Any]]]

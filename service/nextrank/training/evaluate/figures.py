@@ -1,5 +1,6 @@
 """Formats the quality table that `nextrank train` ends with, and its verdict."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from nextrank.bundle import Manifest
@@ -11,9 +12,31 @@ FEWEST_TO_TRUST = 100
 
 
 def describe(manifest: Manifest) -> str:
-    if not manifest.metrics:
-        return "No event is held out, so there are no cases and no quality to report."
-    return "\n".join(_table(name, result, manifest) for name, result in manifest.metrics.items())
+    tables = [_table(name, result, manifest) for name, result in manifest.metrics.items()]
+    if not tables:
+        tables.append("No event is held out, so there are no cases for the bench.")
+    return "\n".join([*tables, *_pages(manifest)])
+
+
+def _pages(manifest: Manifest) -> Iterator[str]:
+    if not manifest.pages:
+        return
+    judged = "held-out events"
+    if manifest.holdout == "none":
+        judged = "the last validation events"
+    yield f"\nNDCG@10 of each page, or its top ten's share of the money, on {judged}"
+    yield f"{'page':17}{'cases':>6}{'fusion':>8}{'rule':>8}  {'the rule':24}fusion is"
+    behind = []
+    for row in manifest.pages:
+        lead = row.fusion - row.rule
+        verdict = "about level" if abs(lead) <= 2 * row.error else "ahead" if lead > 0 else "behind"
+        behind += [row.page] * (verdict == "behind")
+        figures = f"{row.cases:6,}{row.fusion:8.3f}{row.rule:8.3f}"
+        yield f"{row.page:17}{figures}  {row.rule_name:24}{verdict}"
+    if behind:
+        yield f"Use the simple rule for {', '.join(behind)}, or give `train` more to learn from.\n"
+    else:
+        yield "No simple rule is clearly better than `fusion` on any of these pages.\n"
 
 
 def _table(retriever: str, result: dict[str, Any], manifest: Manifest) -> str:

@@ -5,18 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from nextrank.bundle.manifest import PageResult
 from nextrank.bundle.writing import BundleWriter
 from nextrank.fusion.model import FusionModel
 from nextrank.models.id_model import DotProductModel, IdModel
 from nextrank.schema.activity import Activity
 from nextrank.schema.cases import Case
+from nextrank.schema.subject import Kind
 from nextrank.training.evaluate.cases import Asker, case_line
 from nextrank.training.evaluate.evaluation import Question, as_retrieved, quality, scorers
 from nextrank.training.evaluate.figures import OWN_RETRIEVER
+from nextrank.training.evaluate.pages import PageJudge
+from nextrank.training.fit.fusion.pages import cart_stage, search_stage
+from nextrank.training.fit.fusion.train import Trained
 from nextrank.training.fit.job import Job
 from nextrank.training.fit.retrieval import CatalogScorer
 from nextrank.training.prepare.dataset import Dataset
 from nextrank.training.prepare.replay import Feed, Timeline
+from nextrank.training.prepare.split import Stage
 
 
 class Judge:
@@ -24,6 +30,8 @@ class Judge:
         self._dataset, self._job, self._bundle = dataset, job, bundle
         test, cases = dataset.test, [*dataset.cases, *dataset.held_out_cases]
         self._timeline = Timeline.of(job.corpus, test.whole, test.target_types, cases)
+        if any(case.subject.query for case in cases):
+            self._timeline = self._timeline.with_choices(job.corpus, job.validation, cases)
         self._counts = np.bincount(test.visible.positive.items, minlength=len(dataset.item_ids))
 
     def on_events(
@@ -53,6 +61,23 @@ class Judge:
             metrics[name] = quality(scorers(corpus, models, fusion, frozen, live), questions)
         return metrics
 
+    def on_pages(self, fusion: Trained, frozen: Activity) -> list[PageResult]:
+        """Judge each page on held-out baskets or, without any, on the last validation ones."""
+        job, test = self._job, self._dataset.test
+        if self._dataset.holdout == "none":
+            stage = job.validation
+            timeline = Timeline.of(job.corpus, stage.whole, stage.target_types)
+            feed = Feed(job.corpus, timeline.with_choices(job.corpus, stage, job.cases))
+            judge = PageJudge(job, fusion.trial, feed.before(stage.cut or -np.inf), stage)
+            return judge.results(fusion.unlearned)
+        stages: dict[Kind, Stage] = {
+            "recommend": test,
+            "cart": cart_stage(test),
+            "search": search_stage(test, job.corpus),
+        }
+        drawn = {kind: each.sample(len(each), job.options.seed) for kind, each in stages.items()}
+        return PageJudge(job, fusion.final, frozen, test).results(drawn)
+
     def on_cases(
         self, cases: Sequence[Case], models: Mapping[str, IdModel], fusion: FusionModel | None
     ) -> dict[str, Any]:
@@ -61,7 +86,10 @@ class Judge:
         cases = [case for case in cases if case.targets and case.kind]
         if not cases:
             return {}
-        questions = [Question(corpus.at_case(c, events), c.targets, kind=c.kind) for c in cases]
+        questions = [
+            Question(corpus.at_case(c, events), c.targets, None, c.kind, c.subject.query)
+            for c in cases
+        ]
         if self._dataset.held_out_cases:
             self._write(OWN_RETRIEVER, questions, [(c.user_id, c.anonymous_id) for c in cases])
         timed = self._job.validation.cut is not None

@@ -10,10 +10,11 @@ import numpy as np
 
 from nextrank.bundle import Bundle
 from nextrank.engine.answer import Spent
-from nextrank.engine.engine import Engine, retriever
+from nextrank.engine.engine import Engine
 from nextrank.engine.loading import load_engine
 from nextrank.engine.parsing import RETRIEVED
 from nextrank.engine.request import Request
+from nextrank.engine.retrieving import retriever
 from nextrank.schema.activity import Activity
 from nextrank.schema.cases import Case
 from nextrank.schema.columns import Entries
@@ -83,7 +84,7 @@ async def _ask(engine: Engine, case: Case, pasts: Pasts, with_rules: bool) -> Ra
         time=case.time,
         context=case.context,
         retrieve=0 if case.retrieved else RETRIEVED,
-        item_id=case.subject.item_id,
+        **case.subject._asdict(),
         retriever=case.retriever or "caller",
     )
     rankings = {MODEL: await ranked(request)}
@@ -115,9 +116,9 @@ class _LiveFeed:
     def play_until(self, time: float) -> None:
         if count := int(self._times.searchsorted(time)):
             events = self._log.entries(self._events[:count])
-            self._activity.add_events(
-                events.ids, self._times[:count], events.types or [None] * count
-            )
+            queries = self._log.queries.at(self._events[:count]) if self._log.queries else ()
+            types = events.types or [None] * count
+            self._activity.add_events(events.ids, self._times[:count], types, queries)
             self._events, self._times = self._events[count:], self._times[count:]
         while self._shown and self._shown[-1][0] < time:
             shown_at, ids = self._shown.pop()

@@ -167,7 +167,7 @@ class GatedTraining:
             # Train again: a first bundle should learn all events, and a holdout must stay unseen.
             return train(self._sources, options, bundle, self._report, new)
         manifest = refresh(new, self._sources, bundle, options.device)
-        manifest.metrics = new.manifest.metrics
+        manifest.metrics, manifest.pages = new.manifest.metrics, new.manifest.pages
         return manifest
 
     def _refuse_for(self, reasons: Iterable[str]) -> None:

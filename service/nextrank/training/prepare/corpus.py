@@ -17,6 +17,7 @@ from nextrank.schema.items import NO_ROW, Attributes
 from nextrank.schema.moment import Moment
 from nextrank.schema.pasts import Pasts
 from nextrank.schema.sequences import Events
+from nextrank.schema.subject import NO_SUBJECT, Subject
 from nextrank.training.prepare.dataset import Dataset
 from nextrank.training.prepare.split import Stage
 from nextrank.training.prepare.text import CatalogText
@@ -59,14 +60,46 @@ class Corpus:
             return ids_of_key(self.user_ids[stage.users[basket]])
         return ids_of_key(self._log.user_ids[stage.whole.senders[stage.picks[basket]]])
 
-    def at_basket(self, stage: Stage, basket: int, candidates: Ints) -> Moment:
+    def query_codes(self, events: Events) -> Ints | None:
+        """Return a number for each event's query, or -1. None means that the log has no queries."""
+        queries = self._log.queries
+        return queries and queries.codes[events.places]
+
+    def queries_at(self, events: Events, places: Ints) -> list[str]:
+        if not (queries := self._log.queries) or events.places is None:
+            return []
+        return [query or "" for query in queries.at(events.places[places])]
+
+    def at_basket(
+        self,
+        stage: Stage,
+        basket: int,
+        candidates: Ints,
+        subject: Subject = NO_SUBJECT,
+        has_history: bool = True,
+    ) -> Moment:
         time, asker = float(stage.whole.times[stage.starts[basket]]), self.asker(stage, basket)
         items, context = self.items(candidates), self._attributes(*asker, time)
-        if self._log.moves_events:
-            return self._told(self._pasts.before(*asker, time), time, items, context)
-        return self._sliced(stage.whole, stage.past(basket), time, items, context)
+        if not has_history:
+            moment = self._told(Entries([]), time, items, {})
+        elif self._log.moves_events:
+            moment = self._told(self._pasts.before(*asker, time), time, items, context)
+        else:
+            moment = self._sliced(stage.whole, stage.past(basket), time, items, context)
+        return self._about(moment, subject, are_hits=False)
 
     def at_case(self, case: Case, events: Events) -> Moment:
+        return self._about(self._of_case(case, events), case.subject, case.kind == "hits")
+
+    def _about(self, moment: Moment, subject: Subject, are_hits: bool) -> Moment:
+        if subject.cart:
+            moment.cart = self.catalog.items(Entries(list(subject.cart)))
+        if query := subject.query:
+            embedding = self.text.embedding_of(query)
+            moment.query = self.text.matcher.matched(query, moment.candidates, embedding, are_hits)
+        return moment
+
+    def _of_case(self, case: Case, events: Events) -> Moment:
         candidates = self.catalog.items(Entries.of(case.candidates()))
         time, context = np.nan if case.time is None else case.time, case.context
         asker = case.user_id, case.anonymous_id

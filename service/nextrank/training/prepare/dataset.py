@@ -71,6 +71,8 @@ def build_dataset(sources: Sources, options: TrainOptions, first: Sequence[str] 
     target_types = target_types_of(log, options)
     meanings = TypeMeanings(log.type_names, target_types, options.named_negatives)
     people, events = log.by_person()
+    if log.queries and events.places is None:  # an event's query is found by its place
+        events = replace(events, places=np.arange(len(events.items)))
     is_negative = np.array([bool(meanings.of(name).negative) for name in (*log.type_names, "")])
     if is_negative.any():
         events = replace(events, is_negative=is_negative[events.types])

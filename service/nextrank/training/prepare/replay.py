@@ -9,10 +9,12 @@ import numpy as np
 from nextrank.numeric.arrays import Arrays, Ints, Times
 from nextrank.schema.activity import Activity
 from nextrank.schema.cases import Case
+from nextrank.schema.choices import NO_CHOICES, Choices
 from nextrank.schema.items import NO_ROW
 from nextrank.schema.sequences import Events
+from nextrank.training.prepare.choices import ChoiceStream
 from nextrank.training.prepare.corpus import Corpus
-from nextrank.training.prepare.split import TargetTypes
+from nextrank.training.prepare.split import Stage, TargetTypes
 
 
 class Stream(NamedTuple):
@@ -26,6 +28,11 @@ class Timeline(NamedTuple):
     events: Stream
     targets: Stream
     shown: Stream
+    choices: ChoiceStream | None = None
+    counted: Choices = (
+        NO_CHOICES  # the choices before `counted_until`, which every feed starts with
+    )
+    counted_until: float = np.inf
 
     @classmethod
     def of(
@@ -47,12 +54,22 @@ class Timeline(NamedTuple):
             Stream(times[rows != NO_ROW], rows[rows != NO_ROW]),
         )
 
+    def with_choices(self, corpus: Corpus, stage: Stage, cases: Sequence[Case]) -> "Timeline":
+        """Add what followed queries. Only a stage that is cut by time plays its hidden ones."""
+        if stage.cut is None:
+            return self._replace(counted=Choices(ChoiceStream.of(corpus, stage.visible).counted()))
+        choices = ChoiceStream.of(corpus, stage.whole, cases)
+        counted = Choices(choices.counted(stage.cut))
+        return self._replace(choices=choices, counted=counted, counted_until=stage.cut)
+
 
 class Feed:
     """A feed plays a timeline into a set of counters, as a service does with live events."""
 
     def __init__(self, corpus: Corpus, timeline: Timeline, with_shown: bool = True) -> None:
-        self._corpus, self._streams = corpus, timeline[: 2 + with_shown]
+        self._corpus, self._timeline = corpus, timeline
+        self._streams = (timeline.events, timeline.targets, timeline.shown)[: 2 + with_shown]
+        self._chosen = 0
         self._start({}, -np.inf)
 
     def resumed_at(self, time: float) -> "Feed":
@@ -71,8 +88,16 @@ class Feed:
             if stop > start:
                 counters[at].add(rows[start:stop], times[start:stop])
                 self._played[at] = stop
+        if self._timeline.choices:
+            queries, codes, rows, times = self._timeline.choices
+            for at in range(self._chosen, stop := int(times.searchsorted(time))):
+                self._activity.choices.add(queries[codes[at]], rows.item(at), times.item(at))
+            self._chosen = max(self._chosen, stop)
         return self._activity
 
     def _start(self, counts: Arrays, time: float) -> None:
         self._activity = self._corpus.activity(counts)
         self._played = [int(times.searchsorted(time)) for times, _ in self._streams]
+        choices, counted, until = self._timeline[3:]
+        self._activity.choices = counted.with_live({})
+        self._chosen = int(choices.times.searchsorted(max(until, time))) if choices else 0

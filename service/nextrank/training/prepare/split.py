@@ -87,13 +87,17 @@ class Stage:
         stage = replace(self, visible=visible.positive, whole=whole.positive, **places)
         return stage.select(np.flatnonzero(stage.starts > stage.whole.offsets[stage.users]))
 
-    def with_first_baskets(self, wanted: Bools) -> "Stage":
-        """Return a stage cut by time with these users' first baskets too, which have no history."""
-        assert self.cut is not None
-        every = _predicting(self.whole, self.whole.times >= self.cut, self.target_types)
-        has_history = every.starts > self.whole.offsets[every.users]
-        kept = every.select(np.flatnonzero(has_history | wanted[every.users]))
-        return replace(kept, visible=self.visible, cut=self.cut)
+    @property
+    def is_hidden(self) -> Bools:
+        return self.whole.positions >= self.visible.lengths.repeat(self.whole.lengths)
+
+    def with_first_baskets(self, wanted: Bools | None = None) -> "Stage":
+        """Return the stage with hidden baskets that have no history too: these users', or all."""
+        every = _predicting(self.whole, self.is_hidden, self.target_types)
+        if wanted is not None:
+            has_history = every.starts > self.whole.offsets[every.users]
+            every = every.select(np.flatnonzero(has_history | wanted[every.users]))
+        return replace(every, visible=self.visible, cut=self.cut)
 
     def select(self, chosen: Ints | slice) -> "Stage":
         names = ("users", "starts", "stops", "picks")

@@ -9,10 +9,14 @@ import numpy as np
 from nextrank.bundle.manifest import DataRecord
 from nextrank.bundle.users import ALL_EVENTS, USERS, write_users
 from nextrank.bundle.writing import BundleWriter
+from nextrank.models.money import usual_lines
 from nextrank.models.popularity import PopularityModel
-from nextrank.numeric.arrays import Arrays
+from nextrank.numeric.arrays import Arrays, Times
+from nextrank.schema.columns import VALUE
 from nextrank.schema.events import EventLog
+from nextrank.schema.sequences import Events
 from nextrank.training.evaluate.cases import own_case_line
+from nextrank.training.prepare.choices import ChoiceStream
 from nextrank.training.prepare.corpus import Corpus
 from nextrank.training.prepare.dataset import Dataset
 from nextrank.training.prepare.replay import Feed, Timeline
@@ -35,7 +39,14 @@ def counters(dataset: Dataset, corpus: Corpus) -> Arrays:
     ):
         chosen = np.array(by_type)[events.types]
         counter.add(events.items[chosen], times[chosen])
-    return activity.arrays()
+    return activity.arrays() | ChoiceStream.of(corpus, events, dataset.cases).counted()
+
+
+def mean_lines(events: Events, corpus: Corpus, items: int) -> Times:
+    """Return the `usual_lines` of the purchases among these events."""
+    is_purchase = np.array([corpus.meanings.of(n).is_purchase for n in (*corpus.type_names, "")])
+    values = np.nan if events.amounts is None else events.amounts[:, VALUE]
+    return usual_lines(events.items, np.where(is_purchase[events.types], values, np.nan), items)
 
 
 def write_contents(
@@ -44,7 +55,12 @@ def write_contents(
     """Write the items, the users and each set of `arrays`, with what retraining will need."""
     log, text, learned = dataset.log, corpus.text, dataset.learned_log()
     bundle.items(dataset.catalog.stored)
-    bundle.arrays("text", {"terms": text.terms, "embeddings": text.embeddings})
+    bundle.arrays(
+        "text", {"terms": text.terms, "embeddings": text.embeddings, "letters": text.letters}
+    )
+    if log.amounts is not None:
+        lines = mean_lines(dataset.test.visible, corpus, len(text.terms))
+        bundle.arrays("money", {"usual_lines": lines})
     for name, named in arrays.items():
         bundle.arrays(name, named)
     write_users(bundle.folder / USERS, learned, dataset.user_attributes)

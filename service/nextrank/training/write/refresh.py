@@ -63,6 +63,7 @@ def refresh(old: Bundle, sources: Sources, bundle: BundleWriter, device: str) ->
         "format_version": FORMAT_VERSION,
         "name": bundle.name,
         "metrics": {},
+        "pages": [],
         "shapes": before.shapes | shapes,
         "network_until": before.network_until or before.learned_until,
         "network_items": learned,

@@ -18,6 +18,7 @@ from nextrank.schema.items import Attributes, Mention
 from nextrank.schema.sequences import Events
 from nextrank.training.fit.fusion.negatives import forgiven_kinds, learned_kinds
 from nextrank.training.fit.fusion.new_items import FEWEST_LISTS
+from nextrank.training.fit.fusion.pages import cart_stage
 from nextrank.training.fit.fusion.trainable import untrained
 from nextrank.training.fit.job import Job
 from nextrank.training.prepare.split import spread
@@ -64,6 +65,8 @@ class FeatureInputs:
             reads_shown=by_clock and bool(job.cases),
             reads_order=reads_order,
             reads_amounts=amounts is not None and np.mean(~np.isnan(amounts)) > LEAST_AMOUNTS,
+            reads_cart=not options.ordered_ties and len(cart_stage(stage)) >= FEWEST_LISTS,
+            reads_affinity=by_clock and not job.mask_seen,
             ordered_ties=options.ordered_ties,
             ranks_unknown_ids=reads_order or has_new_items,
             event_types=types,
@@ -99,7 +102,9 @@ class FeatureInputs:
         people = job.validation.target_types, self._audiences
         windows, arrays = fit_groups(Past(self.layout, events, job.items, *tables, sasrec, *people))
         layout = self.layout.model_copy(update={"groups": windows})
-        general = layout.model_copy(update={"reads_order": False})
+        general = layout.model_copy(
+            update=dict.fromkeys(("reads_order", "reads_cart", "reads_query"), False)
+        )
         layout.features, weights = untrained(Signals(general, arrays, sasrec).names).export()
         return FusionModel(layout, arrays, sasrec, weights)
 

@@ -15,7 +15,7 @@ from nextrank.training.fit.fusion.trainable import FusionNetwork
 from nextrank.training.fit.job import Job
 from nextrank.training.fit.loop import Schedule, Trainer
 
-DROPOUT = 0.15
+DROPOUT, MOST_EPOCHS = 0.15, 12
 # The network cannot memorise this many examples, so it needs no dropout and far fewer epochs.
 PLENTY = 30_000
 LEARNING_RATE = 3e-3
@@ -39,10 +39,12 @@ class Learner:
         lists: Lists,
         reads_list: bool = False,
         start: FusionNetwork | None = None,
+        label: str = "fusion",
+        epochs: int = MOST_EPOCHS,
     ) -> None:
         self._job, self._names, self._lists = job, names, lists
         self._reads_list, self._start = reads_list, start
-        self._label = "fusion on cases" if start else "fusion"
+        self._label = label
         self._rows = [
             job.tensor(values)
             for values in (lists.features, lists.is_target, lists.log_chances, lists.log_positions)
@@ -50,7 +52,7 @@ class Learner:
         self._examples = len(np.unique(lists.examples))
         has_plenty = self._examples >= PLENTY
         self._dropout: float = 0 if has_plenty else DROPOUT
-        self._schedule = job.schedule("fusion", Schedule(5 if has_plenty else 12, patience=2))
+        self._schedule = job.schedule("fusion", Schedule(5 if has_plenty else epochs, patience=2))
         self._first_logits = None if start is None else self._logits_of(start)
 
     def fit(self, taught: Ints, checked: Ints) -> tuple[FusionNetwork, int]:

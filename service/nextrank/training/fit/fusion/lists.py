@@ -45,10 +45,13 @@ def make_lists(
     sizes: Ints,
     conditions: Conditions,
     new_items: NewItems | None,
+    most_versions: int | None = None,
 ) -> Lists:
     """Build the lists, under several conditions if room allows. `sizes` bound their lengths."""
     room = min(most_rows(model) // (int(sizes.sum()) + 1), ENOUGH_LISTS // (len(sizes) + 1))
-    versions = int(np.clip(room, 1, MOST_VERSIONS)) if model.layout.reads_counters else 1
+    versions = (
+        int(np.clip(room, 1, most_versions or MOST_VERSIONS)) if model.layout.reads_counters else 1
+    )
     features = np.empty((sizes.sum() * versions, len(model.signals.names)), np.float16)
     labels = np.empty((3, len(features)), np.float32)
     offsets, numbers, means = [0], [], []

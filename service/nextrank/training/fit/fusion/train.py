@@ -1,7 +1,8 @@
 """Trains `fusion` on validation moments, which the models beneath it have not yet seen.
 
-The general network learns from lists that are sampled from the events. For each kind of request
-with enough cases, a copy of it is then adapted to them, so that no kind disturbs another.
+The general network learns from lists that are sampled from the events, and so do those for carts
+and searches. For each kind of request with enough cases, a copy of one is then adapted to them, so
+that no kind disturbs another.
 """
 
 from collections.abc import Sequence
@@ -12,23 +13,32 @@ import numpy as np
 
 from nextrank.fusion.model import Exported, FusionModel
 from nextrank.models.sasrec import SASRecModel
+from nextrank.retrieval.search import NOTHING
 from nextrank.schema.cases import Case
 from nextrank.schema.sequences import Events
-from nextrank.schema.subject import KINDS, Kind
-from nextrank.training.fit.fusion import examples
+from nextrank.schema.subject import KINDS, WITH_QUERY, Kind
+from nextrank.training.fit.fusion import examples, pages
 from nextrank.training.fit.fusion.conditions import Conditions, NewItems
 from nextrank.training.fit.fusion.inputs import FeatureInputs
-from nextrank.training.fit.fusion.learning import Learner
+from nextrank.training.fit.fusion.learning import MOST_EPOCHS, Learner
 from nextrank.training.fit.fusion.lists import Lists, make_lists, most_rows
 from nextrank.training.fit.fusion.new_items import FEWEST_LISTS, fair_lift
+from nextrank.training.fit.fusion.stages import (
+    CHECKED_SHARE,
+    EFFORTS,
+    MOST_SAMPLED_LISTS,
+    in_learning_order,
+    page_stages,
+    plain_stage,
+    unlearned_part,
+)
 from nextrank.training.fit.fusion.trainable import FusionNetwork, untrained
 from nextrank.training.fit.job import Job
 from nextrank.training.fit.retrieval import CatalogScorer
 from nextrank.training.prepare.replay import Feed, Timeline
 from nextrank.training.prepare.split import Stage
 
-MOST_SAMPLED_LISTS = 32_000
-CHECKED_SHARE, MOST_CHECKED = 1 / 8, 3000
+MOST_CHECKED = 3000
 FEWEST_WITH_REPEATS = 500  # cases with repeats needed to learn a repeat's worth from cases alone
 
 
@@ -46,6 +56,8 @@ class Trained:
     inputs: FeatureInputs
     sampled_lists: int
     cases: dict[Kind, int]  # how many of each kind could be used
+    page_lists: dict[Kind, int]  # how many were sampled for carts and for searches
+    unlearned: dict[Kind, Stage]  # the baskets on which `trial` only stopped early
 
 
 def train_fusion(
@@ -56,27 +68,42 @@ def train_fusion(
     learned = stage.for_learning()
     model = inputs.fitted_to(learned.visible, validated)
     timeline = Timeline.of(job.corpus, stage.whole, stage.target_types, job.impressions)
-    general = _learn_from_events(job, model, inputs.poses_new_items, timeline, trial_cases)
-    by_kind = {
-        kind: _adapt(job, model, general, kind, timeline, trial_cases)
-        for kind in KINDS
-        if any(case.kind == kind for case in job.cases)
+    searched = timeline.with_choices(job.corpus, stage, job.cases)
+    stages: dict[Kind, tuple[Stage, int]] = {
+        "recommend": in_learning_order(job, plain_stage(job), trial_cases, MOST_SAMPLED_LISTS)
     }
-    adapted = {kind: each for kind, each in by_kind.items() if each.final is not general.final}
+    general = _learn_from_events(job, model, inputs.poses_new_items, timeline, *stages["recommend"])
+    from_events: dict[Kind, Networks] = {}
+    for kind, page in page_stages(job, model).items():
+        stages[kind] = in_learning_order(job, page, trial_cases, EFFORTS[kind].lists)
+        played = searched if kind == "search" else timeline
+        from_events[kind] = _learn_page(job, model, general, kind, played, *stages[kind])
+    adapted = {kind: each for kind, each in from_events.items() if each.lists >= FEWEST_LISTS}
+    by_kind: dict[Kind, Networks] = {}
+    for kind in (kind for kind in KINDS if any(case.kind == kind for case in job.cases)):
+        is_search = kind in WITH_QUERY
+        start = adapted.get("search") if is_search else adapted.get(kind, general)
+        played = searched if is_search else timeline
+        by_kind[kind] = networks = _adapt(job, model, start, kind, played, trial_cases)
+        if networks.lists >= FEWEST_LISTS:
+            adapted[kind] = networks
 
     def assembled(signals: FusionModel, is_final: bool) -> FusionModel:
-        def export(networks: Networks) -> Exported:
+        def export(networks: Networks, kind: Kind = "recommend") -> Exported:
             exported = (networks.final if is_final else networks.trial).export()
-            if _needs_repeats_priced(job, general, networks):
+            if kind not in WITH_QUERY and _needs_repeats_priced(job, general, networks):
                 exported.weights["repeat_chance"] = np.array([_repeat_chance(learned.whole)], "f")
             return exported
 
-        return signals.with_networks(export(general), {k: export(v) for k, v in adapted.items()})
+        return signals.with_networks(export(general), {k: export(v, k) for k, v in adapted.items()})
 
     # The networks learned on signals without the validation events; they serve with them.
     served = assembled(inputs.fitted_to(learned.whole, final), is_final=True)
     counts = {kind: each.lists for kind, each in by_kind.items()}
-    return Trained(assembled(model, is_final=False), served, inputs, general.lists, counts)
+    page_lists = {kind: each.lists for kind, each in from_events.items()}
+    unlearned = {kind: unlearned_part(each) for kind, (each, _) in stages.items()}
+    trial = assembled(model, is_final=False)
+    return Trained(trial, served, inputs, general.lists, counts, page_lists, unlearned)
 
 
 def _learn_from_events(
@@ -84,10 +111,10 @@ def _learn_from_events(
     whole_model: FusionModel,
     poses_new_items: bool,
     timeline: Timeline,
-    trial_cases: Sequence[Case],
+    stage: Stage,
+    open_examples: int,
 ) -> Networks:
-    model = _reading(whole_model, order=False, shown=False)
-    stage, open_examples = _baskets(job, trial_cases)
+    model = _reading(whole_model, "recommend")
     likely = CatalogScorer.of(model.sasrec, stage, job.mask_seen, job.device).top(
         examples.LIKELY_ITEMS
     )
@@ -102,7 +129,7 @@ def _learn_from_events(
         conditions,
         NewItems(len(job.corpus.catalog.rows), job.start()) if poses_new_items else None,
     )
-    refits = stage.cut is not None or bool(trial_cases)
+    refits = stage.cut is not None or open_examples < len(stage)
     networks = learn(job, model, lists, open_examples, refits=refits)
     if poses_new_items:
         frozen = Feed(job.corpus, timeline).before(stage.cut or -np.inf)
@@ -111,36 +138,51 @@ def _learn_from_events(
     return networks
 
 
-def _baskets(job: Job, trial_cases: Sequence[Case]) -> tuple[Stage, int]:
-    """Return the baskets to learn from, and how many leading ones reveal no trial case."""
-    stage = job.validation
-    if job.options.user_attributes and stage.cut is not None:
-        stage = stage.with_first_baskets(
-            np.array(list(map(bool, job.corpus.attributes_of_users())))
-        )
-    stage = stage.sample(MOST_SAMPLED_LISTS, job.options.seed)
-    if stage.cut is not None:
-        stage = stage.select(stage.times.argsort(kind="stable"))
-        first_trial = min((case.time or np.inf for case in trial_cases), default=np.inf)
-        return stage, int(stage.times.searchsorted(first_trial))
-    answers = {(case.user_id, target) for case in trial_cases for target in case.targets}
-    users, items = job.corpus.user_ids, job.corpus.item_ids
-    pairs = zip(stage.users.tolist(), stage.targets.tolist(), strict=True)
-    is_trial = np.array([(users[user], items[item]) in answers for user, item in pairs], np.bool_)
-    return stage.select(is_trial.argsort(kind="stable")), int((~is_trial).sum())
+def _learn_page(
+    job: Job,
+    whole_model: FusionModel,
+    general: Networks,
+    kind: Kind,
+    timeline: Timeline,
+    stage: Stage,
+    open_examples: int,
+) -> Networks:
+    """Learn carts on top of the general network. Searches start afresh, from relevance."""
+    model, corpus, rng = _reading(whole_model, kind), job.corpus, job.start()
+    if kind == "cart":
+        posed = pages.carts(stage, corpus, model, rng)
+        scorer = CatalogScorer.of(model.sasrec, stage, job.mask_seen, job.device)
+        likely = scorer.top(examples.LIKELY_ITEMS)
+    else:
+        posed, likely = pages.searches(stage, corpus, timeline.counted), [NOTHING] * len(stage)
+    conditions = Conditions(
+        whole_model.layout, corpus, timeline, stage.times, job.options.seed, are_requests=False
+    )
+    lists = make_lists(
+        job,
+        model,
+        examples.sampled(job, stage, likely, timeline.events, rng, posed),
+        np.full(len(stage), examples.LONGEST_SAMPLE),
+        conditions,
+        None,
+        EFFORTS[kind].versions,
+    )
+    start, label = general if kind == "cart" else None, f"fusion on {KINDS[kind]}"
+    return learn(job, model, lists, open_examples, start, label=label, epochs=EFFORTS[kind].epochs)
 
 
 def _adapt(
     job: Job,
     whole_model: FusionModel,
-    general: Networks,
+    general: Networks | None,
     kind: Kind,
     timeline: Timeline,
     trial_cases: Sequence[Case],
 ) -> Networks:
     layout = whole_model.layout
     # The order of /recommend's candidates is not that of the user's retriever.
-    model = _reading(whole_model, layout.reads_order and kind == "rerank", layout.reads_shown)
+    model = _reading(whole_model, kind, layout.reads_order and kind == "rerank", layout.reads_shown)
+    job.corpus.text.embed_queries(filter(None, (case.subject.query for case in job.cases)))
     cases, held = _usable_cases(job, model, kind), set(map(id, trial_cases))
     times = np.array([case.time for case in cases], np.float64)
     lists = make_lists(
@@ -151,7 +193,14 @@ def _adapt(
         Conditions(model.layout, job.corpus, timeline, times, job.options.seed, are_requests=True),
         None,
     )
-    return learn(job, model, lists, sum(id(case) not in held for case in cases), general)
+    return learn(
+        job,
+        model,
+        lists,
+        sum(id(case) not in held for case in cases),
+        general,
+        label="fusion on cases",
+    )
 
 
 def _usable_cases(job: Job, model: FusionModel, kind: Kind) -> Sequence[Case]:
@@ -166,9 +215,17 @@ def _usable_cases(job: Job, model: FusionModel, kind: Kind) -> Sequence[Case]:
     return cases[len(cases) - int(rows_from_end.searchsorted(most_rows(model), "right")) :]
 
 
-def _reading(model: FusionModel, order: bool, shown: bool) -> FusionModel:
-    """Return a copy of the model with the case-only signals, order and shown, on or off."""
-    layout = model.layout.model_copy(update={"reads_order": order, "reads_shown": shown})
+def _reading(
+    model: FusionModel, kind: Kind, order: bool = False, shown: bool = False
+) -> FusionModel:
+    """Return the model with only this kind's subject, and with or without the case-only signals."""
+    reads = {
+        "reads_order": order,
+        "reads_shown": shown,
+        "reads_cart": model.layout.reads_cart and kind == "cart",
+        "reads_query": kind in WITH_QUERY,
+    }
+    layout = model.layout.model_copy(update=reads)
     return FusionModel(layout, model.tables, model.sasrec, model.weights)
 
 
@@ -179,6 +236,8 @@ def learn(
     open_examples: int,
     general: Networks | None = None,
     refits: bool = True,
+    label: str = "fusion",
+    epochs: int = MOST_EPOCHS,
 ) -> Networks:
     """Fit a trial network to the first `open_examples`, stopping early on the last of those.
 
@@ -197,12 +256,12 @@ def learn(
         return start._replace(lists=min(count, FEWEST_LISTS - 1), lists_with_repeats=with_repeats)
 
     def learner(network: FusionNetwork) -> Learner:
-        return Learner(job, names, lists, reads_order, network if general else None)
+        return Learner(job, names, lists, reads_order, network if general else None, label, epochs)
 
     first_checked = numbers[-min(int(len(numbers) * CHECKED_SHARE), MOST_CHECKED)]
     checked, stop = lists.examples.searchsorted([first_checked, open_examples])
-    trial, epochs = learner(start.trial).fit(np.arange(checked), np.arange(checked, stop))
-    final = learner(start.final).refit(epochs) if refits else trial
+    trial, best_epochs = learner(start.trial).fit(np.arange(checked), np.arange(checked, stop))
+    final = learner(start.final).refit(best_epochs) if refits else trial
     return Networks(trial, final, count, with_repeats)
 
 

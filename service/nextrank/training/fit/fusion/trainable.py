@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from nextrank.features.groups.query import relevance_prior
 from nextrank.fusion.model import Exported
 from nextrank.training.fit.dropout import PooledDropout
 from nextrank.training.fit.export import to_array
@@ -25,6 +26,7 @@ PRIOR = {
     "audience.lift": 1,
     "audience.newcomer": 0.7,  # with `popularity.all`, a newcomer gets their audience's shares
     "return_rate.kept": 1,  # training's counters have no returns, so this is never changed
+    **relevance_prior(0.55),
 }
 
 
