@@ -153,12 +153,15 @@ class Traffic:
         item, stock = {"id": rng.choice(self.ids[-NEW_ITEMS - 10 :])}, next(self._numbers)
         if rng.random() < 0.1:
             self.items[item["id"]] = *self._write(rng, "DELETE", f"/items/{item['id']}"), None
+        elif item["id"] not in self.items or rng.random() < 0.5:
+            body = {"items": [item | {"title": rng.choice(self._titles), "stock": stock}]}
+            self.items[item["id"]] = *self._write(rng, "POST", "/items", json=body), stock
         else:
-            item |= {"title": rng.choice(self._titles)} if rng.random() < 0.5 else {}
-            body = {"items": [item | {"stock": stock}]}
-            is_deleted = self.items.get(item["id"], [0])[-1] is None and "title" not in item
-            times = self._write(rng, "POST", "/items", json=body)
-            self.items[item["id"]] = *times, None if is_deleted else stock
+            # Without a title, a deleted item stays out. The outcome thus rests on the change before
+            # too, and is unknown if a restore undoes that one.
+            since, _, earlier = self.items[item["id"]]
+            _, until = self._write(rng, "POST", "/items", json={"items": [item | {"stock": stock}]})
+            self.items[item["id"]] = since, until, None if earlier is None else stock
 
     def _erase(self, rng):
         """A user lives for a while, so that copies hold them. A late event follows the erasure."""

@@ -21,7 +21,6 @@ from nextrank.training.fit.fusion.pages import Posed
 from nextrank.training.fit.job import Job
 from nextrank.training.fit.retrieval import CatalogScorer
 from nextrank.training.prepare.split import Stage
-from nextrank.training.write.contents import mean_lines
 
 FEWEST_CASES, MOST_CASES = 20, 400
 FROM_A_SOURCE = 80
@@ -51,7 +50,7 @@ class PageJudge:
         if whole.cut is not None:
             weights = np.exp2((events.times - whole.cut) / TREND_HALF_LIFE)
         trend = np.bincount(events.items, weights, self._size)[: self._size]
-        self._lines = mean_lines(events, job.corpus, self._size)
+        self._lines = job.corpus.mean_lines(events)
         self._trend: Times = trend / (1000 * trend.max() + 1e-300)  # so that it only breaks ties
 
     def results(self, stages: Mapping[Kind, Stage]) -> list[PageResult]:

@@ -7,11 +7,12 @@ import numpy as np
 
 from nextrank.features.audiences import Ranges, audiences_of
 from nextrank.features.layout import LONGEST_HISTORY
-from nextrank.numeric.arrays import Arrays, Ints
+from nextrank.models.money import usual_lines
+from nextrank.numeric.arrays import Arrays, Ints, Times
 from nextrank.schema.activity import Activity
 from nextrank.schema.cases import Case
 from nextrank.schema.catalog import Catalog
-from nextrank.schema.columns import Entries, Items
+from nextrank.schema.columns import VALUE, Entries, Items
 from nextrank.schema.ids import ids_of_key, key_of_ids
 from nextrank.schema.items import NO_ROW, Attributes
 from nextrank.schema.moment import Moment
@@ -59,6 +60,13 @@ class Corpus:
         if stage.whole.senders is None:
             return ids_of_key(self.user_ids[stage.users[basket]])
         return ids_of_key(self._log.user_ids[stage.whole.senders[stage.picks[basket]]])
+
+    def mean_lines(self, events: Events) -> Times:
+        """Return the `usual_lines` of the purchases among these events."""
+        is_purchase = np.array([self.meanings.of(n).is_purchase for n in (*self.type_names, "")])
+        values = np.nan if events.amounts is None else events.amounts[:, VALUE]
+        values = np.where(is_purchase[events.types], values, np.nan)
+        return usual_lines(events.items, values, len(self.catalog.rows))
 
     def query_codes(self, events: Events) -> Ints | None:
         """Return a number for each event's query, or -1. None means that the log has no queries."""

@@ -9,12 +9,9 @@ import numpy as np
 from nextrank.bundle.manifest import DataRecord
 from nextrank.bundle.users import ALL_EVENTS, USERS, write_users
 from nextrank.bundle.writing import BundleWriter
-from nextrank.models.money import usual_lines
 from nextrank.models.popularity import PopularityModel
-from nextrank.numeric.arrays import Arrays, Times
-from nextrank.schema.columns import VALUE
+from nextrank.numeric.arrays import Arrays
 from nextrank.schema.events import EventLog
-from nextrank.schema.sequences import Events
 from nextrank.training.evaluate.cases import own_case_line
 from nextrank.training.prepare.choices import ChoiceStream
 from nextrank.training.prepare.corpus import Corpus
@@ -42,13 +39,6 @@ def counters(dataset: Dataset, corpus: Corpus) -> Arrays:
     return activity.arrays() | ChoiceStream.of(corpus, events, dataset.cases).counted()
 
 
-def mean_lines(events: Events, corpus: Corpus, items: int) -> Times:
-    """Return the `usual_lines` of the purchases among these events."""
-    is_purchase = np.array([corpus.meanings.of(n).is_purchase for n in (*corpus.type_names, "")])
-    values = np.nan if events.amounts is None else events.amounts[:, VALUE]
-    return usual_lines(events.items, np.where(is_purchase[events.types], values, np.nan), items)
-
-
 def write_contents(
     dataset: Dataset, corpus: Corpus, arrays: Mapping[str, Arrays], bundle: BundleWriter
 ) -> None:
@@ -59,7 +49,7 @@ def write_contents(
         "text", {"terms": text.terms, "embeddings": text.embeddings, "letters": text.letters}
     )
     if log.amounts is not None:
-        lines = mean_lines(dataset.test.visible, corpus, len(text.terms))
+        lines = corpus.mean_lines(dataset.test.visible)
         bundle.arrays("money", {"usual_lines": lines})
     for name, named in arrays.items():
         bundle.arrays(name, named)
