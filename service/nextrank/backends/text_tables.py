@@ -27,13 +27,11 @@ def query_matcher(resources: Resources) -> QueryMatcher:
 
 
 def _matcher(resources: Resources) -> QueryMatcher:
-    bundle, catalog = resources.bundle, resources.catalog
+    bundle = resources.bundle
     stored = bundle.arrays("text").get("letters") if bundle else None
     if bundle and stored is None:  # an earlier release's bundle
         stored = letters_of([bundle.items.text(row) for row in range(len(bundle.items.ids))])
-    pinned = [change.text for change in catalog.layers[0].values() if change.text]
-    if bundle is None:
-        pinned += map(catalog.stored.text, catalog.stored.has_text.nonzero()[0].tolist())
+    pinned = _texts_to_compute(resources, stored)
     letters = TextTable(letters_of, stored, pinned, resources.embedding_cache_size, lambda *_: None)
     terms = bundle.arrays("text")["terms"] if bundle else terms_of(pinned)
     return QueryMatcher(letters, fit_idf(words(terms)))
@@ -78,12 +76,19 @@ def _made_the_bundle(resources: Resources, encoder: "Encoder") -> bool:
 def _table(
     resources: Resources, kind: str, compute: Callable[[Sequence[ItemText]], Array], stored: bool
 ) -> TextTable:
-    bundle, catalog = resources.bundle, resources.catalog
+    bundle = resources.bundle
     array = bundle.arrays("text")[kind] if bundle and stored else None
-    pinned = [change.text for change in catalog.layers[0].values() if change.text]
-    if array is None:
-        pinned += map(catalog.stored.text, catalog.stored.has_text.nonzero()[0].tolist())
+    pinned = _texts_to_compute(resources, array)
     if len(pinned) > 1000:
         logger.info("Computing the %s of %d items.", kind, len(pinned))
     count = partial(resources.count_cache, kind)
     return TextTable(compute, array, pinned, resources.embedding_cache_size, count)
+
+
+def _texts_to_compute(resources: Resources, stored: Array | None) -> list[ItemText]:
+    """Return the changed items' texts, and all the others too if no array is stored for them."""
+    catalog = resources.catalog
+    texts = [change.text for change in catalog.layers[0].values() if change.text]
+    if stored is None:
+        texts += map(catalog.stored.text, catalog.stored.has_text.nonzero()[0].tolist())
+    return texts

@@ -151,7 +151,7 @@ def identities(
 
 
 def queries_of(rows: Sequence[Body]) -> list[str | None]:
-    return [row[5].get("query") if len(row) > 5 else None for row in rows]
+    return [each.get("query") for each in _details(rows)]
 
 
 def _details(rows: Sequence[Body]) -> list[dict[str, Any]]:

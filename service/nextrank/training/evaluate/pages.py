@@ -13,7 +13,7 @@ from nextrank.numeric.arrays import Ints, Times, highest
 from nextrank.schema.activity import DAY, Activity
 from nextrank.schema.columns import VALUE
 from nextrank.schema.moment import Moment
-from nextrank.schema.subject import NO_SUBJECT, Kind
+from nextrank.schema.subject import Kind
 from nextrank.text.matching import LETTERS, matches
 from nextrank.training.evaluate.evaluation import GAINS
 from nextrank.training.fit.fusion import pages
@@ -59,8 +59,8 @@ class PageJudge:
 
     def _pages(self, stages: Mapping[Kind, Stage]) -> Iterator[JudgedPage]:
         job, model, corpus, stage = self._job, self._model, self._job.corpus, stages["recommend"]
-        none, popular = np.zeros(0, np.int64), "best sellers" if stage.cut is None else "trending"
-        plain = [Posed(NO_SUBJECT, stage.all_targets(at), none) for at in range(len(stage))]
+        popular = "best sellers" if stage.cut is None else "trending"
+        plain = list(pages.whole_baskets(stage))
         if job.mask_seen:
             yield JudgedPage("home", stage, plain, popular, self._popular, only_new=True)
         else:

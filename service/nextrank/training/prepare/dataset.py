@@ -56,7 +56,7 @@ class Dataset:
         visible, whole = self.test.visible, self.test.whole
         if len(visible.items) == len(whole.items):
             return self.log
-        kept = whole.positions < visible.lengths.repeat(whole.lengths)
+        kept = ~self.test.is_hidden
         if whole.places is not None:
             kept[whole.places] = kept.copy()
         log = self.log.only(kept, self.test.cut or np.inf)

@@ -143,6 +143,5 @@ class NewItems:
         return lineup._replace(
             history=history._replace(rows=np.where(new_before, UNKNOWN, history.rows)),
             rows=np.where(new, UNKNOWN, lineup.rows),
-            cart=np.where(flags[lineup.cart], UNKNOWN, lineup.cart),
             counters=counters._replace(rows=np.where(new, NO_ROW, counters.rows)),
         )

@@ -15,8 +15,8 @@ from nextrank.numeric.arrays import Bools, Floats, Ints
 from nextrank.retrieval.search import NOTHING
 from nextrank.schema.cases import Case
 from nextrank.schema.moment import Moment
-from nextrank.schema.subject import NO_SUBJECT, Kind
-from nextrank.training.fit.fusion.pages import Posed
+from nextrank.schema.subject import Kind
+from nextrank.training.fit.fusion.pages import Posed, whole_baskets
 from nextrank.training.fit.job import Job
 from nextrank.training.fit.sampling import ItemSampler
 from nextrank.training.prepare.replay import Stream
@@ -89,8 +89,9 @@ def sampled(
     evenly = cache(lambda size: ItemSampler(np.ones(size)))
     expected = np.zeros(len(counts))
     steeply = cache(lambda size: ItemSampler(1 / (np.arange(size) + 10.0)))
-    whole = (Posed(NO_SUBJECT, stage.all_targets(at), NOTHING) for at in range(len(stage)))
-    baskets = zip(likely, stage.times, whole if posed is None else posed, strict=True)
+    baskets = zip(
+        likely, stage.times, whole_baskets(stage) if posed is None else posed, strict=True
+    )
     for basket, (top, time, (subject, targets, related, has_history)) in enumerate(baskets):
         history = stage.whole.items[stage.past(basket)] if has_history else NOTHING
         masks_seen = job.mask_seen and not subject.query

@@ -10,9 +10,9 @@ import numpy as np
 from nextrank.fusion.model import FusionModel
 from nextrank.numeric.arrays import Ints, highest
 from nextrank.retrieval.query import ChosenItems, MatchingItems
-from nextrank.retrieval.search import Search, joined
+from nextrank.retrieval.search import NOTHING, Search, joined
 from nextrank.schema.choices import Choices
-from nextrank.schema.subject import Subject
+from nextrank.schema.subject import NO_SUBJECT, Subject
 from nextrank.text.terms import blank_terms
 from nextrank.training.prepare.corpus import Corpus
 from nextrank.training.prepare.split import Stage
@@ -28,6 +28,11 @@ class Posed(NamedTuple):
     targets: Ints
     related: Ints  # the items that the subject alone suggests, best first
     has_history: bool = True
+
+
+def whole_baskets(stage: Stage) -> Iterator[Posed]:
+    """Pose each basket with no subject, and with all of its targets."""
+    return (Posed(NO_SUBJECT, stage.all_targets(at), NOTHING) for at in range(len(stage)))
 
 
 def cart_stage(stage: Stage) -> Stage:
@@ -73,7 +78,7 @@ def searches(stage: Stage, corpus: Corpus, choices: Choices) -> Iterator[Posed]:
     size, text = len(corpus.catalog.rows), corpus.text
     counts = np.bincount(stage.visible.positive.items, minlength=size)[:size].astype(np.float32)
     sources = MatchingItems(text.matcher, text.catalog_letters, counts), ChosenItems(choices, {})
-    anyone = Search(np.zeros(0, np.int64), blank_terms(0), np.ones(size, np.bool_), RELATED_ITEMS)
+    anyone = Search(NOTHING, blank_terms(0), np.ones(size, np.bool_), RELATED_ITEMS)
 
     @lru_cache(20_000)
     def related(query: str) -> Ints:

@@ -18,7 +18,7 @@ CHECKED_SHARE = 1 / 8  # the last lists only stop training early
 
 
 class Effort(NamedTuple):
-    """Bounds a page's training, so that all pages together add under half to its time."""
+    """Bounds the work that goes into training one page's network."""
 
     lists: int
     versions: int  # of each list, under different conditions
