@@ -56,7 +56,7 @@ def test_anything_else_is_refused(stranger, header):
 
 
 def test_only_probes_and_static_pages_need_no_key(stranger):
-    for path in ["/healthz", "/readyz", "/", "/static/app.js", "/docs", "/openapi.json"]:
+    for path in ["/healthz", "/readyz", "/", "/static/playground/app.js", "/docs", "/openapi.json"]:
         assert stranger.get(path).status_code == 200, path
     for path in ["/backends", "/items", "/metrics", "/rerank", "/elsewhere"]:
         assert stranger.get(path).status_code == 401, path

@@ -11,7 +11,8 @@ from nextrank.errors import ConfigError
 from nextrank.http.exchange import Exchange
 from nextrank.http.replies import Reply, problem
 
-PUBLIC_PATHS = frozenset({"/", "/healthz", "/readyz", "/docs", "/openapi.json", "/favicon.ico"})
+PAGES = frozenset({"/", "/docs", "/console", "/console/"})  # they hold no data, and ask for a key
+PUBLIC_PATHS = PAGES | {"/healthz", "/readyz", "/openapi.json", "/favicon.ico"}
 WRITABLE = ("/events", "/items", "/catalog")
 PERSONAL = ("/users", "/cases")  # even reading these needs a write key
 TRACKING = ("/v1/", "/beacon/v1/", "/sourceConfig")  # these routes check their own key

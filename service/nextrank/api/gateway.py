@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nextrank.api.access import PUBLIC_PATHS, TRACKING, Access
+from nextrank.api.access import PAGES, PUBLIC_PATHS, TRACKING, Access
 from nextrank.api.rerank import RankRoute
 from nextrank.api.tracking.routes import PATHS, TrackingRoutes
 from nextrank.http import asgi
@@ -58,7 +58,7 @@ class Gateway:
 
     def screen(self, exchange: Exchange) -> Reply | None:
         # Strip a final slash here: a redirect could not know a proxy's scheme and prefix.
-        if (bare := exchange.path.rstrip("/")) in KNOWN_PATHS and bare != "/docs":
+        if (bare := exchange.path.rstrip("/")) in KNOWN_PATHS and bare not in PAGES:
             exchange.path = bare
         exchange.is_cancellable = exchange.method == "POST" and exchange.path in self._rankings
         if exchange.path.startswith(TRACKING):

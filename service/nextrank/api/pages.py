@@ -1,4 +1,4 @@
-"""Serves the playground and the API docs. Neither loads anything from outside the service."""
+"""Serves the playground, the console and the API docs. None loads anything from outside the service."""
 
 from pathlib import Path
 
@@ -7,19 +7,25 @@ from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
 
-PLAYGROUND = Path(__file__).parent / "playground"
+STATIC = Path(__file__).parent / "static"
 
 
 def add_pages(app: FastAPI) -> None:
     app.add_route("/", _playground, include_in_schema=False)
+    app.add_route("/console", _console, include_in_schema=False)
+    app.add_route("/console/", lambda _: RedirectResponse("../console"), include_in_schema=False)
     app.add_route("/docs", _docs, include_in_schema=False)
     app.add_route("/docs/", lambda request: RedirectResponse("../docs"), include_in_schema=False)
     app.mount("/static/swagger", StaticFiles(packages=[("fastapi_swagger", "resources")]))
-    app.mount("/static", StaticFiles(directory=PLAYGROUND))
+    app.mount("/static", StaticFiles(directory=STATIC))
 
 
 async def _playground(request: Request) -> Response:
-    return FileResponse(PLAYGROUND / "index.html")
+    return FileResponse(STATIC / "playground" / "index.html")
+
+
+async def _console(request: Request) -> Response:
+    return FileResponse(STATIC / "console" / "index.html")
 
 
 async def _docs(request: Request) -> Response:

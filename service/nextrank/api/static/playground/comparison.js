@@ -1,8 +1,8 @@
 // The rankings side by side, in one table so that equal places stay level.
 
-import { call } from "./api.js";
+import { call } from "../shared/api.js";
 import { chosen, kindOf } from "./choices.js";
-import { byId, element, text } from "./dom.js";
+import { byId, element, text } from "../shared/dom.js";
 import { keepingFocus, rove } from "./keyboard.js";
 import { curl, summary } from "./notes.js";
 import { resultCells, showLegend } from "./results.js";

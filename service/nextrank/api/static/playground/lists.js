@@ -1,6 +1,6 @@
 // The history and the candidates.
 
-import { byId, element, text } from "./dom.js";
+import { byId, element, text } from "../shared/dom.js";
 import { idOf, isUnknown, label } from "./items.js";
 import { keepingFocus, rove } from "./keyboard.js";
 import { state, update } from "./state.js";

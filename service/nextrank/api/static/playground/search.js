@@ -1,6 +1,6 @@
 // Finding items to add.
 
-import { byId, debounced, element, onSubmit, say, text } from "./dom.js";
+import { byId, debounced, element, onSubmit, say, text } from "../shared/dom.js";
 import { label, searchCatalog, typedEntry } from "./items.js";
 import { keepingFocus, rove } from "./keyboard.js";
 import { addTo } from "./lists.js";

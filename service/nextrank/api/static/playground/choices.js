@@ -1,6 +1,6 @@
 // The backends and scenarios that can be columns.
 
-import { byId, element, text } from "./dom.js";
+import { byId, element, text } from "../shared/dom.js";
 import { service, state, update } from "./state.js";
 
 // Best first. Any other type may be slow or billed, so it runs only when Rank is pressed.

@@ -1,6 +1,6 @@
 // Pasting a list of ids, or a whole case.
 
-import { byId, narrate, say } from "./dom.js";
+import { byId, narrate, say } from "../shared/dom.js";
 import { addTo, LISTS, setList } from "./lists.js";
 import { showCase } from "./users.js";
 

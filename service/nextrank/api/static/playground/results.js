@@ -1,6 +1,6 @@
 // One ranked candidate: its score, how far it moved, and why.
 
-import { byId, element, text } from "./dom.js";
+import { byId, element, text } from "../shared/dom.js";
 import { attributesOf, entryFor, label } from "./items.js";
 import { state } from "./state.js";
 import { click } from "./users.js";

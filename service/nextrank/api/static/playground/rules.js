@@ -1,6 +1,6 @@
 // The rules editor.
 
-import { byId, debounced, element, say } from "./dom.js";
+import { byId, debounced, element, say } from "../shared/dom.js";
 import { attributesOf, idOf, itemOf } from "./items.js";
 import { state, update } from "./state.js";
 

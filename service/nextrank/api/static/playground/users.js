@@ -1,8 +1,8 @@
 // Real users and cases, and the trial user whose clicks go to the live state.
 
-import { call } from "./api.js";
+import { call } from "../shared/api.js";
 import { freeBackend } from "./choices.js";
-import { byId, counted, narrate, onSubmit, say } from "./dom.js";
+import { byId, counted, narrate, onSubmit, say } from "../shared/dom.js";
 import { idOf, isInline, label } from "./items.js";
 import { addTo } from "./lists.js";
 import { service, state, update, userFields } from "./state.js";

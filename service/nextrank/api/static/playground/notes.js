@@ -1,7 +1,7 @@
 // What stands above a column's results.
 
-import { curlCommand } from "./api.js";
-import { element, text } from "./dom.js";
+import { curlCommand } from "../shared/api.js";
+import { element, text } from "../shared/dom.js";
 import { entryFor, label } from "./items.js";
 
 const REMOVED_SHOWN_OPEN = 5;

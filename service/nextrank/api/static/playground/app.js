@@ -1,9 +1,9 @@
 // Connects to the service, ranks after each edit, and carries on after an outage.
 
-import { call, connection, outage, useKey } from "./api.js";
+import { call, connection, outage, useKey } from "../shared/api.js";
 import { showChoices } from "./choices.js";
 import { draw, hint, rank } from "./comparison.js";
-import { byId, onSubmit, say } from "./dom.js";
+import { byId, onSubmit, say } from "../shared/dom.js";
 import { firstLists, forgetCatalog, lookUp } from "./items.js";
 import { showLists } from "./lists.js";
 import { showRules, takeEdits } from "./rules.js";

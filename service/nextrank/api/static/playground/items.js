@@ -1,6 +1,6 @@
 // What the catalog says about the entries of the lists.
 
-import { call } from "./api.js";
+import { call } from "../shared/api.js";
 
 const LOOKUP_IDS = 200;
 const LOOKUP_CHARS = 6000; // proxies refuse an address of 8 kB
