@@ -11,7 +11,10 @@ export function useKey(typed) {
   key = typed.trim();
 }
 
-/** Paths are relative, so that the page also works under a proxy's prefix. */
+/**
+ * Paths are relative, so that the page also works under a proxy's prefix.
+ * An error carries the answer's HTTP `status` (0 when no answer came) and its problem `code` (null when it has none).
+ */
 export async function call(path, body, { method, signal, patienceS = PATIENCE_S } = {}) {
   if (/[^!-~]/.test(key)) throw refused("That API key holds a space or a character that no key has.");
   const late = new AbortController();
@@ -40,20 +43,22 @@ function answerOf({ ok, status, headers }, content) {
   }
   if (!headers.get("Content-Type")?.includes("json")) {
     const message = `Something in front of the service answered with status ${status}.`;
-    throw status >= 500 ? outage(message) : new Error(message);
+    throw status >= 500 ? outage(message, status) : failure(message, status);
   }
   const answer = JSON.parse(content);
   if (ok) return answer;
-  throw new Error(`${answer.detail ?? "The request failed."} (${status})`);
+  throw failure(`${answer.detail ?? "The request failed."} (${status})`, status, answer.code);
 }
 
-function announced(name, message) {
+const failure = (message, status, code = null) => Object.assign(new Error(message), { status, code });
+
+function announced(name, message, status, code) {
   connection.dispatchEvent(new CustomEvent(name, { detail: message }));
-  return Object.assign(new Error(message), { announced: true });
+  return Object.assign(failure(message, status, code), { announced: true });
 }
 
-export const outage = (message) => announced("outage", message);
-const refused = (message) => announced("refused", message);
+export const outage = (message, status = 0) => announced("outage", message, status);
+const refused = (message) => announced("refused", message, 401, "unauthorized");
 const shellQuoted = (word) => `'${word.replaceAll("'", "'\\''")}'`;
 
 /** The key is left as a variable, because commands get pasted into chats and tickets. */
