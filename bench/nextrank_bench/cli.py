@@ -15,6 +15,7 @@ from nextrank_bench import run_command, screen, store
 from nextrank_bench.analysis.findings import Findings, analyse
 from nextrank_bench.errors import INTERRUPTED, BenchError
 from nextrank_bench.online.command import online
+from nextrank_bench.report.folder import refuse_other_kind
 from nextrank_bench.settings import CONTROLS
 from nextrank_bench.study import missing_from, read_study, run_study
 
@@ -76,6 +77,7 @@ def study(
     if max_cost is not None and not 0 <= max_cost < math.inf:
         raise BenchError("--max-cost must be a number, zero or more")
     described = read_study(file)
+    refuse_other_kind(out, "offline")  # before any request is paid for
     progress = run_study(described, out, max_cost)
     print("", *progress.skipped, sep="\n")
     if progress.status == "interrupted":

@@ -15,6 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from nextrank_bench import store
 from nextrank_bench.report import markdown
 from nextrank_bench.report.document import Intervals, Section
+from nextrank_bench.report.folder import kind_of, refuse_other_kind
 from nextrank_bench.results import Row
 
 # Their keys come from the service, so they stay in one cell and never become columns.
@@ -30,6 +31,7 @@ def write_page(
     about: Row,
 ) -> Path:
     """The JSON holds `about` and `tables`, and each table gets a CSV. Returns the HTML's path."""
+    refuse_other_kind(folder, kind_of(tables))
     with store.writing_to(folder):
         with store.whole_files(folder) as draft:
             (draft / "report.html").write_text(_html(title, sections), encoding="utf-8")
