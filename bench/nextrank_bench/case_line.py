@@ -24,6 +24,7 @@ class Case:
     context: dict[str, Any] | None
     subject: dict[str, Any]  # those of `item_id`, `cart` and `query` that it has
     target_popularity: int | None
+    from_recommend: bool  # `/recommend` found its candidates
     simple: bool  # it has a history and one `target`
     question: str  # a hash of the history and the targets, equal across retrievers
     digest: bytes  # of all that can reach a request
@@ -64,6 +65,7 @@ def parse_case(record: Any, number: int, needs_list: bool) -> Case:
         context=context,
         subject=subject,
         target_popularity=_popularity(record.get("target_popularity")),
+        from_recommend=record.get("retriever") == "nextrank",
         simple=history is not None and len(wanted) == 1 and "targets" not in record,
         question=_digest([past, chosen, *filter(None, [subject])]).hex()[:12],
         digest=_digest([user_id, history, chosen, retrieved, *more]),

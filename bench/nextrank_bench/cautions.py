@@ -63,7 +63,7 @@ def _about_cases(info: CasesInfo, reranked: bool) -> Iterator[str]:
     if reranked and info.targets_not_retrieved and info.targets > info.cases - info.without_target:
         yield (
             f"{info.targets_not_retrieved:,} of {info.targets:,} targets were not retrieved. "
-            "They count only in the figure over all users."
+            "They count only in the figure over all cases."
         )
 
 

@@ -12,6 +12,11 @@ def fixed(value: float | None, spec: str = ".3f") -> str:
     return MISSING if value is None else format(value, spec)
 
 
+def share(value: float) -> str:
+    """Write a percentage, with a decimal near either end, where a whole number would mislead."""
+    return format(value, ".1%" if 0 < value < 0.05 or 0.99 < value < 1 else ".0%")
+
+
 def ms(value: float | None) -> str:
     if value is None:
         return MISSING
@@ -68,8 +73,19 @@ def size(row: Row) -> str:
 
 def title(row: Row) -> str:
     """Names the cases, protocol and users that a row is about."""
-    parts = [row["dataset"], f"{row['retriever']} retriever", f"{row['protocol']} protocol"]
+    parts = [row["dataset"], lists_from(row), f"{row['protocol']} protocol"]
     return " \N{MIDDLE DOT} ".join(filter(None, [*parts, row["sample"]]))
+
+
+def lists_from(row: Row) -> str:
+    return "no retriever" if row["list_source"] == "none" else f"{row['retriever']} retriever"
+
+
+def retriever_name(row: Row) -> str:
+    """Name the retriever so that nextrank's own is never taken for the user's."""
+    if row["list_source"] == "nextrank":
+        return f"nextrank's own {row['bundle_retriever'] or 'retriever'}"
+    return "the retriever"
 
 
 def thin_tail(row: Row) -> bool:

@@ -26,12 +26,10 @@ class ListJudge:
         if not top:
             return {}
         counts, total = self._pasts[job.cell.cases].counts, self._totals[job.cell.cases]
-        seen = job.history
         bits = fmean(log2((total + 1) / (counts[name] + 1)) for name in top)
         return {
             "variety": variety(self._traits(job, top)),
             "novelty_bits": round(bits, 4) if total else None,
-            "new_to_user": None if seen is None else fmean(name not in seen for name in top),
         }
 
     def _traits(self, job: Job, top: Sequence[str]) -> list[Traits]:

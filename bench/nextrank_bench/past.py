@@ -41,6 +41,13 @@ class History:
         return self.items[max(self.length - (limit or self.length), 0) : self.length]
 
 
+def share_new(ids: Sequence[str], history: History | None) -> float | None:
+    """Return the share of these items that are not in the history, if both are known."""
+    if history is None or not ids:
+        return None
+    return sum(name not in history for name in ids) / len(ids)
+
+
 def _history(items: Sequence[SentItem | orjson.Fragment], ids: Sequence[str]) -> History:
     backwards = zip(reversed(ids), reversed(range(len(ids))), strict=True)
     return History(items, dict(backwards), len(ids))

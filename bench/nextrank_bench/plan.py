@@ -5,10 +5,13 @@ from collections.abc import Iterator, Sequence
 from itertools import product, zip_longest
 from typing import TYPE_CHECKING, NamedTuple
 
+from nextrank.data.case_lines import id_in
 from nextrank_bench.case_line import Case
 from nextrank_bench.cases import CaseFile
 from nextrank_bench.errors import BenchError
-from nextrank_bench.past import History, Past
+from nextrank_bench.list_source import bundle_retriever, list_source
+from nextrank_bench.metrics import CUTOFF
+from nextrank_bench.past import History, Past, share_new
 from nextrank_bench.protocols import Presentation, choose_cases, coverage, present
 from nextrank_bench.results import CasesInfo, Cell, Replayed, Run
 from nextrank_bench.settings import RunSettings
@@ -108,6 +111,8 @@ class Plan:
             targets_not_retrieved=sum(target.retriever_rank is None for target in targets),
             popularity_source=past.popularity_source,
             coverage={k: coverage(file, self.settings.protocol, k) for k in self.settings.k},
+            list_source=list_source(file),
+            bundle_retriever=bundle_retriever(file),
         )
 
     def _check(self) -> None:
@@ -139,6 +144,7 @@ def _facts(case: Case, past: Past, index: int, sizes: list[int]) -> Replayed:
         history_length=None if history is None else history.length,
         targets=past.targets(case, history),
         retrieved=len(case.retrieved),
+        new_to_user=share_new([id_in(item) for item in case.retrieved[:CUTOFF]], history),
     )
 
 

@@ -17,6 +17,7 @@ from nextrank_bench.client import UNAUTHORIZED, UNREACHABLE, Client
 from nextrank_bench.errors import BenchError
 from nextrank_bench.lists import ListJudge
 from nextrank_bench.live import Step, live_steps
+from nextrank_bench.past import share_new
 from nextrank_bench.plan import Job, Plan
 from nextrank_bench.results import Record, Run, Status
 from nextrank_bench.service import HOSTED_TYPES
@@ -99,6 +100,7 @@ class Replay:
     def _send(self, job: Job, warmup: bool) -> None:
         fields = self._client.rank(job, by_user_id=self._settings.live)
         top = fields.pop("top", ())
+        fields["new_to_user"] = share_new(top, job.history)
         if self._judge:
             fields |= {"top": top, **self._judge.judge(job, top)}
         user, key = job.case.user_id, job.case.key

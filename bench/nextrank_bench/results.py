@@ -15,6 +15,7 @@ FORMAT_VERSION = 2
 Row = dict[str, Any]
 Status = Literal["complete", "interrupted", "max_cost", "stopped"]
 PopularitySource = Literal["target_popularity", "events", "histories"]
+ListSource = Literal["caller", "nextrank", "none"]  # whose retriever made the lists
 
 
 class CasesInfo(CasesSource, frozen=True):
@@ -32,6 +33,8 @@ class CasesInfo(CasesSource, frozen=True):
     targets_not_retrieved: int = 0
     popularity_source: PopularitySource
     coverage: dict[int, float]  # by K
+    list_source: ListSource = "caller"
+    bundle_retriever: str | None = None  # the bundle's model that made the lists
 
 
 class Summary(BaseModel):
@@ -79,6 +82,7 @@ class Replayed(AboutCase):
     history_length: int | None
     targets: tuple[Target, ...]  # in the retriever's order
     retrieved: NonNegativeInt
+    new_to_user: float | None = None  # the share of the retriever's top 10 not in the history
 
     @property
     def cluster(self) -> str:
@@ -120,10 +124,10 @@ class Record(AboutCase):
     ranks: tuple[PositiveInt | None, ...] = ()  # of several targets, in the retriever's order
     ties: tuple[Span | None, ...] = ()
     removed: int = 0  # candidates that rules took out
-    top: tuple[str, ...] = ()  # with the next three, only where lists are judged as a whole
+    top: tuple[str, ...] = ()  # with the next two, only where lists are judged as a whole
     variety: float | None = None
     novelty_bits: float | None = None
-    new_to_user: float | None = None
+    new_to_user: float | None = None  # the share of the top 10 not in the history
     ms: float
     backend_ms: float | None = None
     retries_ms: float = 0
@@ -160,10 +164,13 @@ class Run:
     records: dict[Cell, dict[str, Record]] = field(default_factory=dict)  # each case's latest
     cost_usd: float = 0  # of every attempt
     answered_by: dict[str, str] = field(default_factory=dict)  # where a vendor named its model
+    errors: dict[Cell, dict[str, str]] = field(default_factory=dict)  # even if answered since
 
     def add(self, record: Record) -> None:
         self.records.setdefault(record.cell, {})[record.key] = record
         self.cost_usd += record.cost_usd or 0
+        if record.error:
+            self.errors.setdefault(record.cell, {})[record.key] = record.error
         if record.model and not record.error:
             self.answered_by[record.backend] = record.model
 

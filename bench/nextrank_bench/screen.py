@@ -25,7 +25,7 @@ QUALITY: Columns = {
     "p50\nms": lambda row: formats.ms(row["latency_ms"]["p50"]),
     "p99\nms": lambda row: formats.ms(row["latency_ms"]["p99"]) + "*" * formats.thin_tail(row),
     "failed": lambda row: str(row["failed"]) if row["failed"] else "",
-    "NDCG@10\nall users": lambda row: formats.fixed(row["all_users"]["ndcg_at_10"]),
+    "NDCG@10\nall cases": lambda row: formats.fixed(row["all_users"]["ndcg_at_10"]),
 }
 PAPER_NOTE = (
     "Under the paper's protocol the target is often the retriever's worst candidate, so "
@@ -61,6 +61,8 @@ def show_verdicts(verdicts: list[Row]) -> None:
             Text(f"\n{formats.title(row)}, {formats.size(row)}, {budget}"), soft_wrap=True
         )
         console.print(Text(row["headline"]), style="bold", soft_wrap=True)
+        for caution in row["cautions"]:
+            console.print(Text(caution), style="yellow", soft_wrap=True)
         console.print(Text(row["reasons"]), soft_wrap=True)
 
 

@@ -39,6 +39,38 @@ def write_cases(path, cases):
     return path
 
 
+def write_export(folder, arms=("old", "new"), scenario="home"):
+    """Write what `nextrank export` would for a split whose second arm gets more clicks."""
+    rng, shown = random.Random(0), ["a", "b", "c", "d"]
+    rankings = [
+        {
+            "ranking_id": f"r{n}",
+            "time": 1_700_000_000 + 1000 * n,
+            "user_id": f"u{n}",
+            "scenario": scenario,
+            "arm": arms[n % 2],
+            "split": dict.fromkeys(arms, 0.5),
+            "backend": arms[n % 2],
+            "bundle": "shop@1",
+            "fallback": None,
+            "latency_ms": 2.0,
+            "cost_usd": None,
+            "shown": shown,
+            "targets": shown[: rng.randrange(2 + n % 2)],
+            "shadow_of": None,
+        }
+        for n in range(2000)
+    ]
+    purchases = [
+        {"user_id": row["user_id"], "item_id": "a", "time": row["time"] + 1, "type": "purchase"}
+        for row in rankings
+        if rng.random() < 0.3
+    ]
+    write_cases(folder / "rankings.jsonl", rankings)
+    write_cases(folder / "events.jsonl", purchases)
+    return folder
+
+
 def replay(url, files, folder, backends, **settings):
     sources = [CasesSource.named(file) for file in (files if isinstance(files, list) else [files])]
     given = {"backends": backends, "k": [20], **settings}  # an empty list asks for the default
@@ -111,7 +143,10 @@ def serving(service):
         disable_nagle_algorithm = True
 
         def do_GET(self):
-            self.reply(*(service.describe() if self.path == "/backends" else (404, {})))
+            if self.path.startswith("/items?"):
+                self.reply(200, {"items": []})
+            else:
+                self.reply(*(service.describe() if self.path == "/backends" else (404, {})))
 
         def do_POST(self):
             body = self.rfile.read(int(self.headers["content-length"]))

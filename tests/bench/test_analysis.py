@@ -101,7 +101,12 @@ def test_holm_corrects_each_table_as_one_family(service, cases, tmp_path):
     ("budget_ms", "best", "beats", "headline"),
     [
         (1000, "oracle", True, "Deploy oracle: it beats the retriever."),
-        (100, "first", False, "Keep your retriever: first is not clearly better."),
+        (
+            100,
+            "first",
+            False,
+            "Keep your retriever: first is not clearly better, and oracle is too",
+        ),
         (1, None, False, "Keep your retriever: no backend is fast enough."),
     ],
 )

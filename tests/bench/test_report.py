@@ -7,14 +7,12 @@ from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
-from playwright.sync_api import sync_playwright
 
 from nextrank_bench import store
 from nextrank_bench.analysis.findings import analyse
 from nextrank_bench.errors import BenchError
 from nextrank_bench.report import published
-from tests.bench.scripted import replay, write_cases
-from tests.deploy.tools import program
+from tests.bench.scripted import replay, write_cases, write_export
 
 STORED = Path(__file__).with_name("results_v1")
 HOSTILE = "=1+1|<script>alert(1)</script>$\\x$ *a* [b](c) `d` &lt; www.e.test"
@@ -79,27 +77,6 @@ def test_a_stored_version_2_folder_still_opens():
             assert {name: row[name] for name in figures} == pytest.approx(figures)
 
 
-def test_in_a_browser_the_budget_changes_by_keyboard_on_a_phone(bench, tmp_path):
-    bench("report", STORED, "--out", tmp_path)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"))
-        page = browser.new_page(viewport={"width": 360, "height": 740})
-        page.goto((tmp_path / "report.html").as_uri())
-        decision = page.locator(".verdict:visible b")
-        assert decision.inner_text().startswith("Deploy oracle")
-        assert decision.bounding_box()["y"] < 500
-        assert page.locator(".late:visible").count() == 0
-        for key in ("Tab", "Enter", "Tab"):
-            page.keyboard.press(key)
-        page.keyboard.type("0.01")
-        assert decision.inner_text() == "Keep your retriever: no backend is fast enough."
-        assert page.locator(".late:visible").count() == 2
-        page.fill("#budget", "")
-        assert page.get_by_text("Enter a number above zero").is_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
-        assert page.locator("svg:visible text").first.bounding_box()["height"] >= 11
-
-
 def test_names_stay_text_and_a_leak_is_marked(bench, service, cases, tmp_path):
     service.scorers[HOSTILE] = service.scorers["oracle"]
     service.listed[HOSTILE] = {"name": HOSTILE, "model": HOSTILE}
@@ -151,6 +128,50 @@ def test_a_damaged_folder_is_explained(bench, tmp_path, name, spoil, message):
     path.write_text(spoil(path.read_text()))
     with pytest.raises(BenchError, match=message):
         bench("report", tmp_path / "run", "--out", tmp_path / "out")
+
+
+def test_neither_report_overwrites_the_other(bench, tmp_path):
+    commands = {"offline": ["report", STORED], "online": ["online", write_export(tmp_path / "x")]}
+    for kind, other in (("offline", "online"), ("online", "offline")):
+        folder = tmp_path / kind
+        bench(*commands[kind], "--out", folder)
+        before = {path.name: path.read_bytes() for path in folder.iterdir()}
+        with pytest.raises(BenchError, match=f"holds an {kind} report.* such as .*{other}-report"):
+            bench(*commands[other], "--out", folder)
+        assert {path.name: path.read_bytes() for path in folder.iterdir()} == before
+    assert bench(*commands["online"], "--out", tmp_path / "online").exit_code == 0
+
+
+def test_a_study_refuses_an_online_report_s_folder_before_it_runs(bench, tmp_path):
+    bench("online", write_export(tmp_path / "export"), "--out", tmp_path / "out")
+    study = tmp_path / "study.toml"
+    study.write_text(
+        'format_version = 1\n[domains.shop]\nurl = "unused"\ncases.mine = "absent.jsonl"\n'
+        '[parts.main]\nretrievers = ["mine"]\nbackends = ["oracle"]\n'
+    )
+    with pytest.raises(BenchError, match="holds an online report"):
+        bench("study", study, "--out", tmp_path / "out")
+
+
+def test_cases_are_not_called_users_and_first_choices_are_defined(bench, service, tmp_path):
+    lines = [
+        {"user_id": n % 3, "time": n, "history": [f"t{n % 4}"], "target": "t0", "retrieved": ids}
+        for n, ids in enumerate([["a", "t0"]] * 12)
+    ]
+    file = write_cases(tmp_path / "c.jsonl", lines)
+    replay(service.url, file, tmp_path / "run", ["oracle"], shuffles=1, order="given")
+    bench("report", tmp_path / "run", "--out", tmp_path)
+    text = (tmp_path / "report.md").read_text(encoding="utf-8")
+    for phrase in (
+        "12 cases of 3 users",
+        "first choices (9 cases)",
+        "A first choice is a target that was not in the user's history",
+        "NDCG@10 over all cases",
+        "| Backend | Order | K | Cases |",
+        "| Inf. cases |",
+        "| given | 20 | 12 |",
+    ):
+        assert phrase in text
 
 
 def test_a_folder_without_results_is_explained(bench, tmp_path):

@@ -1,11 +1,14 @@
 """What to deploy within a latency budget. A step up from something simpler needs evidence."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from nextrank_bench.analysis.grouping import grouped
 from nextrank_bench.results import Row
+
+# A backend that fails more of its requests than this has no 99th percentile of latency.
+MOST_FAILED = 0.01
 
 
 @dataclass
@@ -18,10 +21,23 @@ class Decision:
     def retriever(self) -> Row:
         return next(row for row in self.rows if row["label"] == "retriever")
 
+    @property
+    def has_retriever(self) -> bool:
+        return bool(self.retriever["list_source"] != "none")
+
+    @cached_property
+    def entrants(self) -> list[Row]:
+        """The models and simple rules. A scenario's rules are not chosen for accuracy."""
+        return [row for row in self.rows if row["kind"] in ("model", "rule")]
+
+    @cached_property
+    def unreliable(self) -> list[Row]:
+        return [row for row in self.entrants if is_unreliable(row)]
+
     @cached_property
     def backends(self) -> list[Row]:
-        """Best first. A scenario is left out: its rules are not chosen for accuracy."""
-        timed = [row for row in self.rows if row["timed_requests"] and row["kind"] != "scenario"]
+        """The entrants that could be compared, best first."""
+        timed = [row for row in self.entrants if row["timed_requests"]]
         return sorted(timed, key=_merit, reverse=True)
 
     @cached_property
@@ -31,11 +47,11 @@ class Decision:
 
     @cached_property
     def model(self) -> Row | None:
-        return next((row for row in self.affordable if row["kind"] == "model"), None)
+        return self._best("model")
 
     @cached_property
     def rule(self) -> Row | None:
-        return next((row for row in self.affordable if row["kind"] == "rule"), None)
+        return self._best("rule")
 
     @cached_property
     def choice(self) -> Row:
@@ -46,11 +62,48 @@ class Decision:
             return rule if rule and rule["ndcg_at_10"] >= model["ndcg_at_10"] else model
         return retriever
 
+    @cached_property
+    def at_any_latency(self) -> "Decision":
+        return replace(self, budget_ms=None)
+
+    @property
+    def possibly_leaked(self) -> bool:
+        return any(row["possibly_leaked"] for row in (*self.affordable[:1], self.choice))
+
+    @property
+    def rests_on_leak(self) -> bool:
+        """A leak flatters a backend, so one that loses in spite of it has still lost."""
+        ahead = any(row["ndcg_at_10"] > self.retriever["ndcg_at_10"] for row in self.affordable)
+        return self.possibly_leaked and ahead
+
+    @property
+    def needed_retries(self) -> bool:
+        """Whether the choice is reliable only because a resumed run sent its failures again."""
+        choice = self.choice
+        return bool(choice["failed"] + choice["retried"] > MOST_FAILED * choice["requests"])
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether the choice is a backend that beat a rival, with nothing to look into first."""
+        if self.choice is self.retriever or self.possibly_leaked or self.needed_retries:
+            return False
+        if self.has_retriever or self.choice is self.rule:
+            return True
+        return bool(self.rule and self.beats(self.choice, self.rule))
+
     def test(self, row: Row, reference: Row) -> Row:
         return self.tests[row["label"], reference["label"]]
 
     def beats(self, row: Row, reference: Row) -> bool:
         return standing(self.test(row, reference)) == "better"
+
+    def _best(self, kind: str) -> Row | None:
+        reliable = (row for row in self.affordable if not is_unreliable(row))
+        return next((row for row in reliable if row["kind"] == kind), None)
+
+
+def is_unreliable(row: Row) -> bool:
+    return bool(row["failed"] and row["failed_share"] > MOST_FAILED)
 
 
 def leading(verdicts: list[Row]) -> list[Row]:

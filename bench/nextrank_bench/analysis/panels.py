@@ -42,6 +42,8 @@ class Entry:
         if self.cell.scenario:
             return "scenario"
         backend = self.run.summary.service.backend(self.cell.backend)
+        if (backend.type or backend.name) == "passthrough" and not backend.shortlist:
+            return "control"  # it returns the order that it is sent
         return "rule" if backend.type in SIMPLE_RULES else "model"
 
     @property

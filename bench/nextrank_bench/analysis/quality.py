@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from nextrank_bench import metrics, stats
+from nextrank_bench.analysis.decision import is_unreliable
 from nextrank_bench.analysis.outcomes import outcome_of
 from nextrank_bench.analysis.panels import Entry, Panel
+from nextrank_bench.client import UNAUTHORIZED, UNREACHABLE
 from nextrank_bench.results import Record, Row
 from nextrank_bench.settings import CONTROLS
 
@@ -22,8 +24,9 @@ def quality_rows(panel: Panel) -> list[Row]:
 
 
 def frontier(rows: Sequence[Row], percentile: str) -> list[Row]:
-    """The backends that no other beats on both quality and latency."""
-    timed = [row for row in rows if row["latency_ms"][percentile] is not None]
+    """Return the reliable backends that no other beats on both quality and latency."""
+    backends = [row for row in rows if row["kind"] != "control" and not is_unreliable(row)]
+    timed = [row for row in backends if row["latency_ms"][percentile] is not None]
     return [row for row in timed if not any(_dominates(other, row, percentile) for other in timed)]
 
 
@@ -39,6 +42,8 @@ def _row(panel: Panel, label: str, entry: Entry | None) -> Row:
         "label": label,
         "order": (entry or panel.first).cell.order,
         "whole_lists": panel.first.run.summary.settings.whole_lists,
+        "list_source": panel.first.cases.list_source,
+        "bundle_retriever": panel.first.cases.bundle_retriever,
         **(panel.size if label in panel.outcomes else {"users": 0, "cases": 0}),
         "coverage": coverage,
         **outcome.returned.means(),
@@ -47,6 +52,7 @@ def _row(panel: Panel, label: str, entry: Entry | None) -> Row:
         "all_users": _over_all_users(panel, label, coverage),
         **_uncertainty(panel, label),
         "repeat_targets": sum(case.repeat for case in panel.cases),
+        "new_to_user": _new_to_user(panel, label, entry),
         **_failures(panel, entry),
         **_serving(panel.records(entry) if entry else []),
         "possibly_leaked": bool(entry and entry.run.summary.possibly_leaked),
@@ -82,15 +88,31 @@ def _uncertainty(panel: Panel, label: str) -> Row:
     }
 
 
+def _new_to_user(panel: Panel, label: str, entry: Entry | None) -> float | None:
+    """Return the mean share of a list's top 10 that is not in the user's history."""
+    shares = [record.new_to_user for record in panel.records(entry)] if entry else []
+    if label == "retriever" and panel.key["protocol"] != "paper":
+        k = panel.key["k"]
+        shares = [c.new_to_user for c in panel.cases if k >= min(metrics.CUTOFF, c.retrieved)]
+    return metrics.mean(np.array([share for share in shares if share is not None]))
+
+
 def _failures(panel: Panel, entry: Entry | None) -> Row:
     if entry is None:
-        return {"failed": 0, "unsent": 0, "errors": {}}
+        counts = dict.fromkeys(("requests", "failed", "retried", "unsent"), 0)
+        return {**counts, "failed_share": None, "errors": {}}
     records = entry.run.records.get(entry.cell, {})
     sent = [records[key] for key in panel.first.chosen if key in records]
     errors = Counter(record.error for record in sent if record.error)
+    earlier = entry.run.errors.get(entry.cell, {})
+    retried = [earlier[r.key] for r in sent if r.key in earlier and not r.error]
     return {
+        "requests": len(sent),
         "failed": errors.total(),
+        # A service that was down, or a wrong key, says nothing about the backend.
+        "retried": sum(code not in (UNREACHABLE, UNAUTHORIZED) for code in retried),
         "unsent": len(panel.first.chosen) - len(sent),
+        "failed_share": errors.total() / len(sent) if sent else None,
         "errors": dict(errors),
     }
 

@@ -1,4 +1,4 @@
-"""How much the order in which candidates are sent changes each user's outcome."""
+"""How much the order in which candidates are sent changes each case's outcome."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -87,6 +87,7 @@ def _trials(panel: Panel) -> Iterator[Trial]:
     for (label, order), by_cell in answers.items() if cases else ():
         *permutations, rerun = ([by_case[case.key] for case in cases] for by_case in by_cell)
         key = {**panel.key, "label": label, "order": order, "users": len(names)}
+        key["cases"] = len(cases)
         yield Trial(key, permutations, rerun, users)
 
 
@@ -101,12 +102,12 @@ def _stability(permutations: Sequence[Metrics]) -> Row:
         "hit_flip_rate": mean(_mean_change(hits)),
         "informative_mean_abs_delta_ndcg": mean(change[informative]),
         "informative_unchanged_rate": mean(change[informative] < SAME),
-        "informative_users": int(informative.sum()),
+        "informative_users": int(informative.sum()),  # counts cases, under its released name
     }
 
 
 def _mean_change(by_permutation: Floats) -> Floats:
-    """Per user, over all pairs of permutations."""
+    """Return each case's mean change over all pairs of permutations."""
     changes = [np.abs(one - other) for one, other in combinations(by_permutation, 2)]
-    per_user: Floats = np.mean(changes, axis=0)
-    return per_user
+    per_case: Floats = np.mean(changes, axis=0)
+    return per_case

@@ -37,5 +37,5 @@ def _against(panel: Panel, reference: str) -> list[Row]:
             "p": stats.sign_flip_p(panel.flipped[entry.label] - panel.flipped[reference]),
         }
         for entry in panel.compared
-        if entry.label != reference
+        if entry.label != reference and entry.kind != "control"
     ]

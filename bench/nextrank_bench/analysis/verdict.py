@@ -4,12 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from nextrank_bench import formats
+from nextrank_bench.analysis.caveats import caveats
 from nextrank_bench.analysis.decision import Decision, standing
 from nextrank_bench.analysis.grouping import grouped, panel_of
+from nextrank_bench.analysis.headline import headline
 from nextrank_bench.results import Row
 from nextrank_bench.stats import ALPHA
 
-KEY = ("dataset", "retriever", "protocol", "sample", "k", "whole_lists", "users", "cases")
+KEY = (
+    *("dataset", "retriever", "protocol", "sample", "k", "whole_lists", "users", "cases"),
+    "list_source",
+)
 STANDINGS = {
     "better": "is better than",
     "worse": "is worse than",
@@ -50,7 +55,8 @@ def _verdict(decision: Decision) -> Row:
     return {
         **{name: decision.retriever[name] for name in KEY},
         "budget_ms": decision.budget_ms,
-        "deploy": decision.choice["label"] if decision.backends else None,
+        "deploy": _deployed(decision),
+        "ready": decision.is_ready,
         "best": best.get("label"),
         "ndcg_at_10": best.get("ndcg_at_10"),
         "lift": best.get("lift"),
@@ -59,57 +65,42 @@ def _verdict(decision: Decision) -> Row:
         "p_holm": test.get("p_holm"),
         "beats_retriever": bool(test) and standing(test) == "better",
         "best_at_any_latency": decision.backends[0]["label"] if decision.backends else None,
-        "possibly_leaked": _leaked(decision),
-        "headline": _headline(decision),
+        "possibly_leaked": decision.possibly_leaked,
+        "headline": headline(decision),
         "reasons": "\n".join(_reasons(decision)),
+        "cautions": list(caveats(decision)),
     }
 
 
-def _leaked(decision: Decision) -> bool:
-    return any(row["possibly_leaked"] for row in (*decision.affordable[:1], decision.choice))
-
-
-def _headline(decision: Decision) -> str:
-    choice, model, rule = decision.choice, decision.model, decision.rule
-    if not decision.backends:
-        return "No case has an answer from every backend, so there is no verdict."
-    if not decision.affordable:
-        return "Keep your retriever: no backend is fast enough."
-    if _leaked(decision):
-        best = decision.affordable[0]["label"]
-        return f"{best} scores best, but the run is possibly leaked: do not rely on it."
-    if choice is model:
-        rules = " and the simple rules" if rule and decision.beats(model, rule) else ""
-        return f"Deploy {model['label']}: it beats the retriever{rules}."
-    opening = "Keep your retriever"
-    if choice is rule:
-        opening = f"Use the simple rule {rule['label']}"
-    if model is None:
-        return f"{opening}: {'it beats the retriever' if choice is rule else 'no rule beats it'}."
-    if standing(decision.test(model, choice)) == "worse":
-        return f"{opening}: {model['label']} is worse."
-    return f"{opening}: {model['label']} is not clearly better."
+def _deployed(decision: Decision) -> str | None:
+    nothing = decision.choice is decision.retriever and not decision.has_retriever
+    return None if nothing or not decision.backends else decision.choice["label"]
 
 
 def _reasons(decision: Decision) -> Iterator[str]:
     if not decision.backends:
         return
-    model, rule, retriever = decision.model, decision.rule, decision.retriever
-    asked = [(model, retriever), (model, rule)]
-    if decision.choice is not model:
-        asked.append((rule, retriever))
-    pairs = [(row, other) for row, other in asked if row and other]
-    if pairs:
-        yield f"On NDCG@10 over {formats.sample_size(retriever)}:"
-    yield from (_comparison(row, other, decision.test(row, other)) for row, other in pairs)
-    if decision.choice is not retriever:
-        yield _price(decision.choice)
-    if (overall := decision.backends[0]) not in decision.affordable:
+    choice, retriever, overall = decision.choice, decision.retriever, decision.backends[0]
+    # Where speed is not the obstacle, the figures must show what is.
+    nothing_wins = decision.at_any_latency.choice is retriever
+    yield from _comparisons(
+        decision.at_any_latency if nothing_wins and not decision.model else decision
+    )
+    if choice is not retriever:
+        yield _price(choice)
+    if overall not in decision.affordable and overall["ndcg_at_10"] > choice["ndcg_at_10"]:
         yield (
             f"At any latency the best backend is {overall['label']}, with "
             f"{overall['ndcg_at_10']:.3f} in {_tail(overall)}"
         )
-    if retriever["protocol"] == "catalog" and not retriever["ndcg_at_10"]:
+    if retriever["list_source"] == "nextrank":
+        yield (
+            f"These lists came from {formats.retriever_name(retriever)}. If you have a retriever "
+            "of your own, give its lists as --cases to compare with it."
+        )
+    if not decision.has_retriever:
+        yield "The cases have no retriever's lists, so the tables count the retriever as zero."
+    elif retriever["protocol"] == "catalog" and not retriever["ndcg_at_10"]:
         yield "The retriever counts as zero, as the cases have no lists with a target near the top."
     if retriever["protocol"] == "paper":
         scores = {row["label"]: row["ndcg_at_10"] for row in decision.rows}
@@ -119,8 +110,20 @@ def _reasons(decision: Decision) -> Iterator[str]:
         )
 
 
+def _comparisons(decision: Decision) -> Iterator[str]:
+    model, rule = decision.model, decision.rule
+    retriever = decision.retriever if decision.has_retriever else None
+    asked = [(model, retriever), (model, rule)]
+    if decision.choice is not model:
+        asked.append((rule, retriever))
+    pairs = [(row, other) for row, other in asked if row and other]
+    if pairs:
+        yield f"On NDCG@10 over {formats.sample_size(decision.retriever)}:"
+    yield from (_comparison(row, other, decision.test(row, other)) for row, other in pairs)
+
+
 def _comparison(row: Row, other: Row, test: Row) -> str:
-    name = "the retriever" if other["kind"] == "control" else other["label"]
+    name = formats.retriever_name(other) if other["kind"] == "control" else other["label"]
     return (
         f"{row['label']} ({row['ndcg_at_10']:.3f}) {STANDINGS[standing(test)]} {name} "
         f"({other['ndcg_at_10']:.3f}): {formats.difference(test)}, "

@@ -45,6 +45,13 @@ class Table:
     folded: bool = False
     budgets: Sequence[Budgets] = ()  # one a row
 
+    @property
+    def stacks(self) -> bool:
+        """Whether a phone shows each row as a card, since its small print would not fit across."""
+        details = [cell.detail for row in self.rows for cell in row[1:] if cell.detail]
+        has_intervals = any("[" in detail for detail in details)
+        return bool(details) and len(self.columns) > (3 if has_intervals else 5)
+
 
 @dataclass(frozen=True)
 class Paragraph:
@@ -59,6 +66,7 @@ class Verdict:
     reasons: str
     good: bool
     budgets: Budgets | None = None
+    cautions: Sequence[str] = ()  # shown right below the headline
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ def _blocks(part: Part) -> Iterator[str]:
             yield f"For a latency budget of {ms:g} ms at the 99th percentile:"
         case Verdict(about, headline, reasons, _, budgets) if not budgets or budgets.now:
             yield f"**{escape(about)}: {escape(headline)}** {escape(reasons)}"
+            yield from (f"> {escape(caution)}" for caution in part.cautions)
         case Intervals():
             yield f"### {escape(part.title)}"
             yield "\n".join(f"- {escape(_span(span))}" for span in part.rows)

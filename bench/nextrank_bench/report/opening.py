@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from nextrank_bench import formats
-from nextrank_bench.analysis.decision import leading, standing
+from nextrank_bench.analysis.decision import is_unreliable, leading, standing
 from nextrank_bench.analysis.findings import Findings
 from nextrank_bench.analysis.grouping import grouped, panel_of
 from nextrank_bench.report.document import (
@@ -37,14 +37,15 @@ def opening(findings: Findings, notes: Sequence[str]) -> Iterator[Part]:
     yield BudgetField(budget_ms)
     for first in firsts:
         for row, budgets in steps[panel_of(first)]:
-            good = row["deploy"] not in (None, "retriever") and not row["possibly_leaked"]
-            yield Verdict(_about(row), row["headline"], row["reasons"], good, budgets)
+            said = row["headline"], row["reasons"]
+            yield Verdict(_about(row), *said, row["ready"], budgets, row["cautions"])
     if any(run["cautions"] for run in findings["runs"]):
         yield Paragraph("Before relying on this, read the cautions under Runs and rules.")
     yield from (Paragraph(note, warning=True) for note in notes)
     for first in firsts:
         if gains := _gains(findings, first):
-            title = f"NDCG@10 gained over the retriever: {_about(first)}"
+            over = "" if first["list_source"] == "none" else " gained over the retriever"
+            title = f"NDCG@10{over}: {_about(first)}"
             yield Intervals(title, gains, 0, GAIN_NOTE, folded=len(firsts) > 2)
     if len(steps) > len(firsts):
         every = [step for same in steps.values() for step in same]
@@ -76,10 +77,12 @@ def _gains(findings: Findings, verdict: Row) -> list[Span]:
     for test in sorted(tests, key=lambda test: -test["difference"]):
         row = quality[test["label"]]
         p99 = row["latency_ms"]["p99"]
-        text = (
-            f"{test['difference']:+.3f}, {standing(test)}; "
-            f"p99 {formats.ms(p99)}{'*' * formats.thin_tail(row)} ms"
+        latency = "\N{NO-BREAK SPACE}".join(
+            ("p99", formats.ms(p99) + "*" * formats.thin_tail(row), "ms")
         )
+        text = f"{formats.difference(test)}, {standing(test)}; {latency}"
+        if is_unreliable(row):
+            text += f"; failed {formats.share(row['failed_share'])}"
         slow = Budgets(0, p99, verdict["budget_ms"] < p99)
         low, high = test["difference_ci"].values()
         spans.append(Span(row["label"], test["difference"], low, high, text, over_budget=slow))

@@ -13,7 +13,7 @@ STABILITY = {
     "hit_flip_rate": "Hit@10 flip rate",
     "informative_mean_abs_delta_ndcg": "Inf. mean change",
     "informative_unchanged_rate": "Inf. unchanged",
-    "informative_users": "Inf. users",
+    "informative_users": "Inf. cases",
     "rerun_mean_abs_delta_ndcg": "Rerun change",
     "rerun_rank_changed_rate": "Rerun rank changed",
 }
@@ -23,7 +23,7 @@ def stability(rows: list[Row]) -> Iterator[Table]:
     for ties, same in grouped(rows, lambda row: row["ties"]).items():
         lines = [
             [
-                *map(Value, (row["label"], row["order"], str(row["k"]), f"{row['users']:,}")),
+                *map(Value, (row["label"], row["order"], str(row["k"]), f"{row['cases']:,}")),
                 *(
                     Value(formats.fixed(row[name], "," if name.endswith("users") else ".3f"))
                     for name in STABILITY
@@ -33,13 +33,13 @@ def stability(rows: list[Row]) -> Iterator[Table]:
         ]
         counts = " or ".join(sorted({str(row["permutations"]) for row in same}))
         note = (
-            f"Each list was sent in {counts} permutations; a change is a user's |Δ NDCG@10| "
-            "between two of them. Informative (Inf.) users score above zero under at least one. "
+            f"Each list was sent in {counts} permutations; a change is a case's |Δ NDCG@10| "
+            "between two of them. Informative (Inf.) cases score above zero under at least one. "
             "The rerun sent the original list again, so order does not explain its change."
         )
         if ties == "tie-aware":
             note += " The flip rate here is the mean absolute change in expected Hit@10."
-        columns = ["Backend", "Order", "K", "Users", *STABILITY.values()]
+        columns = ["Backend", "Order", "K", "Cases", *STABILITY.values()]
         yield Table(f"Order robustness, {ties}", columns, lines, note, 2, ties == "tie-aware")
 
 

@@ -9,7 +9,8 @@ from nextrank_bench.results import Row
 RULES = (
     "Every method in a table saw the same cases and candidates, with fallback and caches off. "
     "random is the expectation of a random order, retriever is the retriever's own order, and "
-    "reversed is that order backwards. Tie-aware figures are expectations over random orders of "
+    "reversed is that order backwards. passthrough returns the order that it is sent, so it is a "
+    "control too. Tie-aware figures are expectations over random orders of "
     "equal scores. Intervals and tests use 10,000 draws over users, each with all their cases.",
     "Seen items: the bench filters nothing. A target that is also in the user's history counts "
     "like any other, and is a miss in coverage if the retriever masked it. Repeats, below, is "
@@ -33,7 +34,7 @@ def run_parts(runs: list[Row]) -> Iterator[Part]:
         ]
         for run in runs
     ]
-    columns = ["Run", "Cases", "Protocol", "Bundle", "Repeats", "Targets in the history"]
+    columns = ["Run", "Cases", "Protocol", "Bundle", "Repeats", "Cases with a repeat"]
     yield Table("Runs", columns, lines, text_columns=5)
     models = dict.fromkeys(
         (run["dataset"], *pair) for run in runs for pair in run["models"].items()

@@ -23,7 +23,6 @@ from nextrank_bench.report.plots import Plotter
 from nextrank_bench.report.runs import run_parts
 from nextrank_bench.report.slices import slice_parts
 from nextrank_bench.results import Row
-from nextrank_bench.settings import CONTROLS
 
 PER_BLOCK = ("quality", "significance", "slices", "scenarios", "robustness", "order_tests")
 PAPER_TABLES = {"ndcg_at_10": 2, "mrr": 5, "hr_at_10": 6}
@@ -51,12 +50,11 @@ def sections(findings: Findings, with_published: bool, notes: Sequence[str]) -> 
     by_block = {name: grouped(findings[name], block_of) for name in PER_BLOCK}
     result = [Section("Decision", list(opening(findings, notes)))]
     for block in by_block["quality"]:
-        dataset, retriever, protocol, sample = block
+        dataset, _, protocol, sample = block
         rows = _best_first({name: by_block[name].get(block, []) for name in PER_BLOCK})
         parts = _block(rows, plotter, dataset if with_published and protocol == "paper" else "")
-        subtitle = ", ".join(
-            filter(None, (f"{retriever} retriever", f"{protocol} protocol", sample))
-        )
+        retriever = formats.lists_from(rows["quality"][0])
+        subtitle = ", ".join(filter(None, (retriever, f"{protocol} protocol", sample)))
         result.append(Section(dataset, list(parts), subtitle))
     if findings["retrievers"]:
         result.append(Section("Across retrievers", list(_retrievers(findings["retrievers"]))))
@@ -68,7 +66,9 @@ def sections(findings: Findings, with_published: bool, notes: Sequence[str]) -> 
 def _best_first(found: Findings) -> Findings:
     """Puts methods in one order for all of a block's tables: the controls, then by NDCG@10."""
     places = {
-        label: 0 if label in CONTROLS else 2 - fmean(row["ndcg_at_10"] or 0 for row in rows)
+        label: 0
+        if rows[0]["kind"] == "control"
+        else 2 - fmean(row["ndcg_at_10"] or 0 for row in rows)
         for label, rows in grouped(found["quality"], lambda row: row["label"]).items()
     }
     return {
@@ -95,10 +95,11 @@ def _block(found: Findings, plotter: Plotter, domain: str) -> Iterator[Part]:
         yield tables.quality(rows, metric)
         yield from published.beside(domain, number, folded=metric != "ndcg_at_10")
     yield from tables.auc(rows)
-    yield from tables.all_users(rows)
+    yield from tables.all_cases(rows)
+    yield from tables.new_picks(rows)
     yield tables.lift(rows)
     yield from tables.significance(found["significance"], rows)
-    note = "The line joins the backends that no other beats on both quality and latency."
+    note = "The line joins the reliable backends that no other beats on both quality and latency."
     yield Plot("Quality against latency", plotter.frontier(scored, "p99"), note)
     yield Plot("Quality against median latency", plotter.frontier(scored, "p50"), note, folded=True)
     yield from tables.latency(rows)
@@ -118,7 +119,7 @@ def _quality_plot(rows: list[Row]) -> Intervals:
             row["ndcg_at_10_ci"]["high"],
             f"{row['ndcg_at_10']:.3f} {formats.interval(row['ndcg_at_10_ci'])}",
             group=formats.size(row),
-            quiet=row["label"] in CONTROLS,
+            quiet=row["kind"] == "control",
         )
         for row in rows
     ]
@@ -136,8 +137,8 @@ def _retrievers(rows: list[Row]) -> Iterator[Table]:
             f"NDCG@10 on {dataset} under {names}, {protocol} protocol",
             sorted(same, key=lambda row: row["k"]),
             lambda row: Value(formats.fixed(row["ndcg_at_10"])),
-            "On the users who are eligible under all, with the same history and target.",
+            "On the cases that are eligible under all, with the same history and target.",
             down=lambda row: (row["retriever"], row["label"]),
-            across=lambda row: f"K={row['k']} (n={row['cases']:,})",
+            across=lambda row: f"K={row['k']} ({formats.count(row['cases'], 'case')})",
             headings=("Retriever", "Method"),
         )

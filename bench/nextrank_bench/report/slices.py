@@ -27,8 +27,9 @@ def slice_parts(rows: list[Row], quality: list[Row]) -> Iterator[Part]:
     """A plot for the best model on the longest lists, and tables for all."""
     popularity = f"Popularity is {POPULARITY[rows[0]['popularity_source']]}."
     note = (
-        "Each group counts only its own targets. A new user has no history, a repeat is in the "
-        f"history, a new item has no popularity, and popular ones are the top third. {popularity}"
+        "Each group counts only its own targets. A new user has no history. A first choice is a "
+        "target that was not in the user's history, and a repeat is one that was. A new item has "
+        f"no popularity, and popular ones are the top third. {popularity}"
     )
     k = max(row["k"] for row in rows)
     models = [row for row in quality if row["kind"] == "model" and row["k"] == k and row["cases"]]
@@ -53,7 +54,7 @@ def _name(row: Row) -> str | None:
 
 def _heading(row: Row) -> str:
     name = _name(row) or f"{row['by'].split('_')[-1]} {row['slice']}"
-    return f"{name} (n={row['cases']:,})"
+    return f"{name} ({formats.count(row['cases'], 'case')})"
 
 
 def _ndcg(row: Row) -> Value:
@@ -66,5 +67,5 @@ def _span(row: Row) -> Span:
         word = "too few users"
     elif formats.excludes_zero(ends):
         word = "wins" if row["difference"] > 0 else "loses"
-    text = f"{row['difference']:+.3f}, {word}"
+    text = f"{formats.difference(row)}, {word}"
     return Span(_heading(row), row["difference"], ends["low"], ends["high"], text)

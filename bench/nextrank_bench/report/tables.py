@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nextrank_bench import formats
-from nextrank_bench.analysis.decision import standing
+from nextrank_bench.analysis.decision import is_unreliable, standing
 from nextrank_bench.analysis.grouping import grouped
 from nextrank_bench.analysis.verdict import disagreement
 from nextrank_bench.report.document import Table, Value, pivot
@@ -14,24 +14,36 @@ METRICS = {"ndcg_at_10": "NDCG@10", "hr_at_10": "HR@10", "mrr": "MRR"}
 
 
 def quality(rows: list[Row], metric: str) -> Table:
-    backends = [row for row in rows if row["label"] not in CONTROLS]
-    best = {
-        k: max(row[metric] or 0 for row in same)
-        for k, same in grouped(backends, lambda row: row["k"]).items()
-    }
+    by_k = grouped(rows, lambda row: row["k"]).values()
+    best = [row for same in by_k for row in _highest(same, metric)]
 
     def value(row: Row) -> Value:
         text, tie_aware = formats.fixed(row[metric]), formats.fixed(row["tie_aware"][metric])
-        strong = row["label"] not in CONTROLS and row[metric] == best[row["k"]]
-        return Value(text, "" if tie_aware == text else f"(tie-aware {tie_aware})", strong)
+        details = [] if tie_aware == text else [f"tie-aware {tie_aware}"]
+        if is_unreliable(row):
+            details.append(f"failed {formats.share(row['failed_share'])}")
+        return Value(text, f"({', '.join(details)})" if details else "", row in best)
 
-    note = "The best backend is in bold. The tie-aware figure is shown where it differs."
+    note = (
+        "The highest figure among the retriever and the reliable backends is in bold. "
+        "The tie-aware figure is shown where it differs."
+    )
     table = pivot(METRICS[metric], rows, value, note, folded=metric != "ndcg_at_10")
     controls = [row for row in rows if row["label"] == "retriever"]
     for name, spec in (("users", ","), ("cases", ","), ("coverage", ".1%")):
         figures = [format(row[name], spec) for row in controls]
         table.rows.append([Value(text, quiet=True) for text in (name, *figures)])
     return table
+
+
+def _highest(rows: list[Row], metric: str) -> list[Row]:
+    """Return the rows of one K that lead. A backend must pass the retriever to lead."""
+    retriever = next(row for row in rows if row["label"] == "retriever")
+    rivals = [row for row in rows if row["kind"] != "control" and not is_unreliable(row)]
+    top = max(row[metric] or 0 for row in (retriever, *rivals))
+    if not top:
+        return []
+    return [retriever] if retriever[metric] == top else [r for r in rivals if r[metric] == top]
 
 
 def lift(rows: list[Row]) -> Table:
@@ -44,13 +56,24 @@ def lift(rows: list[Row]) -> Table:
     )
 
 
-def all_users(rows: list[Row]) -> Iterator[Table]:
+def all_cases(rows: list[Row]) -> Iterator[Table]:
     if any(row["all_users"]["ndcg_at_10"] is not None for row in rows):
         yield pivot(
-            "NDCG@10 over all users",
+            "NDCG@10 over all cases",
             rows,
             lambda row: Value(formats.fixed(row["all_users"]["ndcg_at_10"], ".4f")),
             "Every target counts here, and a case with none retrieved scores zero.",
+            folded=True,
+        )
+
+
+def new_picks(rows: list[Row]) -> Iterator[Table]:
+    if known := [row for row in rows if row["new_to_user"] is not None]:
+        yield pivot(
+            "Picks that were new to the user",
+            known,
+            lambda row: Value(formats.share(row["new_to_user"])),
+            "The share of each list's top 10 that was not in the user's history.",
             folded=True,
         )
 
@@ -65,7 +88,7 @@ def significance(rows: list[Row], quality: list[Row]) -> Iterator[Table]:
     def value(row: Row) -> Value:
         word = standing(row) + " \N{DAGGER}" * bool(disagreement(row))
         detail = f"{formats.interval(row['difference_ci'])} p={row['p_holm']:.4f}"
-        return Value(f"{row['difference']:+.3f} {word}", detail, row["significant"])
+        return Value(f"{row['difference']:+.3f} {word}", detail, standing(row) == "better")
 
     rules = {row["label"] for row in quality if row["kind"] == "rule"}
     for reference, tests in grouped(rows, lambda row: row["reference"]).items():
@@ -90,7 +113,8 @@ def latency(rows: list[Row]) -> Iterator[Table]:
         about_p99 = formats.ms_interval(row["p99_ms_ci"])
         if formats.thin_tail(row):
             about_p99 = f"(too few: {row['timed_requests']:,})"
-        return quartiles(row["latency_ms"], about_p99)._replace(strong=row["pareto"])
+        loses = row["lift"] is not None and row["lift"] <= 1
+        return quartiles(row["latency_ms"], about_p99)._replace(strong=row["pareto"] and not loses)
 
     backends = [row for row in rows if row["label"] not in CONTROLS]
     yield pivot(
@@ -98,7 +122,8 @@ def latency(rows: list[Row]) -> Iterator[Table]:
         backends,
         end_to_end,
         "Median [quartiles] as the client saw it, and the 99th percentile with its 95% interval, "
-        "which takes 368 requests. Bold: on the frontier of quality and median latency.",
+        "which takes 368 requests. A backend is in bold if it is reliable, scores above the "
+        "retriever, and lies on the frontier of quality and median latency.",
     )
     yield pivot(
         "Latency as the backend reported it, ms",
@@ -119,7 +144,8 @@ def failures(rows: list[Row]) -> Iterator[Table]:
     def value(row: Row) -> Value:
         causes = [f"{code} {times:,}" for code, times in row["errors"].items()]
         causes += [f"{row['unsent']:,} not sent"] if row["unsent"] else []
-        return Value(f"{row['failed']:,}", f"({', '.join(causes)})" if causes else "")
+        failed = f"{row['failed']:,} of {row['requests']:,}"
+        return Value(failed, f"({', '.join(causes)})" if causes else "")
 
     affected = {row["label"] for row in rows if row["failed"] or row["unsent"]}
     if affected:
