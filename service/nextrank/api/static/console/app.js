@@ -57,5 +57,9 @@ onSubmit("key-form", () => {
   useKey(byId("key").value);
   open();
 });
+// The link of the section that is open changes no address, so it refreshes the section here.
+byId("sections").onclick = ({ target }) => {
+  if (target.hash === location.hash) open();
+};
 addEventListener("hashchange", open);
 open();
