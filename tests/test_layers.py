@@ -71,7 +71,7 @@ def test_no_class_name_is_used_twice():
 
 def test_the_bench_shares_readers_with_the_service_but_measures_over_http():
     used = folders_used_by(modules_in("bench/nextrank_bench").values())
-    assert used <= {"data", "errors", "schema"}
+    assert used <= {"data", "errors", "outcomes", "schema"}
 
 
 def test_serving_a_bundle_on_a_cpu_needs_no_torch(shop_bundle):

@@ -24,6 +24,12 @@ class ConfigError(NextrankError):
     code = "bad_config"
 
 
+class NoStateError(ConfigError):
+    """What was asked needs live state, and none is set."""
+
+    code = "no_state"
+
+
 class DataError(NextrankError):
     """A file or a bundle cannot be read or written."""
 
@@ -38,6 +44,16 @@ class RequestError(NextrankError):
 
 class NoHistoryError(RequestError):
     code = "no_history"
+
+
+class OutdatedError(RequestError):
+    """The caller based a change on a version that someone else has replaced."""
+
+    code = "outdated_version"
+
+
+class NotFoundError(RequestError):
+    code = "not_found"
 
 
 class OverloadedError(NextrankError):

@@ -17,6 +17,7 @@ import uvicorn
 
 from nextrank.cli.startup import build_app
 from nextrank.http.supervisor import uvicorn_config
+from nextrank.live.summing import keeping_sums
 from nextrank.settings import Settings, validated
 
 PATIENCE_S = 180
@@ -72,7 +73,7 @@ def serve(ready=None, *, api_keys=(), **settings):
         try:
             wait_until(lambda: server.started or not thread.is_alive(), "the server")
             assert server.started
-            with client_for(port, api_keys) as client:
+            with keeping_sums(lambda: checked), client_for(port, api_keys) as client:
                 yield client
         finally:
             server.should_exit = True

@@ -1,12 +1,13 @@
-"""The online report, in words."""
+"""Lays out the online report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from nextrank.outcomes.arms import FEWEST_FOR_P99
+from nextrank.outcomes.decision import CAPPED_SHARE
+from nextrank.outcomes.explaining import NOUNS
+from nextrank.outcomes.served import GOALS, Measure
 from nextrank_bench import formats
-from nextrank_bench.online.arms import FEWEST_FOR_P99, Experiment
-from nextrank_bench.online.decision import CAP_QUANTILE, GOALS
 from nextrank_bench.online.reading import TOP
-from nextrank_bench.online.sequential import POWER
 from nextrank_bench.report.document import (
     Intervals,
     Paragraph,
@@ -20,10 +21,18 @@ from nextrank_bench.report.document import (
 from nextrank_bench.results import Row
 
 METHOD = (
-    "A click is a shown item that the user acted on. A conversion counts wherever it happened, "
-    "from the user's first ranking on. The 95% intervals hold at all looks together, so you may "
-    "look every day and stop when one excludes 0; that makes them wider than the usual kind. "
-    f"For the lift, a user's count is capped at the top {1 - CAP_QUANTILE:.1%} of active users."
+    "A click is a shown item that the user acted on. An order and its money count wherever they "
+    "happened, from the user's first ranking on. The 95% intervals hold at all looks together, so "
+    "you may look every day; that makes them wider than the usual kind. For the figures per user "
+    f"and the lift, the top {CAPPED_SHARE['clicks']:.1%} of active users count as the next one "
+    f"does, and for money the top {CAPPED_SHARE['revenue']:.0%}. The totals are not capped."
+)
+ATTRIBUTION = (
+    "A bought item's money goes to the ranking that the purchase names, or else to the user's "
+    "latest click on that item in the 7 days before, or else to a ranking that showed it just "
+    "before. An order counts once, in one scenario, and a user once a day. Attributed money is not "
+    "extra money, since many would have bought anyway. A test against no-personalisation measures "
+    "the extra."
 )
 FEW = f"A p99 needs {FEWEST_FOR_P99:,} rankings."
 NO_CLICKS_FOR_SHADOWS = (
@@ -34,49 +43,58 @@ NO_CLICKS_FOR_SHADOWS = (
 
 
 def sections(
-    experiments: Sequence[Experiment], shadows: list[Row], notes: list[str]
+    tables: Mapping[str, list[Row]], notes: list[str], has_conversions: bool
 ) -> list[Section]:
-    opening: list[Part] = [verdict(each) for each in experiments]
+    measures: Sequence[Measure] = (*GOALS, "conversions") if has_conversions else GOALS
+    opening: list[Part] = list(map(_verdict, tables["decisions"]))
     opening += [Paragraph(note, warning=True) for note in notes]
-    made = [Section("Decision", opening), *map(_experiment, experiments)]
-    if shadows:
+    made = [Section("Decision", opening), _earned(tables["scenarios"], tables["days"])]
+    for test in tables["decisions"]:
+        arms = [row for row in tables["arms"] if row["scenario"] == test["scenario"]]
+        made.append(_test(test, arms, measures))
+    if shadows := tables["shadows"]:
         caveat = Paragraph(NO_CLICKS_FOR_SHADOWS, warning=True)
         made.append(Section("Shadows", [caveat, _shadow_table(shadows)]))
     return made
 
 
-def verdict(experiment: Experiment) -> Verdict:
-    summary, (_, *others) = experiment.summary, experiment.arms
-    goal, control, best = summary["goal"], summary["control"], summary["best"]
-    other_goal = next(name for name in GOALS if name != goal)
-    headline = {
-        "split_is_off": "No decision: the split is not what was set.",
-        "winner": f"Switch to {best}: it gets more {goal} per user than {control}.",
-        "trade_off": f"{best} gets more {goal} than {control}, but fewer {other_goal}.",
-        "worse": f"Keep {control}: every other arm gets fewer {goal} per user.",
-        "no_gain": f"Keep {control}: no arm gains as much as {_gain(summary)} in {goal}.",
-        "undecided": "No decision yet.",
-    }[summary["outcome"]]
-    if summary["outcome"] == "split_is_off":
-        seen = ", ".join(
-            f"{row['arm']} has {row['share_seen']:.1%} of users for {row['share_set']:.1%} set"
-            for row in experiment.arms
-        )
-        reasons = [f"{seen}. Look for an arm whose requests fail or are not recorded."]
-    else:
-        reasons = [_against(row, control, goal) for row in others]
-    if summary["outcome"] == "undecided":
-        reasons.append(_traffic(summary))
-    return Verdict(summary["scenario"], headline, " ".join(reasons), summary["outcome"] == "winner")
+def _verdict(test: Row) -> Verdict:
+    reasons, ships = " ".join(test["reasons"]), test["action"] == "ship"
+    return Verdict(test["scenario"], test["headline"], reasons, ships, cautions=test["cautions"])
 
 
-def _against(row: Row, control: str, goal: str) -> str:
-    said = []
-    for name in (goal, *(name for name in GOALS if name != goal)):
-        if (lift := row[name])["lift"] is not None:
-            word = "better" if lift["low"] > 0 else "worse" if lift["high"] < 0 else "within noise"
-            said.append(f"{name} {_lift(lift)}, {word}")
-    return f"{row['arm']} against {control}: {'; '.join(said)}." if said else ""
+def _earned(scenarios: list[Row], days: list[Row]) -> Section:
+    columns = ["Scenario", "Rankings", "Users", "Clicks", "Orders", "Attributed money"]
+    lines = [
+        [
+            Value(row["scenario"] or "(no scenario)"),
+            *(Value(f"{row[name]:,}") for name in ("rankings", "users", "clicks", "orders")),
+            Value(f"{row['money']:,.2f}"),
+        ]
+        for row in scenarios
+    ]
+    period = f"{days[0]['day']} to {days[-1]['day']}" if days else ""
+    return Section(
+        "What rankings led to", [Table("By scenario", columns, lines, ATTRIBUTION)], period
+    )
+
+
+def _test(test: Row, arms: list[Row], measures: Sequence[Measure]) -> Section:
+    spans = [
+        Span(row["arm"], *_percents(lift), _lift(lift), NOUNS[name].capitalize())
+        for name in measures
+        for row in arms
+        if (lift := row[name])["lift"] is not None
+    ]
+    title = f"Lift over {test['control']}, in percent"
+    parts: list[Part] = [Intervals(title, spans, reference=0.0)] if spans else []
+    columns = ["Arm", "Users"]
+    for name in measures:
+        columns += [f"{NOUNS[name].capitalize()} per user", "Lift"]
+    parts.append(Table("What users did", columns, [_outcomes(r, measures) for r in arms], METHOD))
+    columns = ["Arm", "Rankings", "Median ms", "p99 ms", "Fallbacks", "Cost"]
+    parts.append(Table("What it took", columns, list(map(_service, arms)), FEW))
+    return Section(test["scenario"], parts, f"{test['from'][:10]} to {test['to'][:10]}")
 
 
 def _percents(lift: Row) -> tuple[float, float, float]:
@@ -87,46 +105,11 @@ def _lift(lift: Row) -> str:
     return f"{lift['lift']:+.1%} {formats.interval(lift, '+.1%')}"
 
 
-def _traffic(summary: Row) -> str:
-    users, needed, days = summary["users"], summary["users_needed"], summary["days_needed"]
-    if needed is None:
-        return f"Too few of the {users:,} users have {summary['goal']} to say how many are needed."
-    chance = (
-        f"An {POWER:.0%} chance to find a gain of {_gain(summary)} takes about {needed:,} users"
-    )
-    if needed <= users:
-        return f"{chance}, and there are {users:,}. A smaller gain takes more: see --gain."
-    pace = f", or {formats.count(days, 'day')} at the recent pace" if days else ""
-    return f"{chance}: {needed - users:,} more{pace}."
-
-
-def _gain(summary: Row) -> str:
-    return f"{100 * summary['gain']:g}%"
-
-
-def _experiment(experiment: Experiment) -> Section:
-    summary, arms = experiment.summary, experiment.arms
-    parts: list[Part] = [Paragraph(text, warning=True) for text in summary["cautions"]]
-    spans = [
-        Span(row["arm"], *_percents(lift), _lift(lift), goal.capitalize())
-        for goal in GOALS
-        for row in arms
-        if (lift := row[goal])["lift"] is not None
-    ]
-    if spans:
-        parts.append(Intervals(f"Lift over {summary['control']}, in percent", spans, reference=0.0))
-    columns = ["Arm", "Users", "Clicks per user", "Lift", "Conversions per user", "Lift"]
-    parts.append(Table("What users did", columns, list(map(_outcomes, arms)), METHOD))
-    columns = ["Arm", "Rankings", "Median ms", "p99 ms", "Fallbacks", "Cost"]
-    parts.append(Table("What it took", columns, list(map(_service, arms)), FEW))
-    return Section(summary["scenario"], parts, f"{summary['from'][:10]} to {summary['to'][:10]}")
-
-
-def _outcomes(row: Row) -> list[Value]:
+def _outcomes(row: Row, measures: Sequence[Measure]) -> list[Value]:
     shares = f"{row['share_seen']:.1%}, set to {row['share_set']:.1%}"
     line = [Value(row["arm"], ", ".join(row["models"][-3:])), Value(f"{row['users']:,}", shares)]
-    for counts in (row[goal] for goal in GOALS):
-        line.append(Value(formats.fixed(counts["per_user"]), f"{counts['total']:,} in all"))
+    for counts in (row[name] for name in measures):
+        line.append(Value(formats.fixed(counts["per_user"]), f"{counts['total']:,.0f} in all"))
         clear = counts["lift"] is not None and counts["low"] > 0
         line.append(
             Value(formats.fixed(counts["lift"], "+.1%"), formats.interval(counts, "+.1%"), clear)

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from nextrank_bench.online.arms import service_figures
+from nextrank.outcomes.arms import FEWEST_FOR_P99
 from nextrank_bench.results import Row
 
 
@@ -19,14 +19,17 @@ def compare_shadows(rankings: pl.DataFrame) -> list[Row]:
             same_first=(ours.list.first() == theirs.list.first()).mean(),
             same_top=(ours.list.set_intersection(theirs).list.len() / theirs.list.len()).mean(),
         )
-        figures = service_figures(answered)
-        del figures["fallback_share"]
+        count, latency = len(answered), answered["latency_ms"]
         rows.append(
             {
                 "scenario": scenario,
                 "shadow": backend,
                 "beside": ", ".join(group["served_by"].unique().sort()),
-                **figures,
+                "rankings": count,
+                "p50_ms": latency.median(),
+                "p99_ms": latency.quantile(0.99) if count >= FEWEST_FOR_P99 else None,
+                "cost_usd_per_1000": 1000 * answered["cost_usd"].sum() / count if count else None,
+                "models": answered["bundle"].drop_nulls().unique(maintain_order=True).to_list(),
                 "failed": len(group) - len(answered),
                 "cost_usd": float(group["cost_usd"].sum()),  # a failure may be billed too
                 "served_p50_ms": answered["served_ms"].median(),

@@ -14,7 +14,8 @@ from nextrank.http.replies import Reply, problem
 PAGES = frozenset({"/", "/docs", "/console", "/console/"})  # they hold no data, and ask for a key
 PUBLIC_PATHS = PAGES | {"/healthz", "/readyz", "/openapi.json", "/favicon.ico"}
 WRITABLE = ("/events", "/items", "/catalog")
-PERSONAL = ("/users", "/cases")  # even reading these needs a write key
+CONSOLE = ("/stats", "/problems", "/tests", "/scenarios", "/retrains", "/rollback")
+PRIVATE = ("/users", "/cases", *CONSOLE)  # even reading these needs a write key
 TRACKING = ("/v1/", "/beacon/v1/", "/sourceConfig")  # these routes check their own key
 UNAUTHORIZED = problem(401, "unauthorized", "Send a valid key as `Authorization: Bearer KEY`.")
 FORBIDDEN = problem(403, "forbidden", "This route needs one of NEXTRANK_WRITE_KEYS.")
@@ -48,7 +49,7 @@ class Access:
         scheme, _, key = exchange.headers.get(b"authorization", b"").partition(b" ")
         if self._trackers and _digest(_key_in_header(exchange.headers)) in self._trackers:
             return ONLY_TRACKS
-        needs_writer = path.startswith(PERSONAL) or (changes and path.startswith(WRITABLE))
+        needs_writer = path.startswith(PRIVATE) or (changes and path.startswith(WRITABLE))
         if not (self._readers or needs_writer):
             return None
         if scheme.lower() != b"bearer":
@@ -57,6 +58,12 @@ class Access:
         if digest in self._writers or (digest in self._readers and not needs_writer):
             return None
         return FORBIDDEN if digest in self._readers else UNAUTHORIZED
+
+    def may_write(self, authorization: str) -> bool:
+        """Say whether a caller with this header, whom `check` let in, may use every route."""
+        key = authorization.partition(" ")[2].strip().encode("latin-1")
+        has_keys = self._readers or self._writers or self._trackers
+        return not has_keys or _digest(key) in self._writers
 
     def tracker(self, exchange: Exchange) -> Reply | bytes | None:
         """Return a refusal, or a public key's digest, or None for a caller without a rate limit."""

@@ -12,14 +12,18 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from nextrank.api.access import Access
+from nextrank.api.attributes import attribute_routes
 from nextrank.api.cases import case_routes
 from nextrank.api.errors import HANDLED, as_response
 from nextrank.api.gateway import Gateway
 from nextrank.api.live import live_routes
 from nextrank.api.openapi import describe
+from nextrank.api.outcomes import outcome_routes
 from nextrank.api.pages import add_pages
 from nextrank.api.rerank import RankRoute
+from nextrank.api.retrains import retrain_routes
 from nextrank.api.routes import routes
+from nextrank.api.scenarios import scenario_routes
 from nextrank.api.tracking.routes import TrackingRoutes
 from nextrank.engine.engine import Engine
 from nextrank.engine.parsing import RequestParser
@@ -59,12 +63,16 @@ def create_app(
     rankings = {path: RankRoute(engine, parser, path, metrics) for path in parser.models}
     # The gateway calls those directly; these routes give other methods their 405.
     app.router.routes += [Route(path, Response(), methods=["POST"]) for path in rankings]
-    app.include_router(routes(engine, settings, metrics))
+    access = Access(keys, write_keys(), track_keys())
+    app.include_router(routes(engine, settings, metrics, access))
+    app.include_router(attribute_routes(engine.resources))
     app.include_router(live_routes(engine, settings, metrics))
+    app.include_router(outcome_routes(engine))
+    app.include_router(scenario_routes(engine))
+    app.include_router(retrain_routes(engine.resources.bundle))
     app.include_router(case_routes(engine.resources.bundle, engine.live.is_erased))
     add_pages(app)
     app.openapi = cache(lambda: describe(app, parser.models, bool(keys)))  # type: ignore[method-assign]
-    access = Access(keys, write_keys(), track_keys())
     tracking = TrackingRoutes(engine.live, engine.resources, settings, access, metrics)
     return Gateway(rankings, tracking, app, access, settings, metrics)
 

@@ -11,6 +11,9 @@ from nextrank.http.replies import PROBLEM_TYPE, TITLES, Reply, problem
 
 STATUSES: dict[type[errors.NextrankError], int] = {
     errors.OverloadedError: 429,
+    errors.NoStateError: 404,
+    errors.NotFoundError: 404,
+    errors.OutdatedError: 409,
     errors.RequestError: 422,
     errors.UnavailableError: 503,
     errors.DeadlineError: 504,

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nextrank.api.access import PAGES, PUBLIC_PATHS, TRACKING, Access
+from nextrank.api.access import CONSOLE, PAGES, PUBLIC_PATHS, TRACKING, Access
 from nextrank.api.rerank import RankRoute
 from nextrank.api.tracking.routes import PATHS, TrackingRoutes
 from nextrank.http import asgi
@@ -20,7 +20,15 @@ from nextrank.telemetry.metrics import Metrics, k_bucket
 
 POLLED_PATHS = PROBES | {"/metrics"}
 KNOWN_PATHS = PUBLIC_PATHS | {"/rerank", "/recommend", "/backends", "/items", "/events", "/users"}
-KNOWN_PATHS |= {"/metrics", "/retrains", "/cases/random", "/catalog", *PATHS}
+KNOWN_PATHS |= {
+    "/metrics",
+    "/cases/random",
+    "/catalog",
+    "/attributes",
+    "/matches",
+    *CONSOLE,
+    *PATHS,
+}
 GZIP = b"\x1f\x8b"  # no JSON starts so
 CRASHED = problem(500, "internal_error", "The service failed. Its log has this request's id.")
 CLIENT_LEFT = 499  # nginx's status for it; nobody is there to receive it
@@ -110,6 +118,6 @@ class Gateway:
 
 
 def _without_callers_text(path: str) -> str:
-    if path.startswith(("/users/", "/items/")):
+    if path.startswith(("/users/", "/items/", "/scenarios/")):
         return f"/{path.split('/')[1]}/{{id}}"
     return path if path in KNOWN_PATHS else "other"

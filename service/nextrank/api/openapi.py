@@ -20,20 +20,28 @@ from nextrank.schema.objective import Objective
 REFERENCE = "#/components/schemas/{model}"
 PROBLEMS = {
     400: "The body is no JSON, or no batch.",
-    404: "The service runs without --state.",
     401: "The key is missing or wrong.",
+    403: "The key is no write key.",
+    404: "The service runs without --state, or there is no such scenario.",
+    409: "The change is based on an outdated version. Nothing was changed.",
     413: "The body is too large.",
     422: "A bad request, an unknown backend, or a backend's own limit.",
     429: "The backend is full. Wait as long as Retry-After says.",
     502: "The backend failed, and no fallback answered.",
-    503: "A backend is unavailable.",
+    503: "A backend or the store is unavailable.",
     504: "The deadline was missed, and no fallback answered.",
 }
 PROBLEMS_BY_ROUTE: dict[tuple[str, str], Sequence[int]] = {
     **dict.fromkeys(
         (("post", "/rerank"), ("post", "/recommend")), (401, 413, 422, 429, 502, 503, 504)
     ),
-    ("get", "/items"): [422],
+    **dict.fromkeys((("get", "/items"), ("get", "/attributes"), ("post", "/matches")), (422,)),
+    ("get", "/stats"): [403, 404, 422, 503],
+    ("get", "/tests"): [403, 404, 503],
+    **{("get", path): [403] for path in ("/problems", "/retrains", "/scenarios")},
+    ("post", "/rollback"): [403, 409, 422],
+    ("get", "/scenarios/{name}"): [403, 404, 422, 503],
+    **{(method, "/scenarios/{name}"): [403, 404, 409, 422, 503] for method in ("put", "delete")},
     **{("post", f"/v1/{call}"): [400, 404, 413, 429, 503] for call in TRACKING_CALLS},
     ("get", "/readyz"): [503],
 }

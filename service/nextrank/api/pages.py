@@ -1,4 +1,4 @@
-"""Serves the playground, the console and the API docs. None loads anything from outside the service."""
+"""Serves the playground, the console and the API docs. They load nothing from other hosts."""
 
 from pathlib import Path
 

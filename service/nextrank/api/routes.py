@@ -1,14 +1,16 @@
-"""Defines the read-only routes: backends, items, retraining runs, probes and metrics."""
+"""Defines the read-only routes: backends, items, probes and metrics."""
 
 import asyncio
 from dataclasses import asdict
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from nextrank.api import schemas
+from nextrank.api.access import Access
+from nextrank.api.outcome_metrics import sums_as_metrics
 from nextrank.backends.resources import Resources
 from nextrank.bundle import Bundle
 from nextrank.engine.engine import Engine
@@ -18,16 +20,15 @@ from nextrank.live.state import Live
 from nextrank.schema.columns import Entries
 from nextrank.settings import Settings
 from nextrank.telemetry.metrics import Metrics
-from nextrank.training.retraining.records import read_runs
 
 
-def routes(engine: Engine, settings: Settings, metrics: Metrics) -> APIRouter:
+def routes(engine: Engine, settings: Settings, metrics: Metrics, access: Access) -> APIRouter:
     bundle, live = engine.resources.bundle, engine.live
     router = APIRouter(generate_unique_id_function=lambda route: route.name)
     searching = asyncio.Lock()  # several scans at once would crowd rankings out of the GIL
 
     @router.get("/backends")
-    async def backends() -> schemas.BackendList:
+    async def backends(request: Request) -> schemas.BackendList:
         """The backends that are on, the bundle behind them, and the request limits."""
         return schemas.BackendList(
             default=engine.default,
@@ -35,6 +36,8 @@ def routes(engine: Engine, settings: Settings, metrics: Metrics) -> APIRouter:
             bundle=_bundle_info(bundle, engine.resources) if bundle else None,
             scenarios=list(map(schemas.ScenarioInfo.model_validate, engine.scenarios.describe())),
             state=_state_info(live, settings) if live.is_on else None,
+            notice=settings.notice,
+            may_write=access.may_write(request.headers.get("authorization", "")),
             catalog_size=len(engine.resources.catalog),
             limits=schemas.Limits.model_validate(settings, from_attributes=True),
         )
@@ -58,11 +61,6 @@ def routes(engine: Engine, settings: Settings, metrics: Metrics) -> APIRouter:
         ]
         return schemas.ItemList.model_validate({"items": found})
 
-    @router.get("/retrains")
-    def retrains() -> schemas.RetrainList:  # not async, as it reads a file
-        """The latest runs of `nextrank retrain` on this service's bundle, newest first."""
-        return schemas.RetrainList(retrains=read_runs(bundle.path)[::-1] if bundle else [])
-
     @router.head("/healthz", include_in_schema=False)  # as `wget --spider` and uptime checks ask
     @router.get("/healthz")
     async def healthz() -> schemas.Status:
@@ -82,7 +80,8 @@ def routes(engine: Engine, settings: Settings, metrics: Metrics) -> APIRouter:
     @router.get("/metrics", name="metrics", response_class=PlainTextResponse)
     def scrape() -> PlainTextResponse:  # not async, so it runs off the event loop
         """Prometheus metrics, over all workers."""
-        return PlainTextResponse(metrics.render(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        text = metrics.render() + (sums_as_metrics(live) if live.is_on else b"")
+        return PlainTextResponse(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return router
 

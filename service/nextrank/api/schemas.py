@@ -7,7 +7,6 @@ from pydantic import BaseModel, Field
 from nextrank.backends.base import Needs
 from nextrank.backends.settings import Shortlist
 from nextrank.schema.answers import ScoreType, TokenUsage
-from nextrank.training.retraining.records import Run
 
 
 class Problem(BaseModel):
@@ -50,6 +49,8 @@ class ScenarioInfo(BaseModel):
     rules: dict[str, Any]
     objective: str | dict[str, str] | None = None
     top_n: int | None = None
+    goal: str | None = None
+    gain: float | None = None
 
 
 class BundleInfo(BaseModel):
@@ -84,6 +85,8 @@ class BackendList(BaseModel):
     bundle: BundleInfo | None
     scenarios: list[ScenarioInfo]
     state: StateInfo | None = Field(description="Null without --state.")
+    notice: str | None = Field(None, description="The config's line for the top of the pages.")
+    may_write: bool = Field(True, description="This key opens the write routes and the console.")
     catalog_size: int
     limits: Limits
 
@@ -103,7 +106,3 @@ class ItemList(BaseModel):
 
 class Status(BaseModel):
     status: str
-
-
-class RetrainList(BaseModel):
-    retrains: list[Run]

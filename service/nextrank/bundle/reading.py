@@ -65,8 +65,7 @@ class Bundle:
             )
         if self.manifest.format_version == 1:
             upgrade.describe(self.manifest, reads_text=bool(self.items.has_text.any()))
-        checksums = repr(sorted(self.manifest.model_dump()["files"].items()))
-        self.version = f"{self.manifest.name}@{hashlib.sha256(checksums.encode()).hexdigest()[:7]}"
+        self.version = version_of(self.manifest)
 
     def ids(self, name: str) -> list[str]:
         with self.blamed():
@@ -155,6 +154,11 @@ class Bundle:
 
 def _with_tuples(values: dict[str, Any]) -> Attributes:
     return {name: tuple(each) if type(each) is list else each for name, each in values.items()}
+
+
+def version_of(manifest: Manifest) -> str:
+    checksums = repr(sorted(manifest.model_dump()["files"].items()))
+    return f"{manifest.name}@{hashlib.sha256(checksums.encode()).hexdigest()[:7]}"
 
 
 def read_manifest(path: Path) -> Manifest:

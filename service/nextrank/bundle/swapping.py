@@ -11,9 +11,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from nextrank.bundle.manifest import MANIFEST
-from nextrank.bundle.reading import Bundle, read_manifest
+from nextrank.bundle.reading import Bundle, read_manifest, version_of
 from nextrank.bundle.users import USERS
-from nextrank.errors import DataError
+from nextrank.errors import DataError, OutdatedError
 
 BUSY = "bundle_busy"
 WORK_FOLDERS = {"new", "old", "older", "export", "trial", "rival", "probe"}
@@ -55,8 +55,11 @@ def swap_in(new: Path, destination: Path, work: Path) -> None:
     new.rename(destination)
 
 
-def roll_back(destination: Path) -> str:
-    """Exchange a bundle with the previous one, and return the version now in place."""
+def roll_back(destination: Path, current: str | None = None) -> str:
+    """Exchange a bundle with the previous one, and return the version now in place.
+
+    With `current`, the bundle must have that version, so that a repeated call undoes nothing.
+    """
     destination = destination.resolve()
     previous = previous_of(destination)
     if not previous.exists():
@@ -65,6 +68,8 @@ def roll_back(destination: Path) -> str:
             "when it replaces a bundle."
         )
     with claim(destination) as work:
+        if current is not None and version_of(read_manifest(destination)) != current:
+            raise OutdatedError("The bundle has changed meanwhile, so nothing was rolled back.")
         version = Bundle(previous).version  # a damaged one is refused here
         swap_in(previous, destination, work)
     return version

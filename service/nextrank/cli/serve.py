@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -46,6 +47,7 @@ def serve(
     """Serve POST /rerank. SIGHUP loads a new bundle, catalog or settings file."""
     from nextrank.experiments.reloading import watch_for_reload
     from nextrank.http import supervisor
+    from nextrank.live.summing import keeping_sums
     from nextrank.settings import api_keys, load_settings
     from nextrank.telemetry.logs import configure_logging
     from nextrank.training.retraining.schedule import check_schedule, keep_retraining
@@ -70,12 +72,15 @@ def serve(
     configure_logging(settings.log_level)
     if not sys.stderr.isatty():  # the hub's and transformers' bars would break the JSON Lines
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    watch_for_reload(partial(load_settings, flags))
-    retrain = partial(
-        keep_retraining, partial(load_settings, flags), supervisor.stop_with_supervisor
-    )
-    if not supervisor.run(partial(_worker_app, flags), settings, when_ready=retrain):
-        raise Exit(1)
+    watch_for_reload(read_settings := partial(load_settings, flags))
+    with ExitStack() as background:
+
+        def when_ready() -> None:
+            keep_retraining(read_settings, supervisor.stop_with_supervisor)
+            background.enter_context(keeping_sums(read_settings))
+
+        if not supervisor.run(partial(_worker_app, flags), settings, when_ready):
+            raise Exit(1)
 
 
 def check_exposure(settings: "Settings", keys: Sequence[str]) -> None:

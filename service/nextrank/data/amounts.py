@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from nextrank.data.columns import counted
 from nextrank.data.numbers import has_decimal_commas, is_ambiguous, read_numbers
 from nextrank.data.table import Table
 from nextrank.schema.columns import QUANTITY, VALUE
@@ -15,6 +14,7 @@ from nextrank.schema.events import EventLog
 from nextrank.schema.items import ItemData
 from nextrank.schema.values import MOST_QUANTITY, MOST_VALUE
 from nextrank.schema.writes import MONEY_DIGITS, price_of
+from nextrank.text.messages import counted
 
 LIMITS = {"quantity": MOST_QUANTITY, "value": MOST_VALUE, "price": MOST_VALUE}
 

@@ -5,13 +5,14 @@ from functools import lru_cache, partial
 
 import polars as pl
 
-from nextrank.data.columns import counted, quoted
+from nextrank.data.columns import quoted
 from nextrank.data.numbers import has_decimal_commas, is_ambiguous, read_numbers
 from nextrank.data.options import Report
 from nextrank.schema.items import Value
 from nextrank.schema.spelling import plain_name
 from nextrank.schema.values import AMOUNT_NAME, BLANKS, TRUTH_LETTERS, TRUTHS
 from nextrank.text.cleaning import as_values
+from nextrank.text.messages import counted
 
 _LONGEST_MEAN = 100  # characters
 _CODE = r"^0\d+$|^\d{16,}$"  # a leading zero or too many digits for a number

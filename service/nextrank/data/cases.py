@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from nextrank.data.case_lines import SentItem, case_records, id_in, parse_line
-from nextrank.data.columns import counted
 from nextrank.data.options import Report, Source, to_stderr
 from nextrank.errors import DataError
 from nextrank.schema.cases import Case
@@ -18,6 +17,7 @@ from nextrank.schema.subject import RetrievedBy, Subject
 from nextrank.schema.times import read_time
 from nextrank.schema.values import read_attributes, read_number, read_value
 from nextrank.text.cleaning import clean_item, strings_in
+from nextrank.text.messages import counted
 
 _NO_TEXT = ItemText()
 _NOT_ATTRIBUTES = frozenset({"id", "item_id", *ItemText._fields})

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nextrank.data.columns import counted, listed, quoted
+from nextrank.data.columns import listed, quoted
 from nextrank.schema.event_types import BY_NAME
 from nextrank.schema.events import EventLog
 from nextrank.schema.ids import ids_of_key
 from nextrank.schema.people import MOST_VISITORS
+from nextrank.text.messages import counted
 
 _NOBODY = re.compile(r"[0-]+|-1|9{4,}|guest|anon(ymous)?|unknown|na|none|default|test", re.I)
 

@@ -113,10 +113,6 @@ def quoted(value: object) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def _advice(header: Sequence[str]) -> str:
     if len(header) == 1:
         return " If that is several columns, give their --separator."

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from nextrank.data.cautions import cautions
-from nextrank.data.columns import NONE, counted, listed
+from nextrank.data.columns import NONE, listed
 from nextrank.data.event_tables import check_times_alike, read_event_tables
 from nextrank.data.exported import exported_events, exported_logins
 from nextrank.data.filters import RowFilter, keep_types, keep_where
@@ -26,6 +26,7 @@ from nextrank.schema.event_types import type_key
 from nextrank.schema.events import EventLog
 from nextrank.schema.exports import is_exported
 from nextrank.schema.writes import Profile
+from nextrank.text.messages import counted
 
 _DEFAULTS = EventOptions()
 

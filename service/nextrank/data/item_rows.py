@@ -3,9 +3,10 @@
 import polars as pl
 
 from nextrank.data import names
-from nextrank.data.columns import Column, counted
+from nextrank.data.columns import Column
 from nextrank.data.table import Table
 from nextrank.schema.items import ItemText
+from nextrank.text.messages import counted
 
 ATTRIBUTE = "attribute "  # starts the role of such a column
 

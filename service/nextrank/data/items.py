@@ -8,7 +8,7 @@ import polars as pl
 
 from nextrank.data import names
 from nextrank.data.attributes import is_bulky, typed_columns
-from nextrank.data.columns import Column, counted, listed, places_of
+from nextrank.data.columns import Column, listed, places_of
 from nextrank.data.exported import exported_items
 from nextrank.data.formats import label_of, prefixed, read_tables
 from nextrank.data.formats.unpacking import errors_naming
@@ -22,6 +22,7 @@ from nextrank.schema.items import NO_ATTRIBUTES, ItemData, ItemText, Value
 from nextrank.schema.spelling import plain_name, without_type
 from nextrank.schema.values import NULLS
 from nextrank.text.cleaning import clean_categories, clean_item
+from nextrank.text.messages import counted
 
 TEXT_ATTRIBUTES = ("categories", "main_category")  # `--attributes` may name these too
 

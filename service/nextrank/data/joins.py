@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 
-from nextrank.data.columns import counted, quoted
+from nextrank.data.columns import quoted
 from nextrank.errors import DataError
 from nextrank.schema.cases import Case
 from nextrank.schema.events import EventLog
 from nextrank.schema.ids import key_of_ids
 from nextrank.schema.items import Attributes, ItemData
+from nextrank.text.messages import counted
 
 KINDS = {bool: "boolean", int: "number", float: "number", str: "string", tuple: "list"}
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from nextrank.data import names
-from nextrank.data.columns import NONE, Column, counted, quoted
+from nextrank.data.columns import NONE, Column, quoted
 from nextrank.data.ids import check_ids, clean_ids
 from nextrank.data.table import Table
 from nextrank.data.times import read_times
@@ -15,6 +15,7 @@ from nextrank.schema.events import LoginRow
 from nextrank.schema.ids import VISITOR, visitor_key
 from nextrank.schema.spelling import plain_name
 from nextrank.schema.writes import Profile
+from nextrank.text.messages import counted
 
 LOGINS = {"visitor": pl.String, "time": pl.Int64, "user": pl.String}  # times in nanoseconds
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import polars as pl
 
-from nextrank.data.columns import counted, listed, places_of, quoted
+from nextrank.data.columns import listed, places_of, quoted
 from nextrank.data.filters import RowFilter, keep_types, keep_where
 from nextrank.data.formats import files_in, label_of, prefixed, read_tables
 from nextrank.data.formats.json_lines import is_array, records
@@ -34,6 +34,7 @@ from nextrank.errors import DataError
 from nextrank.schema.spelling import plain_name
 from nextrank.schema.times import read_time
 from nextrank.schema.writes import Profile, with_lines_added
+from nextrank.text.messages import counted
 
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
 _LOOKED_AT = 20  # messages

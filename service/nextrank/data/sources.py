@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from nextrank.data.amounts import with_catalog_prices
 from nextrank.data.cases import read_cases
-from nextrank.data.columns import NONE, EmptyError, counted, listed, places_of
+from nextrank.data.columns import NONE, EmptyError, listed, places_of
 from nextrank.data.events import read_events_and_traits
 from nextrank.data.filters import types_named
 from nextrank.data.formats import as_sources, label_of
@@ -24,6 +24,7 @@ from nextrank.schema.items import Attributes, ItemData
 from nextrank.schema.sources import Sources
 from nextrank.schema.spelling import plain_name
 from nextrank.schema.writes import Profile
+from nextrank.text.messages import counted
 
 _DEFAULTS = ReadOptions()
 

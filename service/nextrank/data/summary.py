@@ -8,13 +8,14 @@ import numpy as np
 import polars as pl
 
 from nextrank.data.cautions import described
-from nextrank.data.columns import counted, listed, quoted
+from nextrank.data.columns import listed, quoted
 from nextrank.data.joins import KINDS, show_time
 from nextrank.schema.cases import Case
 from nextrank.schema.columns import QUANTITY, VALUE
 from nextrank.schema.events import EventLog
 from nextrank.schema.ids import VISITOR, is_visitor
 from nextrank.schema.items import Attributes, ItemData
+from nextrank.text.messages import counted
 
 _SAMPLES = 5
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from nextrank.data.columns import Column, counted, listed, quoted
+from nextrank.data.columns import Column, listed, quoted
 from nextrank.data.options import Report
 from nextrank.errors import DataError
 from nextrank.text.cleaning import as_list
+from nextrank.text.messages import counted
 
 _PLACES_SHOWN = 10
 _SAMPLE = 1000

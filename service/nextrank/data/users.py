@@ -7,7 +7,7 @@ import polars as pl
 
 from nextrank.data import names
 from nextrank.data.attributes import is_bulky, typed_columns
-from nextrank.data.columns import Column, counted, listed
+from nextrank.data.columns import Column, listed
 from nextrank.data.exported import exported_profiles
 from nextrank.data.formats import label_of, prefixed, read_tables
 from nextrank.data.formats.unpacking import errors_naming
@@ -22,6 +22,7 @@ from nextrank.schema.items import Attributes
 from nextrank.schema.spelling import without_type
 from nextrank.schema.values import NULLS
 from nextrank.schema.writes import Profile
+from nextrank.text.messages import counted
 
 _ATTRIBUTE = "attribute "
 _VISITOR = Column("anonymous", names.ANONYMOUS[:2])

@@ -110,7 +110,9 @@ class Engine:
         chain.admit()
         try:
             # Resolve.
-            events = await self._history(request, asked.resources)
+            seen = events = await self._history(request, asked.resources, route.is_personal)
+            if not route.is_personal:  # the rules still know what the user has
+                request.history = events = Entries([])
             size = request.retrieve and retrieval_size(request.retrieve, top_n, cursor, asked)
             if size:
                 if rules.pin and top_n and size < len(asked.resources.catalog):
@@ -127,7 +129,7 @@ class Engine:
             # Apply the rules that remove candidates, before any backend is paid.
             ruling = None
             if rules:
-                ruling = rulebook(asked.resources).apply(rules, lists.candidates, events)
+                ruling = rulebook(asked.resources).apply(rules, lists.candidates, seen)
                 lists.keep(ruling.kept)
 
             # Score.
@@ -210,7 +212,7 @@ class Engine:
         order = ruling.arrange(order, False) if ruling else order
         return [lists.candidates.ids[place] for place in order.tolist()[:top_n]]
 
-    async def _history(self, request: Request, resources: Resources) -> Entries:
+    async def _history(self, request: Request, resources: Resources, is_personal: bool) -> Entries:
         """Return the history sent or stored, and put stored attributes under the context."""
         events, ids = request.history, (request.user_id, request.anonymous_id)
         if request.item_keys:
@@ -225,7 +227,8 @@ class Engine:
             and (events is None or self._user_attributes)
         ):
             person = await self.live.person(*ids, request.time)
-            if self._user_attributes and request.item_id is None and (stored := person.attributes):
+            is_personal = is_personal and request.item_id is None
+            if self._user_attributes and is_personal and (stored := person.attributes):
                 known = {name: stored[name] for name in self._user_attributes & stored.keys()}
                 request.context = {**known, **request.context}
             return self.live.history(person, request.time) if events is None else events

@@ -84,6 +84,12 @@ class FallbackChain:
         errors[served] = error
         self.leave()
         self.admission.is_urgent = isinstance(error, DeadlineError | BackendError)
+        if isinstance(error, NoHistoryError) and not self.route.is_personal and len(errors) == 1:
+            # The stand-in is what this route asks for, so it is no fallback.
+            stand_in = self._backends["passthrough" if keeps_order else served.without_history]
+            if stand_in is not served:
+                self.served = stand_in
+                return errors.clear()
         if isinstance(error, NoHistoryError):
             # All-time counts would bury retrieval's trending and new items, or a search's hits.
             following = "passthrough" if keeps_order else served.without_history
@@ -91,8 +97,12 @@ class FallbackChain:
             following = served.fallback
         if not (following and self._request.fallback) or self._backends[following] in errors:
             # A caller without a history did nothing wrong, so they hear why the stand-in failed.
-            raise error if isinstance(errors[self.asked], NoHistoryError) else errors[self.asked]
+            raise error if isinstance(self._cause, NoHistoryError) else self._cause
         self.served = self._backends[following]
+
+    @property
+    def _cause(self) -> NextrankError:
+        return next(iter(self._errors.values()))
 
     def _due(self) -> float:
         """Return when the current backend must have answered, leaving time for its fallback."""
@@ -121,7 +131,7 @@ class FallbackChain:
 
     def _label(self, ranking: Ranking) -> Fallback:
         """Warn of the fallback in the answer, count it, and say why it happened."""
-        asked, name, cause = self.asked, self.served.name, self._errors[self.asked]
+        asked, name, cause = self.asked, self.served.name, self._cause
         reason = REASONS.get(type(cause), "error")
         ranking.warnings.append(Notice("fallback", f"{name} answered instead: {cause}"))
         if perf_counter() - self._started > self._budget_s:

@@ -51,6 +51,7 @@ def load_engine(
     served = engine.all_resources()
     indexes = [retriever(resources).indexer for resources in served]
     engine.live = Live(settings, served, metrics, indexes, follow=follow)
+    engine.scenarios.follow(engine.live.scenarios, list(engine.backends))
     return engine
 
 

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from time import perf_counter
 
+from nextrank.backends.base import NO_MATCH
 from nextrank.backends.resources import Resources
 from nextrank.engine.answer import Answer, Spent
 from nextrank.engine.request import Request
-from nextrank.engine.resolve import (
-    Resolved,
-)
+from nextrank.engine.resolve import Resolved
 from nextrank.engine.retrieving import rulebook
 from nextrank.live.rankings import Ranked
 from nextrank.rules.ruling import Ruling
@@ -53,6 +52,8 @@ def as_logged(
         scenario=answer.route.scenario,
         arm=answer.route.arm,
         split=answer.route.split,
+        test=answer.route.test,
+        no_match=NO_MATCH in answer.warnings if request.query else False,
         fallback=answer.fallback.reason if answer.fallback else None,
         latency_ms=(perf_counter() - spent.started) * 1000,
         cost_usd=spent.usage.cost_usd if spent.usage else None,

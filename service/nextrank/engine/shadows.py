@@ -34,6 +34,7 @@ class Shadows:
     ) -> None:
         names = {name for each in scenarios.by_name.values() for name in each.settings.shadow}
         self.by_backend = {name: _Shadow(backends[name], record) for name in names}
+        self._backends, self._record = backends, record
         self._loop_load = _LoopLoad()
 
     def start(
@@ -43,10 +44,12 @@ class Shadows:
         for name, share in shares.items():
             if name != ranked.backend and random.random() < share:
                 busy = self._loop_load.is_high() or asked.queue.is_busy
+                if name not in self.by_backend:  # a live scenario names it
+                    self.by_backend[name] = _Shadow(self._backends[name], self._record)
                 self.by_backend[name].start(ranked, rank, busy)
 
     async def close(self) -> None:
-        for shadow in self.by_backend.values():
+        for shadow in list(self.by_backend.values()):
             await shadow.stop()
 
 

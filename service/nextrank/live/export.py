@@ -18,14 +18,15 @@ from nextrank.live.catalog_file import read_catalog, with_served_catalog
 from nextrank.live.export_rows import Row, StateRows, event_row, has_catalog
 from nextrank.live.stores import STATE_NEEDED, open_store
 from nextrank.live.stores.base import Log, StoreError
-from nextrank.live.targets import Outcomes
+from nextrank.outcomes.attribution import WINDOW_S
+from nextrank.outcomes.targets import Outcomes
 from nextrank.schema.event_types import BY_NAME
 from nextrank.schema.exports import IS_CATALOG, KINDS, SUMMARY, size_key
 from nextrank.settings import Settings
 
 FILES = (*(f"{kind}.jsonl" for kind in KINDS), SUMMARY)
 WORK_PREFIX = ".export."
-WINDOW_MINUTES = 30
+WINDOW_MINUTES = WINDOW_S // 60
 
 
 def export(

@@ -16,7 +16,7 @@ from nextrank.live.merging import Merger, identities
 from nextrank.live.records import CLOCK_SKEW_S, owner_of, read_erasures, read_event
 from nextrank.live.stores import Snapshot, decoded
 from nextrank.live.stores.base import Log, Store
-from nextrank.live.targets import Outcomes
+from nextrank.outcomes.targets import Outcomes
 from nextrank.schema.catalog import Catalog
 from nextrank.schema.columns import Entries
 from nextrank.schema.event_types import type_key
@@ -137,7 +137,7 @@ class StateRows:
         for row in self.bodies(Log.RANKINGS):
             outcome = outcomes.by_id.get(row["ranking_id"])
             if row["time"] <= self._horizon and (outcome or row["shadow_of"]):
-                yield row | {"targets": list(outcome.had) if outcome else []}
+                yield row | {"targets": list(outcome.clicked) if outcome else []}
 
     def own_cases(self) -> Iterator[Row]:
         for case in self._bundle.own_cases() if self._bundle else ():

@@ -1,7 +1,7 @@
-"""Follows a store's people and erasures into this worker's memory, and notices a changed store."""
+"""Follows a store's people, scenarios and erasures into memory, and notices a changed store."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from nextrank.backends.resources import Resources
@@ -9,6 +9,7 @@ from nextrank.live.counters import LiveCounters
 from nextrank.live.histories import Histories
 from nextrank.live.merging import LOGS
 from nextrank.live.records import read_erasures
+from nextrank.live.scenarios import ScenarioVersion, read_versions
 from nextrank.live.stores import UNFINISHED, pages
 from nextrank.live.stores.base import Guard, Log, RestoringError, Store, StoreStatus
 from nextrank.telemetry.logs import logger
@@ -32,11 +33,12 @@ class Follower:
         self.worker = secrets.token_hex(4)  # it has counted what it showed itself
         self.counters = LiveCounters(served)
         self.histories = histories
-        self.positions = dict.fromkeys((*LOGS, Log.SHOWN, Log.ERASURES), 0)
+        self.positions = dict.fromkeys((*LOGS, Log.SHOWN, Log.SCENARIOS, Log.ERASURES), 0)
         self.caught_up: StoreStatus | None = None  # the last status that was read to its end
         self.knows_erasures = False
         self.rebuilds = 0
         self.lost_erasures: dict[bytes, float] = {}  # known here, and not found in the store
+        self.scenarios: Mapping[str, ScenarioVersion] | None = None  # replaced, and never edited
         self._store = store
         self._status: StoreStatus | None = None
         self._rebuilt = metrics.counter("store_rebuilds", "Times the store changed.", "reason")
@@ -63,6 +65,7 @@ class Follower:
             logger.warning(message, CHANGES[change], status.identity or "empty", status.generation)
         self._status = status
         self.histories.note_heads(status)
+        self._follow_scenarios(status)
         for log in LOGS:
             for bodies in self._news(log, status):
                 if log == Log.EVENTS:
@@ -87,10 +90,19 @@ class Follower:
         self.histories.forget(erased)
         self.lost_erasures |= erased
 
+    def _follow_scenarios(self, status: StoreStatus) -> None:
+        after, head = self.positions[Log.SCENARIOS], status.heads[Log.SCENARIOS]
+        if after < head or self.caught_up is None:
+            found = pages(self._store, Log.SCENARIOS, after, head)
+            newer = {each.name: each for page, _ in found for each in read_versions(page)}
+            self.scenarios = {**(self.scenarios or {}), **newer} if after else newer
+            self.positions[Log.SCENARIOS] = head
+
     def _start_over(self, status: StoreStatus) -> None:
         """Follow from the heads on. The recounter and the items' thread read what came before."""
         self.caught_up = None
-        self.positions = {log: status.heads[log] for log in self.positions} | {Log.ERASURES: 0}
+        self.positions = {log: status.heads[log] for log in self.positions}
+        self.positions |= {Log.SCENARIOS: 0, Log.ERASURES: 0}
         self.lost_erasures = dict(self.histories.erased)
         self.histories.note_heads(status)
         self.histories.note_firsts(status)

@@ -53,6 +53,8 @@ class Ranked:
     scenario: str | None = None
     arm: str | None = None
     split: Mapping[str, float] | None = None
+    test: Mapping[str, Any] | None = None  # with a scenario: its `Plan`
+    no_match: bool = False  # no candidate had a word of the query
     fallback: str | None = None
     cost_usd: float | None = None
     shadow_of: str | None = None  # set on a ranking that nobody saw

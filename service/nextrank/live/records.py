@@ -1,4 +1,4 @@
-"""Defines what is written to the store's logs, in format 2.
+"""Defines what is written to the store's logs, in format 3.
 
 A person is a user or a visitor, under the key that `schema.ids` gives them.
 
@@ -17,15 +17,16 @@ receipts     request   null                      the time that its undated event
 checkpoints  bundle    null                      a header; see `checkpoints`
              random    offset                    a piece, in base64
 erasures     person    null                      [owner in hex, time]
+scenarios    scenario  version                   a `ScenarioVersion`
+sums         sheet     [merges, n, is merged]    a part of the sheet; see `sheets`
+             progress  null                      how far the logs have been summed; see `summing`
+ledger       person    null                      an `Account`; see `outcomes.ledger`
+             person    ranking id                an `Impression`
+             ranking   0                         the owner of its impression, in hex
 
 An event's `details` are an object, and so is its `order`, if it has one. Format 1 has neither,
-nor an item's last object, and may have padded ids. Without a new format, those objects and a
-ranking's row may gain keys. Readers ignore what they do not know.
-
-The format also has these logs. They are backed up and restored, but nothing writes to them yet.
-
-scenarios    scenario  version                   the scenario; a guard refuses an outdated write
-sums         day       scenario                  the day's sums; a guard keeps them exact
+nor an item's last object, and may have padded ids. Format 2 has no ledger. Without a new format,
+those objects and a ranking's row may gain keys. Readers ignore what they do not know.
 """
 
 from collections.abc import Mapping, Sequence

@@ -32,6 +32,7 @@ class Retention:
             Log.SHOWN: (settings.keep_rankings_days, settings.keep_rankings_mb * MB * SHOWN_SHARE),
             Log.VISITORS: (settings.keep_events_days, settings.keep_events_mb * MB * PEOPLE_SHARE),
             Log.USERS: (FOREVER_DAYS, settings.keep_events_mb * MB * PEOPLE_SHARE),
+            Log.LEDGER: (settings.keep_events_days, settings.keep_rankings_mb * MB),
             Log.RECEIPTS: RECEIPT_LIMITS,
             Log.CHECKPOINTS: (CHECKPOINT_DAYS, END),
         }

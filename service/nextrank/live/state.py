@@ -9,7 +9,7 @@ from typing import Any
 from nextrank.backends.base import Notice
 from nextrank.backends.resources import Resources
 from nextrank.bundle.users import SAME_TIME_S
-from nextrank.errors import ConfigError
+from nextrank.errors import NoStateError
 from nextrank.live import records
 from nextrank.live.arrivals import Arrivals
 from nextrank.live.held import held_as_json
@@ -20,8 +20,9 @@ from nextrank.live.journal import Journal
 from nextrank.live.merging import LOGS
 from nextrank.live.rankings import Ranked
 from nextrank.live.records import CLOCK_SKEW_S, owner_of
+from nextrank.live.scenarios import ScenarioVersion, scenario_record
 from nextrank.live.stores import decoded, owned_pages, pages
-from nextrank.live.stores.base import Log, Owned, Record, StoreError, StoreStatus
+from nextrank.live.stores.base import Log, Owned, Record, Store, StoreError, StoreStatus
 from nextrank.live.writer import Written
 from nextrank.schema.columns import Entries
 from nextrank.schema.ids import is_visitor, trimmed_key, visitor_key
@@ -33,6 +34,7 @@ DOWN = Notice(
     "store_unavailable", "The live state is unavailable, so recent events may be missing here."
 )
 NO_STATE = "This service stores nothing. Start it with --state."
+NO_SCENARIOS: Mapping[str, ScenarioVersion] = {}
 ERASED_AT_ONCE = 100  # people
 REST_S = 1.0  # after a history could not be read, so that rankings do not each wait in turn
 
@@ -83,6 +85,19 @@ class Live:
     @property
     def hidden_catalog_items(self) -> int:
         return len(self._journal.items.hidden.ids) if self._journal else 0
+
+    def scenarios(self) -> Mapping[str, ScenarioVersion] | None:
+        """Return each live scenario's latest version, or None until the store has answered."""
+        return self._journal.follower.scenarios if self._journal else NO_SCENARIOS
+
+    @property
+    def store(self) -> Store:
+        """Return the store, for reads that are too slow for the event loop."""
+        return self._on().store
+
+    async def add_scenario(self, version: ScenarioVersion) -> bool:
+        """Store a version, and say whether it was the first to claim its number."""
+        return bool((await self._write([scenario_record(version)])).added)
 
     async def person(
         self, user_id: str | None, anonymous_id: str | None, time: float | None
@@ -194,7 +209,7 @@ class Live:
 
     def _on(self) -> Journal:
         if self._journal is None:
-            raise ConfigError(NO_STATE)
+            raise NoStateError(NO_STATE)
         return self._journal
 
     async def _first_arrival(self, request: bytes) -> float:

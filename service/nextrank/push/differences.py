@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from nextrank.data.columns import counted
 from nextrank.schema.items import ItemData, Value
 from nextrank.schema.spelling import plain_name
+from nextrank.text.messages import counted
 
 Row = dict[str, Any]  # as PATCH /catalog takes it
 

@@ -9,7 +9,7 @@ from time import time as now
 import polars as pl
 
 from nextrank.client import Client
-from nextrank.data.columns import counted, listed
+from nextrank.data.columns import listed
 from nextrank.data.events import read_events_and_traits
 from nextrank.data.items import read_items
 from nextrank.data.options import ReadOptions, Report, Source
@@ -22,6 +22,7 @@ from nextrank.schema.events import EventLog, LoginRow
 from nextrank.schema.ids import ids_of_key
 from nextrank.schema.items import MISSING, ItemData
 from nextrank.schema.writes import Profile
+from nextrank.text.messages import counted
 
 MOST_REMOVED = 0.5  # of the catalog, without `force`
 STEP_S = 0.001  # between a user's events that have no times, which keeps their order

@@ -8,12 +8,12 @@ from tqdm import tqdm
 
 from nextrank.calls import Call, Json, encoded
 from nextrank.client import Client
-from nextrank.data.columns import counted
 from nextrank.data.options import Report
 from nextrank.errors import ConfigError, NextrankError
 from nextrank.push.differences import Row
 from nextrank.schema.items import ItemData, ItemText
 from nextrank.schema.values import read_attributes
+from nextrank.text.messages import counted
 
 ROWS_AT_ONCE = 1000
 ROUTES = {

@@ -3,7 +3,7 @@
 Each item has a slot: its row in the bundle, or a number after those that it keeps from then on.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from itertools import chain, repeat
 
@@ -83,6 +83,15 @@ class CatalogIndex:
             column.at(items.rows).by_item() if column and len(own) < len(items) else repeat(None)
         )
         return Cells.of(list(map(own.get, range(len(items)), below)))
+
+    def value_counts(self, name: str) -> Iterator[tuple[Value, int]]:
+        """Yield each value that items of the catalog have now, with how many have it."""
+        if name in self._columns:
+            values, _, codes, _ = self._columns[name].first(len(self.known))
+            assert codes is not None
+            counts = np.bincount(codes[self.known]).tolist()
+            pairs = zip(values, counts, strict=False)
+            yield from ((value, count) for value, count in pairs if count and value is not None)
 
     def has_tried(self, conditions: tuple[Condition, ...]) -> bool:
         """Say whether `passing` has its answer ready."""

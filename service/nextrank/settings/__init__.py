@@ -65,6 +65,7 @@ class Settings(HttpSettings, LiveSettings):
     encoder: str | None = None
     embedding_cache_size: NonNegativeInt = 20_000
 
+    notice: str | None = None  # a line at the top of the playground and the console
     allow_no_auth: bool = False
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

@@ -17,11 +17,18 @@ class LiveSettings(BaseModel):
     keep_rankings_days: PositiveFloat = 30
     keep_rankings_mb: PositiveFloat = 1024
 
+    order_types: list[str] = []  # the event types that are lines of an order; by default, by name
+
     # These are for the tracking routes.
     cors_origins: list[str] = []
     track_rate: PositiveFloat = 1000  # events a second, for each public key and worker
     segment_events: dict[str, str] = {}
     segment_item_key: str | None = None
+
+    @field_validator("order_types", mode="before")
+    @classmethod
+    def _as_a_list(cls, types: object) -> object:
+        return list(names_in(types)) if isinstance(types, str) else types
 
     @field_validator("cors_origins", mode="before")
     @classmethod

@@ -16,3 +16,7 @@ def some_names(names: Iterable[str]) -> str:
 def suggestion(word: str, known: list[str]) -> str:
     close = get_close_matches(word, known, n=1, cutoff=0.75)
     return f" Did you mean `{close[0]}`?" if close else ""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

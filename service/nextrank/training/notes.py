@@ -2,10 +2,10 @@
 
 from datetime import UTC, datetime
 
-from nextrank.data.columns import counted
 from nextrank.data.options import Report
 from nextrank.fusion.model import FusionModel
 from nextrank.schema.subject import KINDS
+from nextrank.text.messages import counted
 from nextrank.training.fit.fusion.new_items import FEWEST_LISTS
 from nextrank.training.fit.fusion.train import Trained
 from nextrank.training.fit.job import Job

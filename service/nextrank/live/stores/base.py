@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 
 from nextrank.errors import ConfigError, UnavailableError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 OWNER_BYTES = 12
 PAGE_BYTES = 128 * 1024  # applying one page holds up rankings for about a millisecond
 REMOVED_AT_ONCE = 1000  # of an erased owner's records
@@ -33,14 +33,16 @@ class Log(StrEnum):
     VISITORS = "visitors"
     SCENARIOS = "scenarios"
     SUMS = "sums"
+    LEDGER = "ledger"
     RECEIPTS = "receipts"
     CHECKPOINTS = "checkpoints"
     ERASURES = "erasures"
 
 
 # Here a record takes the place of one with the same owner and key. Elsewhere it is a duplicate.
-REPLACING = frozenset({Log.ITEMS, Log.USERS, Log.SUMS, Log.CHECKPOINTS, Log.ERASURES})
-PERSONAL = (Log.EVENTS, Log.SHOWN, Log.RANKINGS, Log.USERS, Log.VISITORS)  # owned by people
+REPLACING = frozenset({Log.ITEMS, Log.USERS, Log.SUMS, Log.LEDGER, Log.CHECKPOINTS, Log.ERASURES})
+# People own the records of these.
+PERSONAL = (Log.EVENTS, Log.SHOWN, Log.RANKINGS, Log.USERS, Log.VISITORS, Log.LEDGER)
 GROWING = PERSONAL  # with the traffic, so their size is limited
 
 
@@ -163,6 +165,9 @@ class Store(Protocol):
 
     def owned(self, log: Log, owner: bytes, before: int = END, bodies: bool = False) -> Page:
         """Return the next keys or bodies of an owner, newest first, and the oldest's position."""
+
+    def find(self, log: Log, keys: Sequence[tuple[bytes, bytes]]) -> list[bytes | None]:
+        """Return the body that each pair of an owner and a key has, if any."""
 
     def at_hand(self, log: Log, owner: bytes) -> Page | None:
         """Return all of an owner's bodies as `owned` does, if a request can wait for that."""

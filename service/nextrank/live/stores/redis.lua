@@ -4,7 +4,7 @@
 --   PREFIX .. log:owner        a sorted set of the owner's keys, by position
 --   PREFIX .. 'marks'          a hash from each recent commit's number to its nonce
 --   PREFIX .. 'sweeps'         a hash from log:owner to the position that it is erased up to
--- Format 2 adds the last two to format 1, and more logs. It changes no stored record.
+-- Format 2 adds the last two to format 1, and more logs. Format 3 adds one more log. Neither changes a record.
 -- An operation takes one JSON object. A write's records follow it as five columns.
 local PREFIX, OWNER_AT, OWNER_BYTES, ADDED_AT_ONCE = 'nextrank:', 17, 12, 500
 local BODY_AT = OWNER_AT + OWNER_BYTES
@@ -157,6 +157,18 @@ function operations.owned(owner)
     found[#found + 1] = key
   end
   return {table.concat(found, ','), tonumber(oldest), #found == count and count < asked.most}
+end
+
+function operations.find(owners, keys)
+  local found = {}
+  for key in keys:gmatch('[^\n]+') do
+    local owner = owners:sub(#found * OWNER_BYTES + 1, (#found + 1) * OWNER_BYTES)
+    local position = call('ZSCORE', index(asked.log, owner), key)
+    local is_visible = position and tonumber(position) > erased_until(asked.log, owner)
+    local member = is_visible and call('ZRANGEBYSCORE', PREFIX .. asked.log, position, position)[1]
+    found[#found + 1] = member and member:sub(BODY_AT) or ''
+  end
+  return found
 end
 
 function operations.trim()

@@ -117,6 +117,10 @@ class RedisStore:
         joined, oldest, is_last = self._run("owned", owner, client=client, **asked)
         return Page(joined, oldest, bool(is_last))
 
+    def find(self, log: Log, keys: Sequence[tuple[bytes, bytes]]) -> list[bytes | None]:
+        owners, names = b"".join(owner for owner, _ in keys), b"\n".join(key for _, key in keys)
+        return [body or None for body in self._run("find", owners, names, log=log)]
+
     def at_hand(self, log: Log, owner: bytes) -> None:
         return None
 

@@ -123,6 +123,14 @@ class SqliteStore:
         joined, oldest, count = self._row(query, [owner, before])
         return Page(joined or b"", oldest or before, count < OWNED_AT_ONCE)
 
+    def find(self, log: Log, keys: Sequence[tuple[bytes, bytes]]) -> list[bytes | None]:
+        query = f"""
+            SELECT max(body) FROM {log} WHERE owner = ?1 AND key = ?2
+            AND position > {ERASED_UNTIL.format(log, "?1")}"""
+        with self._as_store_error():
+            reader = self._file.reader()
+            return [reader.execute(query, pair).fetchall()[0][0] for pair in keys]
+
     def at_hand(self, log: Log, owner: bytes) -> Page | None:
         # Without the OFFSET, SQLite would sort all of the owner's records before the LIMIT.
         query = f"""

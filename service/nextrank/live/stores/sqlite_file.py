@@ -32,7 +32,7 @@ WRITER_PRAGMAS = (
     "cache_size = -32768",  # KiB
     "temp_store = MEMORY",
 )
-# Format 2 adds these to format 1, and more logs. It changes no stored record.
+# Format 2 adds these to format 1, and more logs. Format 3 adds one more log.
 TABLES = (
     "store (identity TEXT, generation INTEGER, restore TEXT)",
     "marks (number INTEGER PRIMARY KEY, nonce TEXT)",
@@ -188,11 +188,14 @@ def _prepare(writer: sqlite3.Connection, version: int) -> None:
 
 
 def _pose_as_current(reader: sqlite3.Connection) -> None:
-    """Give a reader of format 1 empty stand-ins for the tables that the file lacks."""
+    """Give a reader of an older format empty stand-ins for the tables that the file lacks."""
     if missing := _logs_missing(reader):
-        for table in (*TABLES, *(f"{log} ({LOG_COLUMNS})" for log in missing)):
-            reader.execute(f"CREATE TEMP TABLE {table}")
-        reader.execute("INSERT INTO store VALUES ('', 1, '')")
+        for log in missing:
+            reader.execute(f"CREATE TEMP TABLE {log} ({LOG_COLUMNS})")
+        if reader.execute("PRAGMA user_version").fetchall() == [(1,)]:
+            for table in TABLES:
+                reader.execute(f"CREATE TEMP TABLE {table}")
+            reader.execute("INSERT INTO store VALUES ('', 1, '')")
         zeros = ", ".join(f"0 AS {log}" for log in missing)
         reader.execute(f"CREATE TEMP VIEW heads AS SELECT *, {zeros} FROM main.heads")
 
