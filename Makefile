@@ -12,7 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: run test lint demo
 
 run: .venv/installed
-	$(BIN)/nextrank serve --config examples/nextrank.toml --state out/state $(ARGS)
+	$(BIN)/python -m examples.showroom $(ARGS)
 
 # Tests often wait for a server, so it takes three processes to fill two cores.
 test: .venv/installed-dev
