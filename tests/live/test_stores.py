@@ -164,11 +164,11 @@ def test_an_erased_id_leaves_the_log_file_once_another_reader_is_done(tmp_path):
 def test_a_newer_format_is_refused(state, request):
     open_store(state).close()
     if "://" in state:
-        request.getfixturevalue("redis_server").client.hset("nextrank:heads", "format", 3)
+        request.getfixturevalue("redis_server").client.hset("nextrank:heads", "format", 4)
     else:
         with closing(sqlite3.connect(f"{state}/{FILE}")) as db:
-            db.execute("PRAGMA user_version = 3")
-    with pytest.raises(ConfigError, match=r"has format 3.*Upgrade nextrank"):
+            db.execute("PRAGMA user_version = 4")
+    with pytest.raises(ConfigError, match=r"has format 4.*Upgrade nextrank"):
         open_store(state)
 
 

@@ -10,6 +10,7 @@ from nextrank.bundle import Bundle
 from nextrank.live.export import export
 from nextrank.settings import Settings
 from nextrank_bench.online.reading import read_export
+from nextrank_bench.online.results import Question, results_of
 from tests.people.asking import codes, had, post, ranked, seen, service
 from tests.support import storefront
 from tests.support.server import serve, wait_until
@@ -18,9 +19,10 @@ from tests.support.storefront import ITEMS, NOW
 PLAIN = {"enabled_backends": ["passthrough"]}
 
 
-def send(client, *rows):
+def send(client, *rows, **more):
     names = "user_id", "anonymous_id", "item_id", "time"
-    return post(client, "/events", events=[dict(zip(names, row, strict=True)) for row in rows])
+    events = [dict(zip(names, row, strict=True), **more) for row in rows]
+    return post(client, "/events", events=events)
 
 
 @pytest.fixture
@@ -108,16 +110,16 @@ def test_logging_in_keeps_the_arm_and_the_report_follows_the_visitor(tmp_path):
             ]
             for n, who in enumerate({"anonymous_id": f"v{n}"} for n in range(20))
         ]
-        send(client, (None, "v1", "a", 101), ("u2", None, "a", 102), ("u3", "v3", "a", 103))
+        events = (None, "v1", "a", 101), ("u2", None, "a", 102), ("u3", "v3", "a", 103)
+        send(client, *events, type="purchase")
     assert {tuple(pair) for pair in arms} == {("lexical",) * 2, ("passthrough",) * 2}
     export(Settings(state=str(tmp_path / "state")), tmp_path / "out", print)
-    rankings, events = read_export(tmp_path / "out")
-    assert (rankings["user_id"].n_unique(), rankings["clicks"].sum()) == (20, 3)
-    assert [unit[-2:] for unit in events["user_id"] if unit in rankings["user_id"]] == [
-        "v1",
-        "v2",
-        "v3",
-    ]
+    question = Question(None, None, None, [], [])
+    [test] = results_of(read_export(tmp_path / "out"), question, 200).tests
+    for row in test["arms"]:
+        acted = [pair[0] for pair in arms[1:4]].count(row["arm"])
+        assert (row["clicks"]["total"], row["orders"]["total"]) == (acted, acted)
+    assert test["users"] == 20
 
 
 @pytest.mark.parametrize("country", storefront.COUNTRIES)

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -73,7 +73,8 @@ def serve(ready=None, *, api_keys=(), **settings):
         try:
             wait_until(lambda: server.started or not thread.is_alive(), "the server")
             assert server.started
-            with keeping_sums(lambda: checked), client_for(port, api_keys) as client:
+            summing = keeping_sums(lambda: checked) if checked.state else nullcontext()
+            with summing, client_for(port, api_keys) as client:
                 yield client
         finally:
             server.should_exit = True

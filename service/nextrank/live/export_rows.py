@@ -137,7 +137,7 @@ class StateRows:
         for row in self.bodies(Log.RANKINGS):
             outcome = outcomes.by_id.get(row["ranking_id"])
             if row["time"] <= self._horizon and (outcome or row["shadow_of"]):
-                yield row | {"targets": list(outcome.clicked) if outcome else []}
+                yield row | {"targets": list(outcome.acted_on) if outcome else []}
 
     def own_cases(self) -> Iterator[Row]:
         for case in self._bundle.own_cases() if self._bundle else ():

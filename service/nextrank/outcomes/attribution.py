@@ -54,9 +54,9 @@ def keys_of(key: str | None, anonymous_id: str | None) -> list[str]:
     return list(filter(None, (key, anonymous_id and visitor_key(anonymous_id))))
 
 
-def is_click(event: Event, ranking: ShownList) -> bool:
-    """Say whether the event acts on an item that its ranking showed, and not against it."""
-    return event.item_id in ranking.shown and not BY_NAME.of(event.type).negative
+def is_against(event: Event) -> bool:
+    """Say whether the event is a return or a dislike, which is never a click."""
+    return BY_NAME.of(event.type).negative is not None
 
 
 def is_purchase(event: Event, order_types: Collection[str] = ()) -> bool:

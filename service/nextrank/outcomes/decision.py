@@ -102,7 +102,7 @@ def _buyers_z(control: ArmSample, arm: ArmSample) -> float:
 def _capped(samples: Samples, share: float) -> Samples:
     """Lower the largest totals, as one crawler would drown every effect. It is blind to the arm."""
     everyone = sequential.pooled(list(samples.values()))
-    if everyone.active < 2:
+    if everyone.active < 2 * sequential.FEWEST_ACTIVE_USERS:  # there is no lift to protect
         return samples
     order = np.argsort(-everyone.values)
     place = everyone.counts[order].cumsum().searchsorted(math.ceil(share * everyone.active) + 1)

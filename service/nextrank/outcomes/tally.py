@@ -13,7 +13,7 @@ from operator import attrgetter, itemgetter
 from nextrank.outcomes.ab_tests import AbTest, AbTests
 from nextrank.outcomes.attribution import (
     CLICK_WINDOW_S,
-    is_click,
+    is_against,
     is_purchase,
     keys_of,
     ranking_of,
@@ -74,7 +74,8 @@ class OutcomeTally:
         shop, credit = self.sheets[day_sheet(day_of(event.time))]["shop"], None
         shop["events"] += 1
         is_named = bool(event.ranking_id)
-        if (impression := ranking_of(event, self._ledger)) and is_click(event, impression):
+        impression = None if is_against(event) else ranking_of(event, self._ledger)
+        if impression and event.item_id in impression.shown:
             shop.update(credited=1, named=is_named)
             self.add_click(impression, event.item_id)
             credit = Credit(NAMED if is_named else SHOWN, impression.time, impression.scenario)

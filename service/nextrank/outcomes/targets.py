@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
-from nextrank.outcomes.attribution import is_click, keys_of, ranking_of
+from nextrank.outcomes.attribution import is_against, keys_of, ranking_of
 from nextrank.schema.event_types import TypeMeanings, is_return, type_key
 from nextrank.schema.writes import Event
 
@@ -21,7 +21,7 @@ class Outcome:
     time: float
     shown: tuple[str, ...]
     had: dict[str, bool] = field(default_factory=dict)  # each item, and whether it is a target
-    clicked: tuple[str, ...] = ()
+    acted_on: tuple[str, ...] = ()  # those that were also shown are its clicks
     earliest: float = math.inf  # of those events
 
 
@@ -56,8 +56,8 @@ class Outcomes:
                 else not (is_return(event.type) or self._meanings.of(event.type).negative)
             )
             outcome.had[event.item_id] = is_target or outcome.had.get(event.item_id, False)
-            if is_click(event, outcome) and event.item_id not in outcome.clicked:
-                outcome.clicked += (event.item_id,)
+            if not (is_against(event) or event.item_id in outcome.acted_on):
+                outcome.acted_on += (event.item_id,)
             outcome.earliest = min(outcome.earliest, event.time)
 
     def named(self, ranking_id: str) -> Outcome | None:
