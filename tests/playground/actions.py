@@ -20,3 +20,18 @@ def paste(page, name, text):
 def enter_key(page, key):
     page.fill("#key", key)
     page.press("#key", "Enter")
+
+
+def add_rule(page, words):
+    """Return the new rule's card."""
+    page.get_by_text("Add a rule").click()
+    page.get_by_role("button", name=words, exact=True).click()
+    return page.get_by_role("group", name=words).last
+
+
+def pick(scope, label, phrase):
+    """Take the first suggestion for `phrase`."""
+    box = scope.get_by_role("combobox", name=label, exact=True)
+    box.fill(phrase)
+    box.press("Enter")
+    scope.locator(".picker li", has_text=phrase).get_by_role("button").wait_for()

@@ -1,26 +1,32 @@
 """Building lists, comparing their rankings, and what goes wrong meanwhile."""
 
 import json
-import re
+import shlex
 
 import pytest
 from playwright.sync_api import expect
 
 from nextrank.backends.base import Scores
 from tests.deploy.tools import EXAMPLES, output, program
-from tests.playground.actions import add, column, enter_key, paste
+from tests.playground.actions import add, add_rule, column, enter_key, paste, pick
 from tests.service.bundles import write_bundle
 from tests.service.stubs import Stub, as_scores, failing
 from tests.support.server import serve
+from tests.support.vendors import FakeVendor
 
 AWKWARD = """<img src=x onerror="document.title='run'"> it's $(echo run) `echo run` \\ ! 茶"""
+CASE = {
+    "history": [{"title": "Red tent"}],
+    "candidates": [{"title": "Printer ink"}, {"title": "Red tent pegs"}],
+    "rules": {"diversity": 0.1},
+}
 
 
 @pytest.fixture(scope="module")
 def example(tmp_path_factory):
     scenarios = {"sale": {"backend": "lexical", "rules": {"exclude": ["toner"]}}}
     catalog, state = EXAMPLES / "catalog.jsonl", str(tmp_path_factory.mktemp("state"))
-    with serve(catalog=catalog, scenarios=scenarios, state=state) as client:
+    with serve(catalog=catalog, scenarios=scenarios, state=state, notice=AWKWARD) as client:
         yield client
 
 
@@ -60,48 +66,82 @@ def test_it_opens_on_a_comparison_and_follows_each_edit(visit, example):
     expect(page.locator("#found li", has_text="Two-person").locator("button").first).to_be_focused()
 
 
+def sent_by(page, name):
+    """Return the body of a column's request, as its curl command shows it."""
+    return json.loads(shlex.split(column(page, name, ".curl").text_content())[-1])
+
+
 def test_rules_and_scenarios_show_what_moved_and_what_was_removed(visit, example):
     page = visit(example)
-    page.get_by_label("sale").check()
+    page.get_by_role("checkbox", name="sale").check()
     expect(column(page, "sale", ".removed", "scenario")).to_have_text(
         "Black toner cartridge by exclude"
     )
-    page.fill("#rules", '{"pin": [{"id": "dog-bed", "position": 1}], "exclude": ["controller"]')
-    expect(page.locator("#rules-note")).to_contain_text("not valid JSON")
-    page.locator("#rules").press_sequentially("}")
-    pinned = column(page, "passthrough", ".result").first
-    expect(pinned.locator("mark")).to_have_text("pin: 3 → 1")
+    pick(add_rule(page, "Hide items"), "Items to hide", "game controller")
+    pin = add_rule(page, "Pin an item to a place")
+    expect(pin).to_contain_text("Not finished. Choose an item.")
+    pick(pin, "Item to pin", "dog bed")
+    expect(column(page, "passthrough", ".result mark")).to_have_text("pin: 3 → 1")
     expect(column(page, "sale", ".removed li", "scenario")).to_have_count(2)
-    page.fill("#rules", '{"filtre": {}}')
-    expect(column(page, "lexical", ".error")).to_contain_text("filtre")
 
+    boost = add_rule(page, "Move items up or down")
+    boost.get_by_label("Attribute").select_option("item")
+    pick(boost, "Value", "stapler")
+    expect(boost.locator(".warning")).to_have_text("It matches none of the candidates.")
     page.get_by_label("Clear rules").click()
     expect(column(page, "lexical", ".result")).to_have_count(8)
-    for button in page.locator("#examples button").all():
-        button.click()
-    expect(page.locator("#rules")).to_have_value(re.compile("exclude_seen"))
-    expect(column(page, "lexical", ".facts")).to_be_visible()
-    expect(page.locator("#results .error")).to_have_count(0)
+    page.click("#undo")
+    expect(page.locator(".rule")).to_have_count(3)
 
 
-def test_a_click_is_an_event_of_a_trial_user_who_can_be_erased(visit, example):
+def test_the_whole_request_can_be_chosen_or_pasted(visit, example):
     page = visit(example)
-    column(page, "semantic").get_by_role("button", name="Medium roast coffee beans").click()
-    expect(page.locator("#history span")).to_have_text(["Medium roast coffee beans, 1 kg"])
+    expect(page.locator("#banner")).to_have_text(AWKWARD)
+    assert page.get_by_role("link", name="Console").get_attribute("href") == "console"
+    add(page, "stove", "camp-stove", "Cart")
+    page.get_by_label("Order by").select_option("the most price expected")
+    page.locator("#scenario select").select_option(index=1)
+    page.fill("#query", "hose")
+    expect(column(page, "lexical", ".title").first).to_contain_text("Garden hose")
+    chosen = {"cart": ["camp-stove"], "objective": {"attribute": "price"}, "scenario": "sale"}
+    assert sent_by(page, "lexical").items() >= (chosen | {"query": "hose"}).items()
+
+    body = {"history": [], "candidates": [{"id": "a", "ean": 2**60 + 1}, {"id": "b", "ean": 2**60}]}
+    paste(page, "candidates", json.dumps(body | {"rules": {"filtre": {}}}))
+    expect(page.locator("#paste-note")).to_contain_text("Did you mean `filter`?")
+    body |= {"query": AWKWARD, "rules": {"filter": {"ean": 2**60 + 1}}}
+    page.fill("#pasted", json.dumps(body))
+    page.click("#paste-replace")
+    expect(column(page, "lexical", ".title")).to_have_text(["a"])
+    assert sent_by(page, "lexical").items() >= body.items()
+    assert page.locator("main img, #banner img").count() == 0
+
+
+def test_a_click_joins_the_history_on_screen_and_no_slip_loses_the_lists(visit, example):
+    page, written = visit(example), []
+    page.on("request", lambda r: r.method != "GET" and written.append(r.url.split("/")[-1]))
+    beans = column(page, "semantic").get_by_role("button", name="Medium roast coffee beans")
+    beans.dblclick()
+    history = page.locator("#history span")
+    expect(history).to_contain_text(["grinder", "tent", "sleeping bag", "coffee beans"])
     expect(column(page, "semantic", ".title").first).to_contain_text("coffee beans")
-    expect(column(page, "semantic", ".move").first).to_have_text("▲ 3")
-    user = page.input_value("#user")
-    sent = column(page, "semantic", ".curl").text_content()
-    assert user in sent
-    assert "history" not in sent
-    held = example.get(f"/users/{user}").json()
-    assert (held["stored_events"], held["rankings"]) == (1, [])
+    assert history.count() == 4
+    assert set(written) == {"rerank"}
+    assert sent_by(page, "semantic")["record"] is False
+    assert example.get("/backends").json()["state"]["last_event_time"] is None
+
+    for typed, said in (("  ", "Type a user's"), ("nobdy", "is unchanged"), (".", "Type a user's")):
+        page.fill("#user", typed)
+        page.press("#user", "Enter")
+        expect(page.locator("#user-note")).to_contain_text(said)
+    assert (history.count(), page.locator("#candidates li").count()) == (4, 8)
 
     page.get_by_role("button", name="Fill from /recommend").click()
     expect(page.locator("#candidates-count")).not_to_contain_text("8,")
-    page.click("#erase-trial")
-    expect(page.locator("#history li")).to_have_count(3)
-    assert example.get(f"/users/{user}").json()["stored_events"] == 0
+    page.click("#undo")
+    page.click("#undo")
+    expect(history).to_have_count(3)
+    assert page.locator("#candidates li").count() == 8
 
 
 def test_lists_survive_a_reload_and_the_page_recovers_from_an_outage_or_a_hang(visit, example):
@@ -134,10 +174,6 @@ def test_lists_survive_a_reload_and_the_page_recovers_from_an_outage_or_a_hang(v
 
     paste(page, "candidates", "unknown-1 unknown-2")
     expect(column(page, "lexical", ".score")).to_have_text(["not scored"] * 2)
-
-
-def test_the_apis_page_needs_no_other_host(visit, example):
-    expect(visit(example, "/docs").locator('[data-path="/rerank"]')).to_be_visible()
 
 
 def test_item_text_stays_text_on_the_page_and_in_the_curl_command(visit, tmp_path):
@@ -174,8 +210,10 @@ def test_without_a_catalog_it_types_items_and_calls_other_models_only_on_request
     with serve(stubs, scenarios={"dear": {"backend": "paid"}}) as client:
         page = visit(client)
         expect(column(page, "lexical", ".title").first).to_contain_text("sleeping pad")
+        for offer in ("#user-card", "#recommend-form"):  # there are no users, and no items
+            expect(page.locator(offer)).to_be_hidden()
         for name in ("dear", "paid", "broken"):
-            page.get_by_label(name).check()
+            page.get_by_role("checkbox", name=name).check()
         expect(column(page, "dear", ".hint", "scenario")).to_contain_text("Press Rank")
         page.click("#rank")
         expect(column(page, "paid", ".prompt")).to_have_text(AWKWARD)
@@ -186,3 +224,23 @@ def test_without_a_catalog_it_types_items_and_calls_other_models_only_on_request
         expect(page.locator("#history span").last).to_contain_text("Garden hose")
         expect(column(page, "paid", ".hint")).to_contain_text("Press Rank")
         assert len(paid.queries) == 2
+
+
+def test_a_hosted_backend_is_a_column_that_bills_only_on_request(visit, monkeypatch):
+    with FakeVendor() as vendor:
+        for name, value in vendor.env.items():
+            monkeypatch.setenv(name, value)
+        with serve(backends={"jev": {}}, enabled_backends=["lexical", "jev"]) as client:
+            visit.page.set_viewport_size({"width": 360, "height": 740})
+            page = visit(client)
+            page.get_by_role("checkbox", name="jev").press("Space")
+            paste(page, "candidates", json.dumps(CASE))
+            expect(column(page, "lexical", ".result")).to_have_count(2)
+            expect(column(page, "jev", ".hint")).to_contain_text("Press Rank")
+            assert vendor.calls == []
+
+            page.keyboard.press("Control+Enter")
+            expect(column(page, "jev", ".title")).to_have_text(["Red tent pegs", "Printer ink"])
+            expect(column(page, "jev", ".facts")).to_contain_text("tokens")
+            assert len(vendor.calls) == 1
+            assert page.evaluate("document.documentElement.scrollWidth") == 360

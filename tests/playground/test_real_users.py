@@ -25,10 +25,9 @@ def service(shop_bundle, tmp_path_factory):
 def test_a_user_or_a_case_loads_with_one_click_for_a_key_that_may_read_them(visit, service):
     page = visit(service)
     enter_key(page, "ranker")
-    for button in ("#random-user", "#random-case"):
-        with page.expect_response(lambda response: response.status == 403):
-            page.click(button)
-        expect(page.locator("#user-note")).to_contain_text("NEXTRANK_WRITE_KEYS")
+    expect(page.locator("#user-limit")).to_be_visible()
+    for offer in ("#user-form", "#random-user", "#random-case"):
+        expect(page.locator(offer)).to_be_hidden()
 
     enter_key(page, "writer")
     page.click("#random-user")
@@ -41,6 +40,10 @@ def test_a_user_or_a_case_loads_with_one_click_for_a_key_that_may_read_them(visi
 
     page.click("#random-case")
     expect(column(page, "fusion", ".result .target")).to_have_count(1)
+    most_signals = "all => Math.max(...all.map((each) => each.querySelectorAll('span').length))"
+    assert column(page, "fusion", ".reason").evaluate_all(most_signals) == 3
+    page.check("#all-signals")
+    assert column(page, "fusion", ".reason").evaluate_all(most_signals) > 3
     explained = column(page, "fusion", ".reason span").evaluate_all("all => all.map(s => s.title)")
     assert explained
     assert set(explained) <= set(page.locator("#signals dd").all_text_contents())
@@ -58,16 +61,18 @@ def test_an_erased_users_case_is_not_shown(shop_bundle, tmp_path):
 
 
 def test_two_hundred_candidates_stay_usable_on_a_phone_and_by_keyboard(visit, service):
-    visit.page.set_viewport_size({"width": 390, "height": 800})
+    visit.page.set_viewport_size({"width": 360, "height": 800})
     page = visit(service)
     enter_key(page, "ranker")
     expect(column(page, "fusion", ".result")).to_have_count(8)
+    assert page.locator("#results").evaluate("box => box.scrollWidth <= box.clientWidth")
+    page.get_by_role("checkbox", name="passthrough").check()
     paste(page, "candidates", "\n".join(IDS))
     for name in ("fusion", "lexical", "passthrough"):
         expect(column(page, name, ".result")).to_have_count(200)
     expect(column(page, "passthrough", ".latency")).to_contain_text("ms")
 
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert (
         page.locator("#search").evaluate("box => box.getBoundingClientRect().top + scrollY") < 800
     )
@@ -81,7 +86,7 @@ def test_two_hundred_candidates_stay_usable_on_a_phone_and_by_keyboard(visit, se
     stops = 0
     while not page.evaluate("document.activeElement.matches('.title')"):
         page.keyboard.press("Tab")
-        assert (stops := stops + 1) < 40
+        assert (stops := stops + 1) < 45
     for key in ("End", "ArrowUp", "ArrowRight"):
         page.keyboard.press(key)
     expect(column(page, "lexical", ".title").nth(198)).to_be_focused()

@@ -1,27 +1,20 @@
 // The backends and scenarios that can be columns.
 
+import { armsOf, FREE_TYPES, isFree } from "../shared/costs.js";
 import { byId, element, text } from "../shared/dom.js";
 import { service, state, update } from "./state.js";
 
-// Best first. Any other type may be slow or billed, so it runs only when Rank is pressed.
-const FREE_TYPES = [
-  "fusion", "semantic", "sasrec", "lexical", "dcnv2", "lightgcn",
-  "buy-again", "trending", "recent", "popularity", "passthrough",
-];
-const FIRST_COLUMNS = 3;
+const FIRST_COLUMNS = matchMedia("(max-width: 500px)").matches ? 2 : 3; // as many as fit
 
 let choices = [];
 
-function isFree(name) {
-  const { type, fallback, tie_break, shortlist } = service.backends.find((each) => each.name === name);
-  return FREE_TYPES.includes(type) && [fallback, tie_break, shortlist?.backend].filter(Boolean).every(isFree);
+function choice(kind, name, reaches, hint) {
+  return { kind, name, hint, key: `${kind}:${name}`, free: reaches.every((backend) => isFree(service, backend)) };
 }
 
-const choice = (kind, name, reaches, hint) => ({ kind, name, hint, key: `${kind}:${name}`, free: reaches.every(isFree) });
-
-function ofScenario({ name, backend, split, shadow }) {
-  const answering = split ? Object.keys(split) : [backend ?? service.default];
-  return choice("scenario", name, [...answering, ...Object.keys(shadow ?? {})], answering.join(" or "));
+function ofScenario(scenario) {
+  const arms = armsOf(service, scenario);
+  return choice("scenario", scenario.name, [...arms, ...Object.keys(scenario.shadow ?? {})], arms.join(" or "));
 }
 
 export const freeBackend = () => choices.find(({ kind, free }) => kind === "backend" && free)?.name;

@@ -6,8 +6,7 @@ import { byId, element, text } from "../shared/dom.js";
 import { keepingFocus, rove } from "./keyboard.js";
 import { curl, summary } from "./notes.js";
 import { resultCells, showLegend } from "./results.js";
-import { currentRules } from "./rules.js";
-import { state, userFields } from "./state.js";
+import { requestFields, state } from "./state.js";
 
 const SLOW_PATIENCE_S = 300;
 
@@ -20,7 +19,7 @@ let asked; // the lists as they were sent
 export async function rank(signal, pressed) {
   if (!state.candidates.length) return hint("Add some candidates.");
   if (!chosen().length) return hint("Choose a backend.");
-  const body = { ...userFields(), candidates: state.candidates, rules: currentRules() };
+  const body = { ...requestFields(), candidates: state.candidates };
   asked = structuredClone(state);
   columns = chosen().map((choice) => ({
     ...choice,

@@ -1,18 +1,18 @@
-// The history and the candidates.
+// The history, the cart and the candidates.
 
 import { byId, element, text } from "../shared/dom.js";
 import { idOf, isUnknown, label } from "./items.js";
 import { keepingFocus, rove } from "./keyboard.js";
-import { state, update } from "./state.js";
+import { edit, state } from "./state.js";
 
-export const LISTS = ["history", "candidates"];
+export const LISTS = ["history", "cart", "candidates"];
 
-const ORDER = { history: "oldest first", candidates: "as sent" };
+const ORDER = { history: "oldest first", cart: "in one order", candidates: "as sent" };
 
 /** A history that is edited here is sent with the request from then on. */
 export function setList(name, entries) {
-  if (name === "history") update({ history: entries, byUserId: false });
-  else update({ candidates: [...new Map(entries.map((entry) => [idOf(entry), entry])).values()] });
+  if (name === "history") edit({ history: entries, byUserId: false });
+  else edit({ [name]: [...new Map(entries.map((entry) => [idOf(entry), entry])).values()] });
 }
 
 export const addTo = (name, entries) => setList(name, [...state[name], ...entries]);

@@ -1,6 +1,7 @@
 // Pasting a list of ids, or a whole case.
 
 import { byId, narrate, say } from "../shared/dom.js";
+import { fromJson } from "../shared/json.js";
 import { addTo, LISTS, setList } from "./lists.js";
 import { showCase } from "./users.js";
 
@@ -14,14 +15,10 @@ export function openPaste(name, pasted = "") {
   byId("paste").showModal();
 }
 
-/** JavaScript would round a long numeric id. */
-const exactly = (_, value, context) =>
-  Number.isInteger(value) && !Number.isSafeInteger(value) ? (context?.source ?? value) : value;
-
 function read(pasted) {
   if (/^\{|^\[\s*["{]/.test(pasted)) {
     try {
-      return JSON.parse(pasted, exactly);
+      return fromJson(pasted);
     } catch (error) {
       throw new Error(`This is not valid JSON: ${error.message}`);
     }
@@ -33,12 +30,12 @@ function read(pasted) {
 
 const isList = (value) => Array.isArray(value) && value.every((entry) => entry !== null);
 
-function take(put) {
+async function take(put) {
   const found = read(byId("pasted").value.trim());
   if (isList(found) && found.length) {
     put(list, found);
-  } else if (isList(found.retrieved ?? found.candidates) && isList(found.history ?? [])) {
-    narrate("user-note", "Loading…", () => showCase(found));
+  } else if (isList(found.retrieved ?? found.candidates) && isList(found.history ?? []) && isList(found.cart ?? [])) {
+    say("user-note", await showCase(found));
   } else {
     throw new Error("No ids were found. A case needs a list named `retrieved` or `candidates`.");
   }

@@ -1,11 +1,13 @@
 // One ranked candidate: its score, how far it moved, and why.
 
-import { byId, element, text } from "../shared/dom.js";
+import { byId, element, say, text } from "../shared/dom.js";
+import { movement } from "../shared/movement.js";
 import { attributesOf, entryFor, label } from "./items.js";
+import { addTo } from "./lists.js";
 import { state } from "./state.js";
-import { click } from "./users.js";
 
 const SMALLEST_LIFT = 0.005;
+const SIGNALS_SHOWN = 3;
 
 /** `baseline` is the order that movement is counted from, unless that is the order sent. */
 export function resultCells({ key, answer }, asked, baseline) {
@@ -18,12 +20,12 @@ export function resultCells({ key, answer }, asked, baseline) {
     const cell = text(
       "div",
       "result",
-      element("button", { className: "title roving", name: key, onclick: () => click(entry) }, label(entry)),
+      element("button", { className: "title roving", name: key, onclick: (event) => click(event, entry) }, label(entry)),
       movement(state.baseline === "sent" ? index : baseline?.indexOf(id), place),
       element("progress", { value: (score ?? low) - low, max: high - low || 1, ariaHidden: true }),
       text("span", "score", score === null ? "not scored" : score.toFixed(3)),
       asked.targets.includes(id) && text("div", "target", "★ chosen next"),
-      ruled(entry, asked.rules, explanation?.rules?.[index] ?? []),
+      ruled(entry, asked.cards, explanation?.rules?.[index] ?? []),
       score !== null && reason(explanation?.reasons?.[index], explanation?.legend, asked.history),
     );
     cell.dataset.id = id;
@@ -31,17 +33,19 @@ export function resultCells({ key, answer }, asked, baseline) {
   });
 }
 
-function movement(from, to) {
-  if (from === undefined) return text("span", "move");
-  if (from < 0) return text("span", "move up", "new");
-  const [direction, arrow] = from > to ? ["up", "▲"] : from < to ? ["down", "▼"] : ["same", "="];
-  const properties = { className: `move ${direction}`, title: `From place ${from + 1}` };
-  return element("span", properties, `${arrow} ${Math.abs(from - to) || ""}`.trim());
+/** A trial click is stored nowhere, so that no other user's ranking can see it. */
+function click({ detail }, entry) {
+  if (detail > 1) return; // by the second press of a double click, another item may have moved under the pointer
+  byId("results").scrollTop = 0; // where its effect will show
+  state.baseline = "previous";
+  addTo("history", [entry]);
+  say("click-note", `${label(entry)} is now in the history on this page. Nothing was stored.`);
 }
 
 /** The rules that moved it, and the attributes that the editor's rules read. */
-function ruled(entry, rules, moves) {
-  const read = attributesOf(entry).filter(([name]) => rules.includes(JSON.stringify(name)));
+function ruled(entry, cards, moves) {
+  const tested = cards.flatMap((card) => card.conditions ?? [card]).map(({ attribute }) => attribute);
+  const read = attributesOf(entry).filter(([name]) => tested.includes(name));
   const parts = [
     ...moves.map(({ rule, from, to }) => text("mark", "", `${rule}: ${from} → ${to}`)),
     ...read.map(([name, value]) => text("span", "", `${name}: ${value}`)),
@@ -58,6 +62,7 @@ function reason(lifts, legend, history) {
   const signals = Object.entries(lifts.signals)
     .filter(([, lift]) => Math.abs(lift) >= SMALLEST_LIFT)
     .sort(([, a], [, b]) => Math.abs(b) - Math.abs(a))
+    .slice(0, state.allSignals ? undefined : SIGNALS_SHOWN)
     .map(([name, lift]) =>
       element("span", { title: legend?.[name] ?? "" }, `${wordsOf(name)} ${lift > 0 ? "+" : "−"}${Math.abs(lift).toFixed(2)}`),
     );

@@ -1,7 +1,8 @@
 // Finding items to add.
 
+import { noteOn, searchCatalog } from "../shared/catalog.js";
 import { byId, debounced, element, onSubmit, say, text } from "../shared/dom.js";
-import { label, searchCatalog, typedEntry } from "./items.js";
+import { label, typedEntry } from "./items.js";
 import { keepingFocus, rove } from "./keyboard.js";
 import { addTo } from "./lists.js";
 import { openPaste } from "./paste.js";
@@ -27,13 +28,12 @@ export async function search(shown = FIRST_PAGE) {
   else say("found-note", phrase && !items.length ? "Nothing in the catalog matches." : "");
 }
 
-const noteOn = (item) => [item.id, item.categories.at(-1) ?? item.main_category].filter(Boolean).join(" · ");
-
 function offer(entry, title, note) {
   const adds = (name, words) =>
     element("button", { className: "roving", name, ariaDescription: title, onclick: () => addTo(name, [entry]) }, words);
   const described = text("div", "", title, text("small", "", note));
-  return element("li", {}, described, adds("history", "+ History"), adds("candidates", "+ Candidate"));
+  const toCart = typeof entry === "string" && adds("cart", "+ Cart"); // a cart holds only ids
+  return element("li", {}, described, adds("history", "+ History"), adds("candidates", "+ Candidate"), toCart);
 }
 
 rove(list);

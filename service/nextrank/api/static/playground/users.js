@@ -1,111 +1,87 @@
-// Real users and cases, and the trial user whose clicks go to the live state.
+// Real users and cases, and candidates from /recommend. It offers only what this key and this service can do.
 
 import { call } from "../shared/api.js";
 import { freeBackend } from "./choices.js";
-import { byId, counted, narrate, onSubmit, say } from "../shared/dom.js";
-import { idOf, isInline, label } from "./items.js";
-import { addTo } from "./lists.js";
-import { service, state, update, userFields } from "./state.js";
+import { byId, counted, narrate, onSubmit } from "../shared/dom.js";
+import { cardsOf } from "../shared/rules/cards.js";
+import { secondsOf } from "../shared/rules/dates.js";
+import { historyOf, randomUser } from "../shared/users.js";
+import { idOf } from "./items.js";
+import { edit, requestFields, service, state } from "./state.js";
 
-const pathOf = (user) => `users/${encodeURIComponent(user)}`;
 const present = (fields) => Object.fromEntries(Object.entries(fields).filter(([, value]) => value != null));
+const newest = (history) => history.slice(-service.limits.max_history);
 let shownUser;
 
 async function storedHistory(user, before = Infinity) {
-  const { history } = await call(pathOf(user));
-  return history.filter(({ time }) => !(time >= before)).slice(-service.limits.max_history).map(present);
+  const history = await historyOf(user);
+  return newest(history.filter(({ time }) => !(time >= before))).map(present);
 }
 
-async function recommended(user) {
+/** It sends no rules, so that the columns can show what the rules remove. */
+async function recommended(fields) {
   const top_n = Number(byId("how-many").value);
-  return (await call("recommend", { ...user, backend: freeBackend(), top_n })).results.map(idOf);
+  return (await call("recommend", { ...fields, rules: undefined, backend: freeBackend(), top_n })).results.map(idOf);
 }
 
 async function loadUser(user_id) {
   const history = await storedHistory(user_id);
-  const candidates = await recommended({ user_id, record: false });
-  update({ about: { user_id }, history, candidates, targets: [], byUserId: true, baseline: "sent" });
-  const held = history.length ? counted(history.length, "event") : "Nothing is held on this user";
-  return `${held}. The candidates are from /recommend.`;
+  if (!history.length) throw new Error("No user with this id has any events, so the page is unchanged. Check the id.");
+  const candidates = await recommended({ ...requestFields(), time: undefined, context: undefined, history: undefined, user_id });
+  edit({ about: { user_id }, history, ...(candidates.length && { candidates }), targets: [], byUserId: true, baseline: "sent" });
+  return `${counted(history.length, "event")}.${candidates.length ? " The candidates are from /recommend." : ""}`;
 }
 
 /** Takes a case or a /rerank body. */
 export async function showCase(found) {
-  const { time, context } = found;
+  const { time, context, rules, objective = null } = found;
   const user_id = found.user_id?.toString();
   const targets = (found.targets ?? [found.target]).filter((each) => each != null).map(idOf);
-  const history = found.history ?? (user_id ? await storedHistory(user_id, seconds(time)) : []);
-  update({
+  // The editor holds only valid rules, so the service judges them first. Without candidates, no model is asked.
+  if (rules || objective) await call("rerank", { history: [], candidates: [], rules, objective, backend: freeBackend(), record: false });
+  const canRead = user_id && service.may_write;
+  const history = found.history ?? (canRead ? await storedHistory(user_id, time == null ? Infinity : secondsOf(time)) : []);
+  const byUserId = Boolean(user_id) && !found.history && !canRead;
+  edit({
     about: present({ user_id, time, context }),
-    history: history.slice(-service.limits.max_history),
+    history: newest(history),
+    cart: found.cart ?? [],
     candidates: found.retrieved ?? found.candidates,
+    query: `${found.query ?? ""}`,
     targets,
-    byUserId: false,
+    byUserId,
     baseline: "sent",
-    ...(found.rules && { rules: JSON.stringify(found.rules) }),
+    ...(rules && { cards: cardsOf(rules) }),
+    ...(objective && { objective }),
+    ...(service.scenarios.some(({ name }) => name === found.scenario) && { scenario: found.scenario }),
   });
+  if (byUserId) return "The service ranks with this user's stored history, which this key cannot show.";
   return targets.length ? "★ marks what this user went on to choose." : "";
 }
 
-/** Epochs come in seconds or a finer unit, and a time without a zone is UTC. */
-function seconds(time) {
-  if (time == null) return Infinity;
-  let epoch = Number(time);
-  while (epoch > 1e11) epoch /= 1000;
-  return epoch || Date.parse(/:\d\d(\.\d+)?$/.test(time) && !/[+-]\d\d:\d\d$/.test(time) ? `${time}Z` : time) / 1000;
-}
-
-export function click(entry) {
-  byId("results").scrollTop = 0; // where its effect will show
-  narrate("click-note", "Posting the click…", async () => {
-    // An event carries no text, so the service could make nothing of a typed item.
-    if (!service.state || isInline(entry)) {
-      state.baseline = "previous";
-      addTo("history", [entry]);
-      return `${label(entry)} is now in the history on this page.`;
-    }
-    const { history, about, targets, byUserId } = state;
-    const id = state.trial?.id ?? `trial-${Math.random().toString(36).slice(2, 10)}`;
-    const trial = { id, before: about.user_id === id ? state.trial.before : { history, about, targets, byUserId } };
-    await call("events", { events: [{ user_id: id, item_id: idOf(entry) }] });
-    const stored = await storedHistory(id);
-    update({ trial, about: { user_id: id }, history: stored, targets: [], byUserId: true, baseline: "previous" });
-    say("user-note", `A trial user with ${counted(stored.length, "event")}.`);
-    return `Posted a click on ${label(entry)}. The service now ranks ${id} from the events that it holds.`;
-  });
-}
-
-async function eraseTrial() {
-  await call(pathOf(state.trial.id), undefined, { method: "DELETE" });
-  const restored = state.about.user_id === state.trial.id && state.trial.before;
-  update({ ...restored, trial: null, baseline: "sent" });
-  say("click-note", "");
-  return "The trial user is erased.";
-}
-
 export function showUser() {
+  const { may_write, bundle, catalog_size } = service;
   if (shownUser !== state.about.user_id) byId("user").value = (shownUser = state.about.user_id) ?? "";
-  byId("random-user").hidden = byId("random-case").hidden = !service.bundle;
-  byId("erase-trial").hidden = !state.trial;
-  byId("click-hint").textContent = service.state
-    ? "Click a result to post it as a trial user's event."
-    : "Click a result to add it to the history.";
+  byId("user-card").hidden = !bundle && !service.state && !state.about.user_id && !state.targets.length;
+  byId("user-form").hidden = !may_write || (!bundle && !service.state);
+  byId("user-limit").hidden = may_write !== false;
+  byId("random-user").hidden = !may_write || !bundle;
+  byId("random-case").hidden = !may_write || !bundle || bundle.holdout === "none";
+  byId("recommend-form").hidden = !catalog_size;
 }
 
 const loading = (work) => () => narrate("user-note", "Loading…", work);
 
 onSubmit("user-form", loading(() => loadUser(byId("user").value.trim())));
-byId("user").oninput = () => byId("user").value || update({ about: {}, targets: [], byUserId: false });
-byId("random-user").onclick = loading(async () => {
-  const [user] = (await call("users?limit=1")).users;
-  return user === undefined ? "This bundle holds no users." : loadUser(user);
-});
+byId("user").onchange = ({ target }) => {
+  if (!target.value && state.about.user_id) edit({ about: {}, targets: [], byUserId: false });
+};
+byId("random-user").onclick = loading(async () => loadUser(await randomUser()));
 byId("random-case").onclick = loading(async () => showCase(await call("cases/random")));
-byId("erase-trial").onclick = loading(eraseTrial);
 onSubmit("recommend-form", () =>
   narrate("recommend-note", "Retrieving…", async () => {
-    const candidates = await recommended(userFields());
+    const candidates = await recommended(requestFields());
     if (!candidates.length) return "The catalog has nothing to recommend.";
-    update({ candidates });
+    edit({ candidates });
   }),
 );

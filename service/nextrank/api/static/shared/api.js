@@ -1,5 +1,7 @@
 // Calls to the service. Each ends in an answer or in an error with a plain message.
 
+import { fromJson, toJson } from "./json.js";
+
 const PATIENCE_S = 20;
 
 let key = "";
@@ -24,7 +26,7 @@ export async function call(path, body, { method, signal, patienceS = PATIENCE_S 
     response = await fetch(path, {
       method: method ?? (body ? "POST" : "GET"),
       headers: { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) },
-      body: JSON.stringify(body),
+      body: toJson(body),
       signal: AbortSignal.any([late.signal, signal].filter(Boolean)),
     });
     content = await response.text();
@@ -45,7 +47,7 @@ function answerOf({ ok, status, headers }, content) {
     const message = `Something in front of the service answered with status ${status}.`;
     throw status >= 500 ? outage(message, status) : failure(message, status);
   }
-  const answer = JSON.parse(content);
+  const answer = fromJson(content);
   if (ok) return answer;
   throw failure(`${answer.detail ?? "The request failed."} (${status})`, status, answer.code);
 }
@@ -65,7 +67,7 @@ const shellQuoted = (word) => `'${word.replaceAll("'", "'\\''")}'`;
 export function curlCommand(body) {
   const fields = Object.entries(body)
     .filter(([, value]) => value !== undefined)
-    .map(([name, value]) => `"${name}": ${JSON.stringify(value)}`);
+    .map(([name, value]) => `"${name}": ${toJson(value)}`);
   return [
     `curl ${shellQuoted(new URL("rerank", location.href).href)}`,
     ...(key ? ['-H "Authorization: Bearer $KEY"'] : []),

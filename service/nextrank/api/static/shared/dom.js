@@ -35,8 +35,10 @@ export function onSubmit(id, act) {
 
 export function debounced(act, waitMs) {
   let timer;
-  return () => {
-    clearTimeout(timer);
+  const cancel = () => clearTimeout(timer);
+  const soon = () => {
+    cancel();
     timer = setTimeout(act, waitMs);
   };
+  return Object.assign(soon, { cancel });
 }
