@@ -4,7 +4,7 @@ import { element, text } from "../shared/dom.js";
 import { card } from "./parts.js";
 
 const EXTRA = [
-  "Many of these shoppers would have bought anyway. To measure the extra, start a ",
+  "Many of these users would have bought anyway. To measure the extra, start a ",
   element("a", { href: "#tests" }, "test against no personalisation"),
   ".",
 ];

@@ -19,7 +19,7 @@ export function catalogCards({ most_shown, most_bought, empty_searches, catalog,
     coverage(catalog),
   ];
   if (most_bought.length) cards[1].append(hint("Only purchases that are attributed to a ranking count here."));
-  if (empty_searches.length) cards[2].append(hint("Nobody clicked a result of these. They may be things that you lack, or sell under another name."));
+  if (empty_searches.length) cards[2].append(hint("These matched no item, or nobody clicked a result. They may be things that you lack, or sell under another name."));
   const partial = items_from && text("p", "warning", `Items and searches are kept only from ${date(items_from)}, so the lists below leave out the days before.`);
   return text("div", "stack", partial, text("div", "pair", ...cards));
 }

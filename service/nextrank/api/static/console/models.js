@@ -2,9 +2,10 @@
 
 import { call } from "../shared/api.js";
 import { element, text } from "../shared/dom.js";
+import { button } from "../shared/fields.js";
 import { eventually, isInDoubt } from "./changes.js";
-import { moment } from "./format.js";
-import { button, card, confirmed, heading, hint, statusLine } from "./parts.js";
+import { capitalised, moment } from "./format.js";
+import { card, confirmed, heading, hint, statusLine } from "./parts.js";
 import { retrainCard } from "./retrain-card.js";
 
 const RELOAD_PATIENCE_S = 180;
@@ -25,7 +26,7 @@ export async function showModels(container, service) {
 
   async function rollBack(models) {
     const question = [
-      element("p", {}, `All shoppers will get the model ${described(models.previous, models)}, in place of ${described(models.current, models)}.`),
+      element("p", {}, `All users will get the model ${described(models.previous, models)}, in place of ${described(models.current, models)}.`),
       hint("Rules, tests and events stay as they are. Rolling back a second time undoes this, and the next retrain that passes replaces either model."),
     ];
     if (!(await confirmed(container, "Roll back to the previous model?", "Roll back", ...question))) return;
@@ -71,7 +72,10 @@ const described = (version, models) => (origin(version, models) ? `${version} ($
 function inUse(models, onRollBack) {
   const { serving, current, previous } = models;
   const isLoading = Boolean(current) && current !== serving;
-  const entry = (term, version) => element("div", {}, element("dt", {}, term), element("dd", {}, described(version, models)));
+  const entry = (term, version) => {
+    const made = origin(version, models);
+    return element("div", {}, element("dt", {}, term), element("dd", {}, version), made && element("dd", {}, capitalised(made)));
+  };
   return card(
     "The model in use",
     text("dl", "terms", entry("Ranking now", serving), isLoading && entry("Waiting to be loaded", current), previous && entry("A rollback would bring", previous)),

@@ -3,9 +3,9 @@
 import { call } from "../shared/api.js";
 import { counted, element } from "../shared/dom.js";
 import { attribution } from "./attribution.js";
+import { catalogCards } from "./catalog.js";
 import { dailyPlots } from "./daily.js";
 import { dateRange, dayCount } from "./format.js";
-import { catalogCards } from "./catalog.js";
 import { heading, hint } from "./parts.js";
 import { chosenPeriod, periodBefore, periodForm } from "./period.js";
 import { problemList, whatToSend } from "./problems.js";
@@ -13,7 +13,11 @@ import { scenarioTable, tiles } from "./totals.js";
 
 export async function showOverview(container, service) {
   // The last seven days come first whatever is chosen, because they tell the service's date.
-  const [health, week] = await Promise.all([call("problems"), service.state && call("stats")]);
+  const [health, week] = await Promise.all([call("problems"), service.state && call("stats").catch((error) => error)]);
+  if (week instanceof Error) {
+    // The problems tell why, such as a store that is down.
+    return container.append(...[problemList(health), heading("Overview"), notLoaded(week)].filter(Boolean));
+  }
   const advice = [problemList(health), week && (await whatToSend(health))].filter(Boolean);
   if (!week || !(health.has_rankings || health.has_events)) {
     return container.append(heading("Overview"), ...advice, attribution());
@@ -38,7 +42,7 @@ export async function showOverview(container, service) {
     } catch (error) {
       if (period !== latest) return;
       about.textContent = "";
-      body.replaceChildren(element("p", { className: "status bad", role: "alert" }, `The figures could not be loaded. ${error.message}`));
+      body.replaceChildren(notLoaded(error));
     }
     body.ariaBusy = null;
   }
@@ -46,6 +50,9 @@ export async function showOverview(container, service) {
   container.append(...advice, heading("Overview", about, periodForm(today, () => load())), body, attribution());
   await load(week);
 }
+
+const notLoaded = (error) =>
+  element("p", { className: "status bad", role: "alert" }, `The figures could not be loaded. ${error.message} Open Overview again to retry.`);
 
 function figures(now, before, today) {
   const notes = hint(caveats(now, before, today).join(" "));
@@ -56,8 +63,8 @@ function figures(now, before, today) {
 function caveats(now, before, today) {
   const [covered, length] = [new Set(before.days.map(({ day }) => day)).size, dayCount(before)];
   return [
-    now.until === today && "Today is not over, so this period's figures will still grow.",
+    now.until === today && "Today is not over, so the figures look lower than they will. To compare whole days, choose “7 days up to yesterday”.",
     covered > 0 && covered < length && `The period before has figures for only ${covered} of its ${counted(length, "day")}.`,
-    "Attributed money is not extra money: many of these shoppers would have bought anyway.",
+    "Attributed money is not extra money: many of these users would have bought anyway.",
   ].filter(Boolean);
 }

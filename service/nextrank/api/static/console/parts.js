@@ -1,6 +1,7 @@
 // The pieces that the console's sections are built from.
 
 import { element, text } from "../shared/dom.js";
+import { button } from "../shared/fields.js";
 
 const WIDEST_ON_A_PHONE = 4; // columns
 
@@ -10,7 +11,6 @@ export const fold = (title, ...children) => element("details", {}, element("summ
 export const bullets = (lines) => text("ul", "bullets", ...lines.map((line) => element("li", {}, line)));
 export const field = (label, control) => text("label", "field", element("span", {}, label), control);
 export const option = (value, label = value) => element("option", { value }, label);
-export const button = (label, onclick, className = "") => element("button", { type: "button", className, onclick }, label);
 
 /** `tone` is "good", "bad", "wait" or "plain". */
 export const badge = (tone, words) => text("span", `badge ${tone}`, words);

@@ -47,8 +47,8 @@ function data({ labels, bars, line, unfinished }) {
     return { label: name, data: values, backgroundColor: labels.map((_, at) => (at === unfinished ? pale : full)), maxBarThickness: 44, order: 1 };
   });
   if (line) {
-    const ink = colour("faint");
-    const look = { borderColor: ink, backgroundColor: ink, borderDash: [4, 4], borderWidth: 1.5, pointRadius: labels.length > 31 ? 0 : 2 };
+    const ink = colour("ink");
+    const look = { borderColor: ink, backgroundColor: ink, borderDash: [4, 4], borderWidth: 1, pointRadius: labels.length > 31 ? 0 : 2 };
     datasets.push({ type: "line", label: line.name, data: line.values, stack: "line", ...look });
   }
   return { labels, datasets };

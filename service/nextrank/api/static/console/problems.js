@@ -6,10 +6,13 @@ import { card, hint } from "./parts.js";
 
 const ABOUT_MODELS = ["model_stale", "retrain_refused", "retrain_failed"];
 
+/** The service puts backticks around commands and field names. */
+const withCode = (message) => message.split(/`([^`]+)`/).map((part, at) => (at % 2 ? element("code", {}, part) : part));
+
 export function problemList({ problems }) {
   if (!problems.length) return null;
   const entry = ({ code, message }) =>
-    element("li", {}, `${message} `, ABOUT_MODELS.includes(code) && element("a", { href: "#models" }, "See Models"));
+    element("li", {}, ...withCode(message), " ", ABOUT_MODELS.includes(code) && element("a", { href: "#models" }, "See Models"));
   const title = problems.length === 1 ? "One thing needs attention" : `${problems.length} things need attention`;
   return element("section", { id: "problems", className: "card" }, element("h2", {}, title), text("ul", "bullets", ...problems.map(entry)));
 }
@@ -23,7 +26,7 @@ export async function whatToSend({ has_rankings, has_events }) {
   return card(
     `No ${missing} have arrived yet`,
     hint("Pass this on to whoever connects your shop. The figures appear a few seconds after the first requests."),
-    !has_rankings && step("Ask for a ranking with the shopper's id. Add a scenario's name to see each page's figures apart.", ...ask),
+    !has_rankings && step("Ask for a ranking with the user's id. Add a scenario's name to see each page's figures apart.", ...ask),
     !has_events && step("Send each click and purchase, with the id of the ranking that led to it in place of RANKING_ID.", "events", { events: [event] }),
   );
 }

@@ -43,22 +43,22 @@ function facts({ counts, started_at, ended_at, bundle }) {
   return [
     counts.events && `${count(counts.events)} events`,
     counts.items && `${count(counts.items)} items`,
-    counts.cases_with_targets && `${count(counts.cases_with_targets)} rankings that shoppers acted on`,
+    counts.cases_with_targets && `${count(counts.cases_with_targets)} rankings that users acted on`,
     ended_at && (seconds < 120 ? `Took ${count(seconds)} s` : `Took ${count(seconds / 60)} min`),
     bundle && `Version ${bundle}`,
   ].filter(Boolean).join(" · ");
 }
 
 function gateFigures({ evaluations, overlap }) {
-  const stay = Object.entries(overlap).map(([kind, share]) => hint(`On ${KINDS[kind] ?? kind}, ${percent(share)} of the old model's first ten items stay.`));
+  const stay = Object.entries(overlap).map(([kind, share]) => `${percent(share)} on ${KINDS[kind] ?? kind}`);
   if (!evaluations.length && !stay.length) return null;
   const scores = evaluations.length
     ? [
         table("The gate's figures", ["Checked on", "Cases", "New model", "Old model", "Difference", "Best simple rule"], evaluations.map(row)),
-        hint("A score (NDCG@10) runs from 0 to 1, and is higher when what shoppers went on to choose was nearer the top. A difference has its 99% interval below it."),
+        hint("A score (NDCG@10) is higher when what users went on to choose was nearer the top. A difference has its 99% interval below it; one that crosses zero shows no change."),
       ]
     : [hint("There were too few later events to score the models.")];
-  return fold("The gate's figures", ...scores, ...stay);
+  return fold("The gate's figures", ...scores, stay.length > 0 && hint(`Of the old model's first ten items, these shares stay: ${stay.join(", ")}.`));
 }
 
 function row({ kind, judged_on, cases, ndcg_at_10, lead: gap }) {

@@ -1,8 +1,9 @@
 // One test: its headline and why, its cautions, and each arm's lifts.
 
 import { element, text } from "../shared/dom.js";
+import { button } from "../shared/fields.js";
 import { count, date, dateRange, lift, money, percent, precise } from "./format.js";
-import { badge, bullets, button, figure, hint, table } from "./parts.js";
+import { badge, bullets, figure, hint, table } from "./parts.js";
 
 export const NO_PERSONALISATION = "no-personalisation";
 export const GOALS = { clicks: "Clicks", orders: "Orders", revenue: "Money" };
@@ -11,8 +12,7 @@ const TONES = { ship: "good", wait: "wait", stop: "bad" };
 export const armName = (arm) => (arm === NO_PERSONALISATION ? "no personalisation" : arm);
 
 export function testCard(test, onStop) {
-  const stop = onStop && button("Stop the test…", onStop);
-  if (stop) stop.ariaLabel = `Stop the test on ${test.scenario}`;
+  const stop = onStop && button("Stop the test…", onStop, { ariaLabel: `Stop the test on ${test.scenario}` });
   const cautions = test.cautions.length > 0 && text("div", "warning", element("strong", {}, "Take care"), bullets(test.cautions));
   return element(
     "section",
@@ -27,7 +27,7 @@ export function testCard(test, onStop) {
 
 function facts({ running, from, to, goal, gain, users }) {
   const when = from && (running ? `Since ${date(from)}` : dateRange(from, to ?? from));
-  return [when, `${count(users)} shoppers`, `Goal: ${GOALS[goal].toLowerCase()}`, `Looks for a lift of ${percent(gain)} or more`].filter(Boolean).join(" · ");
+  return [when, `${count(users)} users`, `Goal: ${GOALS[goal].toLowerCase()}`, `Looks for a lift of ${percent(gain)} or more`].filter(Boolean).join(" · ");
 }
 
 function armTable({ arms, goal, control, harmful, best, action }) {
@@ -44,7 +44,7 @@ function armTable({ arms, goal, control, harmful, best, action }) {
     figure(count(arm.users), `${percent(arm.share_seen)}, set to ${percent(arm.share_set)}`, arm.fallback_share > 0 && `${percent(arm.fallback_share)} by a fallback`),
     ...goals.map((each) => result(arm[each], each === "revenue" ? money : precise, reach)),
   ]);
-  const columns = ["Arm", "Shoppers", ...goals.map((each) => `${GOALS[each]} per shopper${each === goal ? " (goal)" : ""}`)];
+  const columns = ["Arm", "Users", ...goals.map((each) => `${GOALS[each]} per user${each === goal ? " (goal)" : ""}`)];
   return [
     table("Arms", columns, rows),
     hint("A lift compares an arm with the control. The true lift is likely to lie in the range below it, so a range that crosses zero shows no difference yet."),

@@ -1,11 +1,13 @@
 // The form that starts a test. It opens filled in for a test against no personalisation.
 
+import { isFree } from "../shared/costs.js";
 import { element, text } from "../shared/dom.js";
-import { button, card, field, hint, option } from "./parts.js";
+import { button } from "../shared/fields.js";
+import { card, field, hint, option } from "./parts.js";
 import { armName, GOALS, NO_PERSONALISATION } from "./test-card.js";
 
 const KINDS = {
-  extra: ["Against no personalisation", "Measures the extra money that personalisation brings. A few shoppers are ranked for as if they were new."],
+  extra: ["Against no personalisation", "Measures the extra money that personalisation brings. A small share of users is treated as first-time visitors."],
   compare: ["Compare backends", "Finds which way of ranking does better. The first arm is the control, which the others must beat."],
 };
 const NEW = ""; // no scenario has this name
@@ -19,13 +21,14 @@ export function testForm(service, onStart) {
 
   const place = element("select", { onchange: fill });
   const name = element("input", { required: true, maxLength: 100, autocomplete: "off" });
-  const naming = element("div", {}, field("Name of the new scenario", name), hint("Your shop's requests must send this name, or the test gets no shoppers."));
+  const naming = element("div", {}, field("Name of the new scenario", name), hint("Your shop's requests must send this name, or the test gets no users."));
   const kinds = element("fieldset", { className: "choices kinds", onchange: fill }, element("legend", {}, "Kind of test"));
   for (const [value, [title, about]] of Object.entries(KINDS)) {
     const radio = element("input", { type: "radio", name: "kind", value, checked: value === "extra" });
     kinds.append(element("label", {}, radio, element("span", {}, title, text("small", "", about))));
   }
-  const arms = element("div", { className: "arms", role: "group", ariaLabel: "Arms" });
+  const arms = element("div", { className: "arms", role: "group", ariaLabel: "Arms", onchange: showCosts });
+  const costs = text("p", "warning");
   const add = button("Add an arm", addArm);
   const goal = element("select", {}, ...Object.entries(GOALS).map(([value, title]) => option(value, title)));
   const gain = percentInput(10, 100);
@@ -33,7 +36,8 @@ export function testForm(service, onStart) {
 
   const chosen = () => scenarios.find((each) => each.name === place.value);
   const entered = () => [...arms.children].map((row) => [row.querySelector("select").value, row.querySelector("input").valueAsNumber]);
-  const unused = (used) => [...backends, NO_PERSONALISATION].find((arm) => !used.includes(arm));
+  const cheapFirst = backends.toSorted((a, b) => isFree(service, b) - isFree(service, a));
+  const unused = (used) => [...cheapFirst, NO_PERSONALISATION].find((arm) => !used.includes(arm));
   const evenly = (names) => names.map((arm, at) => [arm, Math.floor(100 / names.length) + (at ? 0 : 100 % names.length)]);
 
   function fill() {
@@ -50,12 +54,18 @@ export function testForm(service, onStart) {
       select.value = arm;
       const title = at ? `Arm ${at + 1}` : "Control";
       const input = Object.assign(percentInput(share, 99), { ariaLabel: `${title}: share, %` });
-      const remove = at > 1 && Object.assign(button("Remove", () => removeArm(at)), { ariaLabel: `Remove arm ${at + 1}` });
+      const remove = at > 1 && button("Remove", () => removeArm(at), { ariaLabel: `Remove arm ${at + 1}` });
       return text("div", "row", field(title, select), field("Share, %", input), remove);
     };
     arms.replaceChildren(...shares.map(row));
     add.hidden = shares.length > backends.length;
     fault.textContent = "";
+    showCosts();
+  }
+
+  function showCosts() {
+    const costly = entered().map(([arm]) => arm).filter((arm) => !isFree(service, arm));
+    Object.assign(costs, { hidden: !costly.length, textContent: `${costly.map(armName).join(" and ")} may be slow or billed for each request.` });
   }
 
   function addArm() {
@@ -74,7 +84,7 @@ export function testForm(service, onStart) {
     if (new Map(shares).size < shares.length) return "Two arms are the same. Choose a different one for each.";
     if (Math.abs(total - 100) > 0.05) return `The shares add up to ${Number(total.toFixed(2))}%. Make them add up to 100%.`;
     if (place.value !== NEW) return "";
-    if (!name.value.trim()) return "Give the new scenario a name.";
+    if (!/[^.\s]/.test(name.value)) return "A name needs a letter or a digit."; // an address cannot hold only dots
     return scenarios.some((each) => each.name === name.value.trim()) ? "A scenario of that name exists already." : "";
   }
 
@@ -92,23 +102,31 @@ export function testForm(service, onStart) {
     const stays = before === NEW ? name.value && !current.some((each) => each.name === name.value.trim()) : free.includes(before);
     scenarios = current;
     place.replaceChildren(...free.map((each) => option(each)), option(NEW, "A new scenario…"));
-    if (stays) return void (place.value = before);
-    name.value = "";
-    fill();
+    if (stays) {
+      place.value = before;
+    } else {
+      name.value = "";
+      fill();
+    }
   }
 
   const fields = text(
-    "fieldset",
+    "div",
     "stack",
     field("Scenario", place),
     naming,
     kinds,
     arms,
+    costs,
     element("div", {}, add),
     text("div", "row", field("Goal", goal), field("Smallest lift worth finding, %", gain)),
     hint("A smaller lift takes longer to find. Whatever the goal, the verdict is to stop an arm that harms orders or money."),
     fault,
     element("div", {}, element("button", { className: "primary" }, "Start the test")),
   );
-  return { card: card("Start a test", element("form", { id: "start-test", onsubmit }, fields)), offer };
+  // A test changes what users see, so Enter in a field must not start one.
+  const onkeydown = (event) => {
+    if (event.key === "Enter" && event.target.tagName === "INPUT") event.preventDefault();
+  };
+  return { card: card("Start a test", element("form", { id: "start-test", onsubmit, onkeydown }, fields)), offer };
 }

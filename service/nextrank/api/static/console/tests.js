@@ -11,7 +11,7 @@ const SPREAD_S = 3; // every worker has a change within a second
 const NO_TEST = { split: null, goal: null, gain: null };
 
 export async function showTests(container, service) {
-  const title = heading("Tests", hint("A test divides a scenario's shoppers between two or more arms, and says which arm does better."));
+  const title = heading("Tests", hint("A test divides a scenario's users between two or more arms, and says which arm does better."));
   if (!service.state) {
     return container.append(title, card("Tests are off", hint("They need the service to keep events. Whoever runs nextrank can start it with --state.")));
   }
@@ -35,12 +35,12 @@ export async function showTests(container, service) {
 
   async function change(scenario, settings, done) {
     tell("wait", "Saving…");
-    container.querySelector("fieldset").disabled = true;
+    running.inert = form.card.inert = true;
     const failure = await save(scenario, settings);
     const isShown = (tests) => tests.some((test) => test.running && test.scenario === scenario.name) === Boolean(settings.split);
     if (failure) await load().catch(() => {}); // the failure says more than a second error would
     else await eventually(container, SPREAD_S, async () => isShown(await load()));
-    container.querySelector("fieldset").disabled = false;
+    running.inert = form.card.inert = false;
     tell(failure ? "bad" : "good", failure ?? done);
   }
 
@@ -51,7 +51,7 @@ export async function showTests(container, service) {
   async function stop(test, scenario) {
     const arms = Object.keys(scenario.split);
     const advised = test.action === "ship" && arms.includes(test.best) ? test.best : null;
-    const choices = element("fieldset", { className: "choices" }, element("legend", {}, "Which arm stays for all shoppers?"));
+    const choices = element("fieldset", { className: "choices" }, element("legend", {}, "Which arm stays for all users?"));
     for (const arm of arms) {
       const note = arm === advised ? "the winner" : test.harmful.includes(arm) ? "does harm" : arm === test.control && "the control";
       const radio = element("input", { type: "radio", name: "stays", value: arm, required: true, checked: arm === advised });
@@ -60,7 +60,7 @@ export async function showTests(container, service) {
     const early = test.action === "wait" && text("p", "warning", "This test has no verdict yet. Its figures so far may be chance.");
     if (!(await confirmed(container, `Stop the test on “${scenario.name}”?`, "Stop the test", early, choices))) return;
     const stays = choices.querySelector(":checked").value;
-    change(scenario, { ...NO_TEST, backend: stays }, `The test on “${scenario.name}” has stopped. All its shoppers now get ${armName(stays)}.`);
+    change(scenario, { ...NO_TEST, backend: stays }, `The test on “${scenario.name}” has stopped. All its users now get ${armName(stays)}.`);
   }
 
   await load();

@@ -36,7 +36,7 @@ export function tiles({ total, shop }, before) {
       { className: "card tile", ariaLabel: title },
       element("h3", {}, title),
       element("strong", {}, format(total[key])),
-      element("p", {}, change(total[key], earlier), text("span", "hint", earlier > 0 ? ` from ${format(earlier)}` : "None in the period before")),
+      element("p", {}, change(total[key], earlier), " ", text("span", "hint", earlier > 0 ? `from ${format(earlier)}` : "None in the period before")),
       context[key] && hint(context[key]),
     );
   };
@@ -62,5 +62,6 @@ export function scenarioTable(now, before) {
     "By scenario",
     hint("A scenario is a place where your shop asks for a ranking, such as the home page. Arrows compare with the period before."),
     table("By scenario", ["Scenario", ...MEASURES.map(({ title }) => title), "Usual answer time"], rows),
+    now.total.fallbacks > 0 && hint("A fallback is a simpler ranking. It answers for users with no history yet, and when the chosen backend fails."),
   );
 }

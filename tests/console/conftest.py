@@ -1,0 +1,1 @@
+from tests.playground.conftest import browser, visit  # noqa: F401
