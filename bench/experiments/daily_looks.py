@@ -127,10 +127,11 @@ def visitors(orders, daily_users, chance, rng):
     return drawn, daily_users * np.arange(1, DAYS + 1)
 
 
-def money_findings(orders, users_by_day, share, rng):
-    """Return the outcomes that an A/A test of revenue meets at its daily looks."""
+def money_findings(orders, users_by_day, share, rng, gain=0):
+    """Return the outcomes that a test of revenue meets at its daily looks."""
     users, when, money = orders
     challenged, found = rng.random(users_by_day[-1]) < share, set()
+    money = money * (1 + gain * challenged[users])
     for day, entered in enumerate(users_by_day):
         placed = when <= day
         totals = {
@@ -165,6 +166,9 @@ def report_money(orders, tests, rng):
                 f"A/A of money, {name}, challenger {share:.0%}: it wins in {rate(winners)}; "
                 f"it wins, loses or is stopped for harm in {rate(either)}"
             )
+    drawn = (visitors(orders, 5000, 0.03, rng) for _ in range(tests // 2))
+    found = ["winner" in money_findings(*each, 0.5, rng, 2 * GAIN) for each in drawn]
+    print(f"Orders {2 * GAIN:.0%} larger, 5,000 visitors a day, 50/50: found in {rate(found)}")
 
 
 def main():

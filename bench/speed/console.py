@@ -148,9 +148,10 @@ def main():
             for section, ready in (("overview", "canvas"), ("tests", "main table")):
                 seconds = ", ".join(f"{each:.2f}" for each in time_the_page(server, section, ready))
                 print(f"The {section} section opens in {seconds} s")
-            call = server.caller(
-                harness.encode(harness.requests_of(options), user_id="u1", top_n=10)
+            asked = (
+                {"user_id": f"u{n}", "candidates": random.sample(items, 200)} for n in range(500)
             )
+            call = server.caller(harness.encode(asked, top_n=10))
             print("Rankings while the console is opened every two seconds:")
             rank_beside_the_page(server, call, 2)
 

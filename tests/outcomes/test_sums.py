@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from nextrank.live import sheets, summing
 from nextrank.live.backup import back_up, restore
 from nextrank.live.export import export
+from nextrank.live.progress import ITEM_DAYS
 from nextrank.live.records import erasure_of, event_record, owner_of
 from nextrank.live.stores import open_store
 from nextrank.live.stores.base import ConflictError, Log, Record
@@ -174,7 +175,7 @@ def test_an_erasure_during_a_batch_leaves_no_ledger(store, monkeypatch):
 
 
 def test_items_are_dropped_after_their_days_and_the_figures_stay(store):
-    for number, day in enumerate((1, 2, summing.ITEM_DAYS + 2)):
+    for number, day in enumerate((1, 2, ITEM_DAYS + 2)):
         store.write([ranking(number, at=day * DAY)])
         sum_all(store)
     assert [bool(sheets.read_sheet(store, items_sheet(day))) for day in (1, 2)] == [False, True]

@@ -1,5 +1,7 @@
 """Builds the OpenAPI document: FastAPI's, plus the ranking routes, problems and the key."""
 
+import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,9 +15,7 @@ from nextrank.api.schemas import Problem
 from nextrank.api.tracking.openapi import EXAMPLES as TRACKING_CALLS
 from nextrank.api.tracking.openapi import Tracked, tracking_paths
 from nextrank.http.replies import PROBLEM_TYPE
-from nextrank.rules.model import Boost, Cap, Period, Pin, Rules
 from nextrank.schema.answers import RerankResponse
-from nextrank.schema.objective import Objective
 
 REFERENCE = "#/components/schemas/{model}"
 PROBLEMS = {
@@ -93,10 +93,6 @@ def describe(app: FastAPI, bodies: Mapping[str, type[BaseModel]], has_keys: bool
     _, found = models_json_schema([(m, "validation") for m in models], ref_template=REFERENCE)
     components = document["components"]
     components["schemas"] |= found["$defs"]
-    for unused in ("HTTPValidationError", "ValidationError"):
-        del components["schemas"][unused]
-    for inner in (Rules, Boost, Cap, Period, Pin, Objective):  # what the parser makes of a body
-        components["schemas"].pop(inner.__name__, None)
     rankings = {path: {"post": _ranking(path, model)} for path, model in bodies.items()}
     document["paths"] = (
         rankings
@@ -115,7 +111,20 @@ def describe(app: FastAPI, bodies: Mapping[str, type[BaseModel]], has_keys: bool
                 str(status): _response(PROBLEMS[status], PROBLEM_TYPE, Problem)
                 for status in statuses
             }
+    components["schemas"] = _referenced(document["paths"], components["schemas"])
     return document
+
+
+def _referenced(paths: dict[str, Any], schemas: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the schemas that no route leads to, such as what the parser makes of a body."""
+    found: dict[str, Any] = {}
+    unread = [paths]
+    while unread:
+        for name in re.findall(REFERENCE.format(model=r"([\w-]+)"), json.dumps(unread.pop())):
+            if name not in found:
+                found[name] = schemas[name]
+                unread.append(schemas[name])
+    return dict(sorted(found.items()))
 
 
 def _ranking(path: str, model: type[BaseModel]) -> dict[str, Any]:

@@ -14,9 +14,9 @@ from nextrank.api.troubles import find_troubles
 from nextrank.engine.engine import Engine
 from nextrank.errors import RequestError
 from nextrank.experiments.scenarios import Scenario
+from nextrank.live.progress import first_item_day, read_progress
 from nextrank.live.sheets import read_sheet
 from nextrank.live.stores.base import Store
-from nextrank.live.summing import first_item_day, read_progress
 from nextrank.outcomes import figures
 from nextrank.outcomes.ab_tests import AbTest
 from nextrank.outcomes.figures import EPOCH, Row, date_of

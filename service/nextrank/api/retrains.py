@@ -24,7 +24,7 @@ class RetrainList(BaseModel):
 class BundleVersion(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    bundle: str
+    bundle: str = Field(examples=["shop@3f2a9c1"])
 
 
 def retrain_routes(bundle: Bundle | None) -> APIRouter:

@@ -21,7 +21,9 @@ READ_ONLY = ("name", "source", "time", "versions")  # so that what GET gave can 
 BASED_ON = "The version that the change is based on, which is 0 for a new scenario."
 EXAMPLE = {"rules": {"exclude_seen": True}, "top_n": 12}
 
-Name = Annotated[str, Path(min_length=1, max_length=LONGEST_NAME, examples=["sale"])]
+Name = Annotated[
+    str, Path(min_length=1, max_length=LONGEST_NAME, openapi_examples={"sale": {"value": "sale"}})
+]
 
 
 class EarlierVersion(BaseModel):

@@ -6,10 +6,10 @@ from time import time as now
 from nextrank.api.outcome_schemas import Trouble, TroubleList
 from nextrank.bundle import Bundle
 from nextrank.engine.engine import Engine
+from nextrank.live.progress import read_progress
 from nextrank.live.sheets import read_sheet
 from nextrank.live.state import Live
 from nextrank.live.stores.base import Log, StoreError
-from nextrank.live.summing import read_progress
 from nextrank.outcomes.sums import DAY_S, HOUR_S, Sheet, day_of, day_sheet
 from nextrank.text.messages import counted
 from nextrank.training.retraining.records import read_runs

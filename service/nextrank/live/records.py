@@ -19,7 +19,7 @@ checkpoints  bundle    null                      a header; see `checkpoints`
 erasures     person    null                      [owner in hex, time]
 scenarios    scenario  version                   a `ScenarioVersion`
 sums         sheet     [merges, n, is merged]    a part of the sheet; see `sheets`
-             progress  null                      how far the logs have been summed; see `summing`
+             progress  null                      how far the logs have been summed; see `progress`
 ledger       person    null                      an `Account`; see `outcomes.ledger`
              person    ranking id                an `Impression`
              ranking   0                         the owner of its impression, in hex
