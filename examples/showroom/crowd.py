@@ -12,13 +12,13 @@ BUSYNESS = [0.9, 1.0, 1.3, 1.4, 1.0, 0.8, 0.8]  # from Thursday, on which the ep
 
 
 class Crowd:
-    """The shop's shoppers. Those with low numbers come most often."""
+    """The shop's shoppers. The first few are regulars."""
 
     def __init__(self, visits_a_day):
         self.visits_a_day = visits_a_day
         numbers = range(1, SHOPPERS_PER_DAILY_VISIT * visits_a_day + 1)
         self.shoppers = [Shopper(f"u{number}", _hobbies(number)) for number in numbers]
-        self.weights = list(accumulate((number + 30) ** -0.5 for number in numbers))
+        self.weights = list(accumulate(1 + 6 / number for number in numbers))
 
     def visits(self, since, until, show):
         """Yield the events of each visit that begins in the period, in order.
@@ -32,13 +32,14 @@ class Crowd:
                 time = int((day + (number + rng.random() / 2) / count) * DAY)
                 if since <= time < until:
                     [shopper] = rng.choices(self.shoppers, cum_weights=self.weights)
-                    if rng.random() < 0.15:  # they have come for a present
+                    # Some come for a present, which teaches that a cart says more than a history.
+                    if rng.random() < 0.15 and shopper is not self.shoppers[0]:
                         shopper = Shopper(shopper.id, [rng.choice(list(HOBBIES))])
                     yield Visit(shopper, time, rng, show).play()
 
 
 def _hobbies(number):
-    if number == 1:  # the docs' requests are for u1
+    if number == 1:  # the docs' requests are for u1, who keeps to coffee
         return ["espresso"]
     rng = random.Random(number)
     return rng.sample(list(HOBBIES), rng.choice([1, 1, 2]))

@@ -23,14 +23,15 @@ MOST_GAP_S = 14 * DAY  # the console opens on two weeks
 @dataclass
 class Shop:
     folder: Path
-    visits_a_day: int = 70
-    export_days: int = 42
+    visits_a_day: int = 100
+    export_days: int = 35
     traffic_days: int = 21
     retrains: bool = True
 
     def __post_init__(self):
-        self.bundle, self.log = self.folder / "bundle", self.folder / "commands.log"
-        self.flags = ["--config", CONFIG, "--bundle", self.bundle, "--state", self.folder / "state"]
+        self.bundle, self.state = self.folder / "bundle", self.folder / "state"
+        self.log = self.folder / "commands.log"
+        self.flags = ["--config", CONFIG, "--bundle", self.bundle, "--state", self.state]
         # It holds the time that the traffic has reached. A shop without it is unfinished.
         self.mark = self.folder / "traffic-until"
         self.crowd = Crowd(self.visits_a_day)

@@ -2,7 +2,8 @@
 
 from functools import partial
 
-AB_TEST = {"split": {"no-personalisation": 50, "fusion": 50}, "goal": "revenue"}
+# So few shoppers can show only a large gain.
+AB_TEST = {"split": {"no-personalisation": 50, "fusion": 50}, "goal": "revenue", "gain": 0.5}
 
 
 def send_visits(client, crowd, since, until):

@@ -17,7 +17,7 @@ class Visit:
     def play(self):
         while self.shopper.to_return:
             self.note("return", **self.shopper.to_return.pop())
-        [land] = self.rng.choices([self.home, self.search, self.email], [6, 2.5, 1.5])
+        [land] = self.rng.choices([self.home, self.search, self.email], [7, 2, 1])
         item = land()
         while item and len(self.viewed) < MOST_PRODUCT_PAGES:
             item = self.product(item)
@@ -26,13 +26,13 @@ class Visit:
         return self.events
 
     def home(self):
-        return self.choose("home", lambda item: 0.3 * self.shopper.liking(item)) or self.browse()
+        return self.choose("home", lambda item: 0.4 * self.shopper.liking(item)) or self.browse()
 
     def email(self):
-        return self.choose("email", lambda item: 0.2 * self.shopper.liking(item))
+        return self.choose("email", lambda item: 0.25 * self.shopper.liking(item))
 
     def search(self):
-        if self.rng.random() < 0.12:
+        if self.rng.random() < 0.15:
             [query] = self.rng.choices(list(NOT_SOLD), NOT_SOLD.values())
         else:
             likings = [max(map(self.shopper.liking, ids)) for ids in SEARCHES.values()]
@@ -45,7 +45,7 @@ class Visit:
 
     def browse(self):
         """Some who found nothing go through the menus, where no ranking gets the credit."""
-        if self.rng.random() > 0.3:
+        if self.rng.random() > 0.15:
             return None
         [item] = self.rng.choices(list(ITEMS), list(map(self.shopper.liking, ITEMS)))
         self.note("view", item)
@@ -54,8 +54,8 @@ class Visit:
     def product(self, item):
         self.viewed.add(item)
         following = self.choose("product", lambda other: self.beside([item], other), item_id=item)
-        affordable = 1 / (1 + ITEMS[item]["price"] / 80)
-        if self.rng.random() < 0.8 * self.shopper.liking(item) * affordable:
+        affordable = 1 / (1 + (ITEMS[item]["price"] / 60) ** 2)
+        if self.rng.random() < 0.9 * self.shopper.liking(item) * affordable:
             self.add_to_cart(item)
         return following
 
