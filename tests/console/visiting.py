@@ -1,9 +1,9 @@
 """A small shop's service, its made-up traffic, and what a person does in its console."""
 
+import os
 import time
 from contextlib import ExitStack, contextmanager
-
-import pytest
+from unittest.mock import patch
 
 from tests.playground.actions import enter_key
 from tests.support.server import serve, wait_until
@@ -19,9 +19,9 @@ TITLES = {"mug": "Blue mug", "pot": MARKUP, "pan": "Iron pan", "jug": "Glass jug
 def shop(state, **settings):
     """Yields a client with the write key. The service's other keys are `ranker` and `public`."""
     with ExitStack() as stack:
-        with pytest.MonkeyPatch.context() as patch:
-            for name, key in KEYS.items():
-                patch.setenv(name, key)
+        # The sums would otherwise trail each event by two seconds.
+        stack.enter_context(patch("nextrank.live.summing.ROUND_S", 0.2))
+        with patch.dict(os.environ, KEYS):
             client = stack.enter_context(serve(api_keys=["ranker"], state=str(state), **settings))
         client.headers["Authorization"] = "Bearer writer"
         post(client, "/items", items=[{"id": key, "title": TITLES[key]} for key in TITLES])
