@@ -182,6 +182,12 @@ def test_a_test_against_no_personalisation_gives_the_extra_money(report, control
     assert "among the 2,000 users of new: about 15,000, and between" in printed
 
 
+def test_an_open_question_is_no_advice_to_turn_personalisation_off(report):
+    split = {"no-personalisation": 0.5, "new": 0.5}
+    rankings = [ranking(f"u{n}", [*split][n % 2], n * DAY, split=split) for n in range(40)]
+    assert "Stop the test: there are too few clicks to tell." in report(rankings)[1]
+
+
 def test_other_types_count_as_orders_or_as_conversions(report):
     rankings = traffic(new=0.3)
     events = purchases(rankings, {"old": 2, "new": 5}, kind="signup")

@@ -80,4 +80,4 @@ def quantile(histogram: Mapping[str, int], share: float) -> float | None:
     ends = counts.cumsum()
     place = share * (ends[-1] - 1)
     below, above = values[ends.searchsorted([np.floor(place), np.ceil(place)], "right")]
-    return float(below + (above - below) * (place % 1))
+    return round(float(below + (above - below) * (place % 1)), 6)

@@ -13,7 +13,7 @@ from nextrank.outcomes.decision import SplitDecision, decide
 from nextrank.outcomes.explaining import LESS, NOUNS, WEEK_DAYS
 from nextrank.outcomes.figures import Row
 from nextrank.outcomes.sequential import POWER
-from nextrank.outcomes.served import DEFAULT_GAIN, DEFAULT_GOAL, GOALS, Measure
+from nextrank.outcomes.served import DEFAULT_GAIN, DEFAULT_GOAL, GOALS, HOLDOUT, Measure
 from nextrank.outcomes.sums import DAY_S, HOUR_S, Sheet
 from nextrank.text.messages import counted
 
@@ -146,6 +146,7 @@ class _Adviser:
         first_week = math.ceil(WEEK_DAYS - self.age_days)
         if needed is None:
             why = f"Too few of the {counted(self.users, 'user')} have {noun} to compare the arms."
+            why = why if self.users else "No user has been ranked in this test yet."
             if self.age_days >= PATIENT_DAYS:
                 return self._stop(f"there are too few {noun} to tell", why)
             return self._wait(first_week if first_week > 0 else WEEK_DAYS, why)
@@ -171,7 +172,11 @@ class _Adviser:
         return Advice("wait", f"Wait {counted(days, 'day')}.", why, days)
 
     def _stop(self, because: str, why: str = "") -> Advice:
-        return Advice("stop", f"Stop, and keep {self.arms[0]['arm']}: {because}.", why)
+        control = self.arms[0]["arm"]
+        if control == HOLDOUT and self.decision.outcome != "worse":
+            why = f"{why} This does not show that personalisation does harm.".strip()
+            return Advice("stop", f"Stop the test: {because}.", why)
+        return Advice("stop", f"Stop, and keep {control}: {because}.", why)
 
 
 def _moment(time: float) -> str:

@@ -32,6 +32,5 @@ export async function whatToSend({ has_rankings, has_events }) {
 }
 
 function step(words, path, body) {
-  const command = curlCommand(body).replace("/rerank' ", `/${path}' `);
-  return text("div", "step", element("p", {}, words), element("pre", {}, command));
+  return text("div", "step", element("p", {}, words), element("pre", {}, curlCommand(body, path)));
 }

@@ -41,7 +41,7 @@ function armTable({ arms, goal, control, harmful, best, action }) {
   };
   const rows = arms.map((arm) => [
     element("span", {}, `${armName(arm.arm)} `, role(arm.arm)),
-    figure(count(arm.users), `${percent(arm.share_seen)}, set to ${percent(arm.share_set)}`, arm.fallback_share > 0 && `${percent(arm.fallback_share)} by a fallback`),
+    figure(count(arm.users), `${percent(arm.share_seen)}, set to ${percent(arm.share_set)}`, arm.failure_share > 0 && `${percent(arm.failure_share)} by a fallback`),
     ...goals.map((each) => result(arm[each], each === "revenue" ? money : precise, reach)),
   ]);
   const columns = ["Arm", "Users", ...goals.map((each) => `${GOALS[each]} per user${each === goal ? " (goal)" : ""}`)];

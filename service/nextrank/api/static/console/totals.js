@@ -10,9 +10,12 @@ export const MEASURES = [
   { key: "orders", title: "Orders", format: count },
   { key: "money", title: "Attributed money", format: money },
 ];
-const NOTHING = { rankings: 0, users: 0, clicks: 0, orders: 0, money: 0, fallbacks: 0, p50_ms: null, p99_ms: null };
+const NOTHING = { rankings: 0, users: 0, clicks: 0, orders: 0, money: 0, fallbacks: 0, without_history: 0, p50_ms: null, p99_ms: null };
 
 export const scenarioName = (name) => name ?? "(no scenario)";
+
+/** A user with no history gets a stand-in by design, which is no news. */
+const failures = ({ fallbacks, without_history }) => fallbacks - without_history;
 
 function change(now, before) {
   if (before <= 0) return null;
@@ -51,7 +54,7 @@ export function scenarioTable(now, before) {
   // A scenario that has gone quiet keeps its row, since that is news.
   const rows = [...new Set([...current.keys(), ...earlier.keys()])].map((name) => {
     const [figures, past] = [current, earlier].map((period) => period.get(name) ?? NOTHING);
-    const fallbacks = figures.fallbacks > 0 && `${count(figures.fallbacks)} by a fallback`;
+    const fallbacks = failures(figures) > 0 && `${count(failures(figures))} by a fallback`;
     return [
       scenarioName(name),
       ...MEASURES.map(({ key, format }) => figure(format(figures[key]), change(figures[key], past[key]), key === "rankings" && fallbacks)),
@@ -62,6 +65,6 @@ export function scenarioTable(now, before) {
     "By scenario",
     hint("A scenario is a place where your shop asks for a ranking, such as the home page. Arrows compare with the period before."),
     table("By scenario", ["Scenario", ...MEASURES.map(({ title }) => title), "Usual answer time"], rows),
-    now.total.fallbacks > 0 && hint("A fallback is a simpler ranking. It answers for users with no history yet, and when the chosen backend fails."),
+    failures(now.total) > 0 && hint("A fallback is a simpler ranking. It answers when the chosen backend fails, is full or is too slow."),
   );
 }

@@ -64,12 +64,12 @@ const refused = (message) => announced("refused", message, 401, "unauthorized");
 const shellQuoted = (word) => `'${word.replaceAll("'", "'\\''")}'`;
 
 /** The key is left as a variable, because commands get pasted into chats and tickets. */
-export function curlCommand(body) {
+export function curlCommand(body, path = "rerank") {
   const fields = Object.entries(body)
     .filter(([, value]) => value !== undefined)
     .map(([name, value]) => `"${name}": ${toJson(value)}`);
   return [
-    `curl ${shellQuoted(new URL("rerank", location.href).href)}`,
+    `curl ${shellQuoted(new URL(path, location.href).href)}`,
     ...(key ? ['-H "Authorization: Bearer $KEY"'] : []),
     "-H 'Content-Type: application/json'",
     `-d ${shellQuoted(`{${fields.join(",\n  ")}}`)}`,
