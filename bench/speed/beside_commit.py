@@ -6,6 +6,7 @@
 Both serve the same bundle, so the other commit must be able to open it.
 """
 
+import tempfile
 from pathlib import Path
 
 import harness
@@ -19,15 +20,20 @@ def main():
     parser.add_argument("--other", type=Path, required=True, help="the other commit's checkout")
     parser.add_argument("--rounds", type=int, default=4000)
     parser.add_argument("--seconds", type=float, default=24, help="of throughput, for each side")
+    parser.add_argument("--state", action="store_true", help="give each side an empty live state")
     options = parser.parse_args()
 
     requests = harness.requests_of(options)
     plain = harness.encode(requests, fallback=False)
     long = harness.encode(latency.with_long_histories(requests), fallback=False)
     flags = "--bundle", options.bundle, "--backends", "fusion"
+    folder = tempfile.TemporaryDirectory()
+    states = [("--state", f"{folder.name}/{side}") * options.state for side in ("other", "this")]
+    theirs = {"PYTHONPATH": str(options.other / "service")}
     with (
-        harness.nextrank(*flags, env={"PYTHONPATH": str(options.other / "service")}) as other,
-        harness.nextrank(*flags) as this,
+        folder,
+        harness.nextrank(*flags, *states[0], env=theirs) as other,
+        harness.nextrank(*flags, *states[1]) as this,
     ):
         for name, bodies in (("K=200", plain), ("1,000 timed events", long)):
             print(f"\n{name}")

@@ -80,7 +80,7 @@ def fill(state, items, count):
 
 def summed(server):
     since = time.strftime("%F", time.gmtime(time.time() - 14 * DAY))
-    return json.loads(server.get(f"/stats?from={since}"))["total"]["rankings"]
+    return json.loads(server.get(f"/stats?items=false&from={since}"))["total"]["rankings"]
 
 
 def time_the_page(server, section, ready):
@@ -101,12 +101,17 @@ def keep_opening(server, is_on, every_s):
     """Make the calls that the page makes."""
     before = [time.strftime("%F", time.gmtime(time.time() - days * DAY)) for days in (13, 7)]
     while is_on.wait():
-        for path in ("/backends", "/problems", "/stats", "/stats?from={}&until={}".format(*before)):
+        for path in (
+            "/backends",
+            "/problems",
+            "/stats",
+            "/stats?items=false&from={}&until={}".format(*before),
+        ):
             server.get(path)
         time.sleep(every_s)
 
 
-def rank_beside_the_page(server, call, every_s, rounds=6, block_s=5):
+def rank_beside_the_page(server, call, every_s, rounds=40, block_s=2):
     is_on = multiprocessing.Event()
     opener = multiprocessing.Process(
         target=keep_opening, args=(server, is_on, every_s), daemon=True

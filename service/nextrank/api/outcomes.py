@@ -42,13 +42,18 @@ def outcome_routes(engine: Engine) -> APIRouter:
     async def stats(
         first: Annotated[date | None, Query(alias="from", ge=EPOCH)] = None,
         until: Annotated[date | None, Query(ge=EPOCH, description="Default: today.")] = None,
+        items: Annotated[
+            bool, Query(description="If false, items and searches are left out.")
+        ] = True,
     ) -> Stats:
         """Figures by scenario and UTC day, both ends included. By default, seven days."""
         last = (until - EPOCH).days if until else day_of(now())
         days = range((first - EPOCH).days if first else last - USUAL_DAYS + 1, last + 1)
         if not 0 < len(days) <= MOST_DAYS:
             raise RequestError(f"From `from` to `until` there must be 1 to {MOST_DAYS} days.")
-        return await in_turn(partial(_stats, engine.live.store, engine.resources.catalog, days))
+        return await in_turn(
+            partial(_stats, engine.live.store, engine.resources.catalog, days, items)
+        )
 
     @router.get("/tests")
     async def tests() -> JudgedTests:
@@ -66,10 +71,12 @@ def outcome_routes(engine: Engine) -> APIRouter:
     return router
 
 
-def _stats(store: Store, catalog: Catalog, days: range) -> Stats:
+def _stats(store: Store, catalog: Catalog, days: range, with_items: bool) -> Stats:
     progress = read_progress(store)
     sheets = {day: read_sheet(store, day_sheet(day)) for day in days}
-    items = Sheet(read_sheet(store, items_sheet(day)) for day in days if day in progress.item_days)
+    items = read_sheet(
+        store, *map(items_sheet, progress.item_days.intersection(days) if with_items else ())
+    )
     first_kept = first_item_day(progress)
     has_lost_items = any(sheet for day, sheet in sheets.items() if day < first_kept)
     return Stats.model_validate(

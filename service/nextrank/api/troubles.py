@@ -49,7 +49,7 @@ def _of_the_state(live: Live) -> Found:
         if live.warning:
             raise StoreError
         today, store = day_of(now()), live.store
-        lately = Sheet(read_sheet(store, day_sheet(day)) for day in (today - 1, today))
+        lately = read_sheet(store, day_sheet(today - 1), day_sheet(today))
         progress, heads = read_progress(store), store.status().heads
     except StoreError:
         yield (

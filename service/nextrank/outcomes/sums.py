@@ -34,8 +34,11 @@ class Sheet(defaultdict[str, Counter[str]]):
     def __init__(self, parts: Iterable[Mapping[str, Mapping[str, int]]] = ()) -> None:
         super().__init__(Counter)
         for part in parts:
-            for table, counts in part.items():
-                self[table].update(counts)
+            self.add(part)
+
+    def add(self, part: Mapping[str, Mapping[str, int]]) -> None:
+        for table, counts in part.items():
+            self[table].update(counts)
 
 
 def day_of(time: float) -> int:

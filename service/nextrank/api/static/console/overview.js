@@ -28,14 +28,14 @@ export async function showOverview(container, service) {
   const body = element("div", { className: "stack" });
   let latest;
 
-  const stats = ({ from, until }, known) =>
-    known?.from === from && known.until === until ? known : call(`stats?${new URLSearchParams({ from, until })}`);
+  const stats = ({ from, until }, known, items = true) =>
+    known?.from === from && known.until === until ? known : call(`stats?${new URLSearchParams({ from, until, items })}`);
 
   async function load(known) {
     const period = (latest = { ...chosenPeriod(today) });
     body.ariaBusy = "true";
     try {
-      const [now, before] = await Promise.all([stats(period, known), stats(periodBefore(period))]);
+      const [now, before] = await Promise.all([stats(period, known), stats(periodBefore(period), null, false)]);
       if (period !== latest) return;
       about.textContent = `${dateRange(now.from, now.until)}, against ${dateRange(before.from, before.until)}.`;
       body.replaceChildren(...figures(now, before, today));
