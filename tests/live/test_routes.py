@@ -2,6 +2,7 @@
 
 import tarfile
 from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote
 
@@ -209,6 +210,9 @@ def test_a_stored_state_opens_whole(stored, state, bundle, tmp_path, request):
         ]
         again = {"user_id": "bo", "item_id": "ink", "time": T0 + 0.5, "type": "view"}
         assert post(client, "/events", events=[again])["duplicates"] == 1
+        day = f"{datetime.fromtimestamp(T0, UTC):%F}"
+        period = f"/stats?from={day}&until={day}"
+        wait_until(lambda: client.get(period).json()["total"]["rankings"] == 1, "the sums", 60)
     files = export(state, tmp_path / "out", "--bundle", bundle)
     assert [item["item_id"] for item in files["items"]] == ["tent", "stove", "ink", "lamp"]
     assert (files["items"][-1]["title"], files["items"][-1]["tags"]) == ("lamp", ["new"])
