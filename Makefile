@@ -5,18 +5,22 @@ ARGS ?=
 # `make demo MOVIELENS=DIR` uses a copy of ml-latest-small in place of the download.
 MOVIELENS ?=
 INSTALL ?= $(BIN)/pip install
+# Tests often wait for a server, so it takes four processes to fill two cores.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # Without cached bytecode, every process that a test starts compiles PyTorch's sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint demo
+.PHONY: run test test-all lint demo
 
 run: .venv/installed
 	$(BIN)/python -m examples.showroom $(ARGS)
 
-# Tests often wait for a server, so it takes three processes to fill two cores.
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m 'not slow'
+
+test-all: .venv/installed-dev
+	$(PYTEST)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ from typer.testing import CliRunner
 from nextrank_bench import events as reading
 from nextrank_bench.cli import app
 from tests.bench import scripted
+from tests.playground.conftest import browser  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

@@ -4,14 +4,13 @@ import random
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from typer.testing import CliRunner
 
 from nextrank_bench.cli import app
 from nextrank_bench.report.document import Section, Table, Value
 from nextrank_bench.report.page import write_page
 from tests.bench.scripted import replay, write_cases, write_export
-from tests.deploy.tools import program
 from tests.support.server import serve
 from tests.support.vendors import FakeVendor, error
 
@@ -68,13 +67,6 @@ def reports(tmp_path_factory):
     export = write_export(folder / "export", (LONG_NAME, BACKEND), SCENARIO)
     bench("online", export, "--out", folder / "online")
     return folder
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

@@ -120,6 +120,7 @@ def test_a_model_that_loses_to_a_rule_is_refused_unless_the_old_one_does_too(tmp
     assert "buy-again beats the old model and the new" in train(out, loyal, models="popularity")
 
 
+@pytest.mark.slow
 def test_without_newer_events_it_uses_what_both_held_out(shop_bundle, tmp_path):
     bundle = shutil.copytree(shop_bundle, tmp_path / "shop")
     reasons = refusal(bundle, TODAY.drop("type"), models="popularity", holdout="last")

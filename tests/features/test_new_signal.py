@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 from nextrank.features import signals
 from nextrank.features.group import Signal
@@ -32,6 +33,7 @@ class Parity(NamedTuple):
                 out[0, c] = self.is_even[lineup.rows[c]] == self.is_even[lineup.history.rows[-1]]
 
 
+@pytest.mark.slow
 def test_it_trains_serves_and_explains(tmp_path, monkeypatch):
     # The line. Most other groups are left out, since compiling them again takes a minute.
     monkeypatch.setattr(

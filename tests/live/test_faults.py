@@ -16,7 +16,10 @@ SKIPPED = {
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it limits another process's files")
-@pytest.mark.parametrize("kind", SKIPPED)
+@pytest.mark.parametrize(
+    "kind",
+    ["sqlite", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("redis", "valkey"))],
+)
 def test_two_replicas_keep_their_promises(kind, market_bundle, monkeypatch):
     if kind != "sqlite" and not shutil.which(f"{kind}-server"):
         pytest.skip(f"{kind}-server is not installed")

@@ -153,6 +153,7 @@ def test_the_search_engines_order_and_score_decide_between_equal_texts(client, b
     assert first(("a", 1.5), ("b", 7)) == "b"
 
 
+@pytest.mark.slow
 def test_cases_teach_how_far_to_trust_the_engine(tmp_path):
     """This engine's last hit is always the one that is chosen."""
     rng, lines = random.Random(0), []

@@ -115,7 +115,7 @@ def plain_history(events, time, user_id=None, anonymous_id=None):
     )
 
 
-@pytest.fixture(params=range(2))
+@pytest.fixture(params=[0, pytest.param(1, marks=pytest.mark.slow)])
 def four_ways(request, storefront_bundle, tmp_path):
     """Yield the whole log, and a service for each way that its later part can come."""
     rng, later = random.Random(request.param), later_events(request.param)

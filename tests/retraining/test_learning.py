@@ -16,6 +16,8 @@ from tests.retraining.days import CASES, EVENTS, NOW, PAST, post, service
 from tests.support import market
 from tests.support.answers import ids, scores
 
+pytestmark = pytest.mark.slow  # each test trains several times
+
 ITEMS = list(market.ITEMS)
 PRICES = np.array([market.ITEMS[name]["price"] for name in ITEMS])
 OPTIONS = {"attributes": ["price"], "target_types": ["purchase"], "holdout": "none"}

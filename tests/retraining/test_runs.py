@@ -163,6 +163,7 @@ def test_the_served_catalog_reaches_training_and_batch(bundle, state, tmp_path):
     assert "not on this machine" in said
 
 
+@pytest.mark.slow
 def test_own_cases_stay_with_the_bundle_until_their_user_is_erased(tmp_path, state):
     bundle, _ = market.train_on(tmp_path, PAST, CASES[800:1200])
     (tmp_path / "cases.jsonl").unlink()

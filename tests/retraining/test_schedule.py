@@ -33,6 +33,7 @@ def has_claimed(process, bundle):
         return False
 
 
+@pytest.mark.slow
 def test_two_replicas_retrain_once_and_clear_up_after_a_killed_run(bundle, state):
     flags = ["--bundle", bundle, "--state", state, "--backends", "fusion", "--retrain-every", "1h"]
     with recording(bundle) as run:  # so that none is due until both replicas serve

@@ -149,7 +149,7 @@ def test_a_scenario_that_cannot_work_on_the_catalog_stops_start_up():
 def test_the_manual_s_requests_run_on_the_example_catalog():
     manual = (ROOT / "docs" / "rules.md").read_text()
     rerank, recommend = re.findall(r"```json\n(.*?)```", manual, re.DOTALL)
-    scenarios = load_settings({"config": CATALOG.with_name("nextrank.toml")}).scenarios
+    scenarios = load_settings({"config": CATALOG.parent / "showroom" / "nextrank.toml"}).scenarios
     with serve(catalog=CATALOG, enabled_backends=["lexical"], scenarios=scenarios) as client:
         ranked = client.post("/rerank", content=rerank).json()
         alike = client.post("/recommend", content=recommend).json()

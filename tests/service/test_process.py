@@ -101,6 +101,7 @@ def workers_of(service):
     return [child for child in children if "--multiprocessing-fork" in child.cmdline()]
 
 
+@pytest.mark.slow
 def test_metrics_and_readiness_outlast_a_lost_folder_a_stopped_worker_and_a_crash():
     env = {"NEXTRANK_STALL_TIMEOUT_S": "1"}
     with serve_process("--backends", "passthrough", "--workers", 2, env=env) as service:

@@ -155,6 +155,7 @@ def test_a_place_on_the_page_is_not_taken_for_merit(tmp_path):
     assert np.mean(prices[:20]) < np.mean(prices[-20:])
 
 
+@pytest.mark.slow
 def test_cases_without_times_or_with_too_few_still_give_a_bundle(tmp_path):
     notes, untimed = [], [{k: v for k, v in case.items() if k != "time"} for case in CASES[-30:]]
     bundle, _ = market.train_on(tmp_path, EVENTS, untimed, report=notes.append)

@@ -58,7 +58,7 @@ EXAMPLES = {
         },
     },
     "options": {
-        "summary": "The best two, a deadline and an explanation",
+        "summary": "A named backend, the best two, a deadline and an explanation",
         "value": {
             "history": [{"id": "h1", "title": "Espresso coffee machine"}],
             "candidates": [
@@ -66,6 +66,7 @@ EXAMPLES = {
                 {"id": "grinder", "title": "Burr grinder", "description": "For coffee beans."},
                 {"id": "cups", "title": "Espresso cups", "description": "For strong coffee."},
             ],
+            "backend": "lexical",
             "top_n": 2,
             "deadline_ms": 1000,
             "explain": True,
