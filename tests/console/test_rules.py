@@ -186,7 +186,7 @@ def test_a_preview_shows_what_moves_on_a_day_and_undo_keeps_a_running_test(visit
     press(page, "Publish", "Version 3 is live")
     assert read(service, "tested").items() >= TEST.items()
     assert read(service, "tested")["rules"]["pin"][0]["id"] == "jug"
-    press(page, "Undo the last change", "Version 4 is live")
+    press(page, "Undo the last change to the rules", "Version 4 is live")
     assert read(service, "tested").items() >= (TEST | {"rules": {"exclude": ["pan"]}}).items()
 
     page.locator(".versions summary", has_text="Version 3").click()

@@ -60,6 +60,10 @@ def credited(events, order_types=()):
             {"home": (1, 0, 10), "search": (1, 1, 5)},
         ),
         ([buy("pot", 200), buy("pot", 260)], {"search": (1, 1, 10)}),
+        (
+            [click("ink", 50, key=PHONE), buy("ink", DAY)._replace(key=PHONE), buy("ink", DAY + 9)],
+            {"visit": (1, 1, 10)},
+        ),
         ([buy("pot", 200), buy("pot", 260, order="o2")], {"search": (1, 2, 20)}),
         ([buy("pot", 200, order=None), buy("mug", 200, order=None)], {"search": (2, 1, 20)}),
         ([buy("pot", 200, kind=None), click("mug", 150, kind=None)], {"search": (2, 1, 10)}),

@@ -74,7 +74,7 @@ def report(tmp_path):
         ({"new": 0.0}, "worse", "stop", ", worse"),
         ({"old": 0.8, "new": 0.8}, "no_gain", "stop", "no arm gains as much as 10%"),
         ({}, "undecided", "wait", "recent pace"),
-        ({"users": 5}, "undecided", "wait", "Too few of the 5 users"),
+        ({"users": 5}, "undecided", "wait", "Too few users have clicks"),
         ({"users": 5, "gap": 9 * DAY}, "undecided", "stop", "too few clicks to tell"),
         ({"users": 300, "gap": 3000}, "undecided", "stop", "an answer would take"),
         ({"users": 300, "gap": 1700}, "undecided", "wait", "Wait 2 days."),
@@ -160,6 +160,15 @@ def test_harm_stops_an_arm_whatever_the_goal(report, clicks, every, price, headl
     assert report(rankings, events)[0]["decisions"][0]["headline"] == headline
 
 
+@pytest.mark.parametrize(("gap", "headline"), [(1, "Stop bad: it"), (300, "Ship new: it")])
+def test_a_winner_that_must_wait_does_not_keep_a_harmful_arm_running(report, gap, headline):
+    clicks, split = {"old": 1, "new": 2, "bad": 1}, dict.fromkeys(("old", "new", "bad"), 1 / 3)
+    arms = enumerate([*clicks] * 500)
+    rankings = [ranking(f"u{n}", arm, gap * n, clicks[arm], split=split) for n, arm in arms]
+    [decision] = report(rankings, purchases(rankings, {"old": 2, "new": 2}))[0]["decisions"]
+    assert (decision["headline"].startswith(headline), decision["harmful"]) == (True, ["bad"])
+
+
 def test_money_and_orders_as_goals(report):
     rankings = traffic(new=0.1)
     events = purchases(rankings, {"old": 2, "new": 2}, {"old": 10, "new": 15}.get)
@@ -185,7 +194,7 @@ def test_a_test_against_no_personalisation_gives_the_extra_money(report, control
 def test_an_open_question_is_no_advice_to_turn_personalisation_off(report):
     split = {"no-personalisation": 0.5, "new": 0.5}
     rankings = [ranking(f"u{n}", [*split][n % 2], n * DAY, split=split) for n in range(40)]
-    assert "Stop the test: there are too few clicks to tell." in report(rankings)[1]
+    assert "Stop: there are too few clicks to tell." in report(rankings)[1]
 
 
 def test_other_types_count_as_orders_or_as_conversions(report):

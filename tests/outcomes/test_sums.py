@@ -11,10 +11,12 @@ from nextrank.live import sheets, summing
 from nextrank.live.backup import back_up, restore
 from nextrank.live.export import export
 from nextrank.live.progress import ITEM_DAYS
-from nextrank.live.records import erasure_of, event_record, owner_of
+from nextrank.live.records import erasure_of, event_record, login_records, owner_of
 from nextrank.live.stores import open_store
 from nextrank.live.stores.base import ConflictError, Log, Record
-from nextrank.outcomes.sums import ALL_TIME, Sheet, day_sheet, items_sheet
+from nextrank.outcomes.sums import ALL_TIME, Sheet, day_sheet, items_sheet, sheet_of_test
+from nextrank.schema.ids import visitor_key
+from nextrank.schema.values import MOST_VALUE
 from nextrank.schema.writes import Event
 from nextrank.settings import Settings
 from nextrank_bench.cli import app
@@ -172,6 +174,28 @@ def test_an_erasure_during_a_batch_leaves_no_ledger(store, monkeypatch):
     monkeypatch.setattr(store, "write", after_an_erasure)
     assert sum_all(store)["rankings"] == {"": 1}
     assert store.owned(Log.LEDGER, owner_of("ann")).joined == b""
+
+
+def test_a_late_login_gives_an_order_to_the_visitors_click_and_test(store):
+    row = {"ranking_id": "r", "time": 1000, "anonymous_id": "a", "shown": ["mug"]}
+    row |= {"scenario": "home", "arm": "x", "split": {"x": 0.5, "y": 0.5}}
+    click = Event(visitor_key("a"), "mug", 1001, "click")
+    bought = Event("ann", "mug", 9000, "purchase", value=21)
+    store.write([Record(Log.RANKINGS, owner_of(click.key), b"1", json.dumps(row).encode())])
+    store.write(list(map(event_record, (click, bought))))
+    assert not sum_all(store)["orders"]
+    for at in (9004, 99_999):
+        store.write(login_records("ann", "a", at))
+        sums, test = sum_all(store), sheets.read_sheet(store, sheet_of_test("r"))
+        assert (sums["orders"], sums["money"]) == ({"home": 1}, {"home": 21 * 10**6})
+        assert (test["sum orders x"].total(), test["sum revenue x"].total()) == (1, 21 * 10**6)
+
+
+def test_the_largest_values_add_up(store):
+    store.write([ranking(1)])
+    lines = [Event("ann", "mug", 1001, "purchase", None, 1, MOST_VALUE, f"o{n}") for n in range(50)]
+    store.write(list(map(event_record, lines)))
+    assert sum_all(store)["money"][""] == 50 * round(MOST_VALUE * 10**6) > 2**64
 
 
 def test_items_are_dropped_after_their_days_and_the_figures_stay(store):

@@ -113,7 +113,9 @@ def scenario_routes(engine: Engine) -> APIRouter:
     async def put_scenario(name: Name, request: Request) -> ScenarioHistory:
         """Replaces all of a scenario's settings. Every worker has them within a second."""
         if not (name.isprintable() and name == name.strip() and name.strip(".")):
-            raise RequestError("A scenario's name is printable text, with no space at either end.")
+            raise RequestError(
+                "A scenario's name must be printable, more than dots, and have no space at either end."
+            )
         if not isinstance(sent := decode(await request.body()), dict):
             raise RequestError("The body must be an object that holds the scenario's settings.")
         if type(based_on := sent.pop("version", None)) not in (int, type(None)):

@@ -115,7 +115,7 @@ def _check_times(events: Sequence[Event], doubts: Doubts) -> None:
     if ahead := [event.time for event in events if event.time > present + CLOCK_SKEW_S]:
         hours = round((ahead[0] - present) / HOUR, 2)
         message = (
-            f"An event is {hours:,g} hours ahead, and is not used until its time. "
+            f"An event is {hours:,.10g} hours ahead, and is not used until its time. "
             "A time without a zone is read as UTC."
         )
         doubts.note("future_event", message, len(ahead))

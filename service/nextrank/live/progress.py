@@ -42,6 +42,7 @@ class SummedSoFar(msgspec.Struct):
     store: tuple[str, int] = ("", 0)  # the identity and the generation that the positions are of
     rankings: Bookmark = msgspec.field(default_factory=Bookmark)
     events: Bookmark = msgspec.field(default_factory=Bookmark)
+    logins: int = 0  # a position alone, since a login that is read twice changes nothing
     erasures: int = 0
     tests: dict[str, list[AbTest]] = {}
     item_days: set[int] = set()

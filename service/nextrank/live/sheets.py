@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from itertools import chain, groupby, islice
 from operator import itemgetter
 
-from orjson import dumps, loads
+from msgspec.json import decode, encode  # orjson stops at 64 bits, which money can exceed
 
 from nextrank.live.records import owner_of
 from nextrank.live.stores import decoded, owned_pages
@@ -28,7 +28,7 @@ def read_sheet(store: Store, *names: str) -> Sheet:
     bodies = [body for name in names for body in _bodies(store, name)]
     sheet = Sheet()
     for body in bodies:
-        sheet.add(loads(body))
+        sheet.add(decode(body))
         time.sleep(min(len(body) * REST_S_A_BYTE, LONGEST_REST_S / len(bodies)))
     return sheet
 
@@ -41,10 +41,10 @@ def adding(store: Store, name: str, more: Sheet) -> tuple[list[Record], list[Own
     if len(keys) - merged < max(MOST_UNMERGED, merged):
         first, is_merged, erased = len(keys), False, []
     else:
-        more, generation = Sheet([*map(loads, _bodies(store, name)), more]), generation + 1
+        more, generation = Sheet([*map(decode, _bodies(store, name)), more]), generation + 1
         first, is_merged, erased = 0, True, [(Log.SUMS, owner)]
     records = [
-        Record(Log.SUMS, owner, dumps([generation, number, is_merged]), dumps(part))
+        Record(Log.SUMS, owner, encode([generation, number, is_merged]), encode(part))
         for number, part in enumerate(_parts(more), first)
     ]
     return records, erased
@@ -53,7 +53,7 @@ def adding(store: Store, name: str, more: Sheet) -> tuple[list[Record], list[Own
 def _bodies(store: Store, name: str) -> list[bytes]:
     for _ in range(ATTEMPTS):
         numbers = _keys(store, name)
-        keys = [(owner_of(name), dumps(key)) for key in numbers]
+        keys = [(owner_of(name), encode(key)) for key in numbers]
         groups = (keys[at : at + READ_AT_ONCE] for at in range(0, len(keys), READ_AT_ONCE))
         bodies = [body for group in groups for body in store.find(Log.SUMS, group) if body]
         # A merge meanwhile takes parts away.

@@ -24,6 +24,7 @@ from nextrank.live.stores.base import ConflictError, Guard, Log, Owned, Record, 
 from nextrank.outcomes.served import Served
 from nextrank.outcomes.sums import days_in, items_sheet, sheet_of_test
 from nextrank.outcomes.tally import OutcomeTally, keys_of_ranking
+from nextrank.schema.ids import is_visitor
 from nextrank.schema.writes import Event
 from nextrank.settings.live import LiveSettings
 from nextrank.telemetry.logs import log_crash
@@ -47,7 +48,7 @@ def sum_some(
     progress = read_progress(store)
     if progress.store != (status.identity, status.generation):
         progress.store = status.identity, status.generation
-        progress.erasures = status.heads[Log.ERASURES]
+        progress.logins, progress.erasures = 0, status.heads[Log.ERASURES]
         for bookmark in (progress.rankings, progress.events):
             bookmark.position, bookmark.to_skip = 0, bookmark.alike
     before = progress_record(progress)
@@ -63,6 +64,10 @@ def sum_some(
         ledger.load_impressions(event.ranking_id for event in events if event.ranking_id)
         for event in events:
             tally.add_event(event)
+        logins = _next_logins(store, progress, earlier.heads[Log.VISITORS])
+        ledger.load_accounts(chain(*logins))
+        for login in logins:
+            tally.add_login(*login)
     if progress_record(progress) == before:
         return False
     records: list[Record] = []
@@ -108,6 +113,13 @@ def _next_batch(
         read += len(page)
     events.position = reach
     return rows, [read_event(loads(record.body)) for record in waiting if events.is_new(record)]
+
+
+def _next_logins(store: Store, progress: SummedSoFar, head: int) -> list[tuple[str, str]]:
+    """Return the users and visitors of a page of logins."""
+    found = next(pages(store, Log.VISITORS, progress.logins, head), ([], progress.logins))
+    bodies, progress.logins = found
+    return [(key, visitor) for key, visitor, _ in bodies if not is_visitor(key)]
 
 
 def _dropped_sheets(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from nextrank.outcomes.ledger import Ledger, Member
+from nextrank.outcomes.ledger import Ledger, Member, OrderLine
 from nextrank.outcomes.served import Goal, Plan, Served
 from nextrank.outcomes.sums import Sheet, hour_of, millionths, rounded, sheet_of_test
 
@@ -74,19 +74,25 @@ class AbTests:
         if member := self._ledger.account(unit).tests.get(test_id):
             self._add(test_id, member, "clicks", 1)
 
-    def add_purchase(self, units: Iterable[str], time: float, orders: int, money: int) -> None:
-        """Count a purchase in each test, for the first of `units` who is in it.
+    def add_purchase(self, units: Iterable[str], line: OrderLine, is_first: bool) -> None:
+        """Count an order's line in each test that lacks it, for the first of `units` who is in it.
 
         It counts wherever it happened, so that merely moving a sale earns nothing.
         """
+        if line.tests is None:
+            return
         latest = (tests[-1] for tests in self._by_scenario.values())
-        open_ids = {test.id for test in latest if test.ended is None or time < test.ended}
+        open_ids = {test.id for test in latest if test.ended is None or line.time < test.ended}
         for unit in units if open_ids else ():
             for test_id, member in self._ledger.account(unit).tests.items():
-                if test_id in open_ids and time >= member.entered:
-                    open_ids.remove(test_id)
-                    self._add(test_id, member, "orders", orders)
-                    self._add(test_id, member, "revenue", money)
+                if (
+                    test_id in open_ids
+                    and test_id not in line.tests
+                    and line.time >= member.entered
+                ):
+                    line.tests.append(test_id)
+                    self._add(test_id, member, "orders", is_first)
+                    self._add(test_id, member, "revenue", line.money)
 
     def _test_of(self, row: Served, scenario: str, split: dict[str, float]) -> AbTest:
         tests, plan = self._by_scenario.setdefault(scenario, []), row.test or IN_CONFIG

@@ -47,6 +47,7 @@ class OrderLine(Struct, array_like=True):
     time: float
     money: int  # in millionths
     credit: Credit | None
+    tests: list[str] | None = None  # the ids of those that count it, where that is known
 
 
 class Member(Struct, array_like=True):

@@ -1,13 +1,14 @@
 """Adds rankings and events to the sums, one at a time.
 
 A ranking must come before its events. The events may come in any order, since an order is credited
-anew when an earlier click turns up.
+anew when an earlier click or a login turns up.
 """
 
 from bisect import bisect_right, insort
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import product
 from operator import attrgetter, itemgetter
 
 from nextrank.outcomes.ab_tests import AbTest, AbTests
@@ -97,6 +98,14 @@ class OutcomeTally:
             self._tests.add_click(*impression.test)
         impression.clicked.append(item_id)
 
+    def add_login(self, user_id: str, visitor: str) -> None:
+        """Credit and count the orders that came before anyone knew that these are one person."""
+        keys = [visitor, user_id]
+        for order in self._orders(keys):
+            self._credit(order, order, keys)
+            for line in order:
+                self._tests.add_purchase(keys, line, line is order[0])
+
     def _remember(self, row: Served, keys: list[str], day: int, scenario: str) -> None:
         accounts = list(map(self._ledger.account, keys))
         for account in accounts:
@@ -107,31 +116,42 @@ class OutcomeTally:
             self.sheets[day_sheet(day)]["users"][scenario] += 1
         if keys[1:] and not (visitors and visitors[-1][1] == keys[1]):
             insort(visitors, (row.time, keys[1]))
+            self.add_login(*keys)
 
     def _remember_click(self, event: Event, scenario: str) -> None:
         insort(self._ledger.account(event.key).clicks, (event.time, event.item_id, scenario))
-        claim = Credit(CLICKED, event.time, scenario)
-        for account in map(self._ledger.account, self._same_person(event)):
-            for order in account.orders.values():
-                for line in (line for line in order if _follows(line, event.time, event.item_id)):
-                    with self._recounting(order):
-                        line.credit = max(claim, line.credit or claim)
+        keys = self._same_person(event)
+        for order in self._orders(keys):
+            if lines := [line for line in order if _follows(line, event.time, event.item_id)]:
+                self._credit(order, lines, keys)
 
     def _add_purchase(self, event: Event, credit: Credit | None) -> None:
-        line = OrderLine(event.item_id, event.time, millionths(event.value), credit)
-        orders, keys = self._ledger.account(event.key).orders, self._same_person(event)
+        line = OrderLine(event.item_id, event.time, millionths(event.value), credit, [])
+        keys = self._same_person(event)
         # Without an id, the purchases of one moment are an order.
-        order = orders.setdefault(event.order_id or f" {event.time!r}", [])
+        name = event.order_id or f" {event.time!r}"
+        key = next((key for key in keys if name in self._ledger.account(key).orders), event.key)
+        order = self._ledger.account(key).orders.setdefault(name, [])
         if any((each.item_id, each.money) == (line.item_id, line.money) for each in order):
             return  # a page that thanks for an order was loaded again
-        for clicks in (self._ledger.account(key).clicks for key in keys):
-            for time, item_id, scenario in clicks:
-                if _follows(line, time, item_id):
-                    claim = Credit(CLICKED, time, scenario)
-                    line.credit = max(claim, line.credit or claim)
-        self._tests.add_purchase(keys, event.time, not order, line.money)
         with self._recounting(order):
             order.append(line)
+        self._credit(order, [line], keys)
+        self._tests.add_purchase(keys, line, len(order) == 1)
+
+    def _credit(self, order: list[OrderLine], lines: list[OrderLine], keys: list[str]) -> None:
+        """Give each of these lines to the latest click on its item, unless it named a ranking."""
+        items = {line.item_id for line in lines}
+        known = (click for key in keys for click in self._ledger.account(key).clicks)
+        clicks = [click for click in known if click[1] in items]
+        for line, (time, item_id, scenario) in product(lines, clicks):
+            claim = Credit(CLICKED, time, scenario)
+            if _follows(line, time, item_id) and (line.credit is None or claim > line.credit):
+                with self._recounting(order):
+                    line.credit = claim
+
+    def _orders(self, keys: list[str]) -> list[list[OrderLine]]:
+        return [order for key in keys for order in self._ledger.account(key).orders.values()]
 
     def _same_person(self, event: Event) -> list[str]:
         """Return the keys that the event's person may be known by, the likeliest device first."""

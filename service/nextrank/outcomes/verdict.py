@@ -117,7 +117,9 @@ class _Adviser:
                 )
                 return Advice("stop", f"Stop: {row['arm']} has not been tested.", reason)
         if decision.outcome == "winner":
-            return self._for_a_winner(str(decision.best), control)
+            advice = self._for_a_winner(str(decision.best), control)
+            if advice.action == "ship" or not decision.harmed:
+                return advice
         if decision.harmed:
             lowered = {goal: None for goals in decision.harmed.values() for goal in goals}
             arms = " and ".join(decision.harmed)
@@ -145,7 +147,7 @@ class _Adviser:
         needed, days, noun = self.decision.users_needed, self.days_needed, NOUNS[self.goal]
         first_week = math.ceil(WEEK_DAYS - self.age_days)
         if needed is None:
-            why = f"Too few of the {counted(self.users, 'user')} have {noun} to compare the arms."
+            why = f"Too few users have {noun} to compare the arms. The test has {self.users:,}."
             why = why if self.users else "No user has been ranked in this test yet."
             if self.age_days >= PATIENT_DAYS:
                 return self._stop(f"there are too few {noun} to tell", why)
@@ -155,10 +157,10 @@ class _Adviser:
             f"{needed:,} users, and there are {self.users:,}."
         )
         if days and days <= LONGEST_WAIT_DAYS:
-            return self._wait(days, f"{size} The days go by the recent pace of new users.")
+            return self._wait(days, size, "The days go by the recent pace of new users.")
         # The first days say little about the pace, or about how much users differ.
         if first_week > 0:
-            return self._wait(first_week, f"{size} Look again once the test has run for a week.")
+            return self._wait(first_week, size, "Look again once the test has run for a week.")
         if needed <= self.users:
             return self._stop("the test has reached its size without a winner", size)
         remedy = "Test a bolder change, a busier page or a goal that happens more often."
@@ -166,16 +168,16 @@ class _Adviser:
             return self._stop("new users have stopped arriving", f"{size} {remedy}")
         return self._stop(f"an answer would take {counted(days, 'more day')}", f"{size} {remedy}")
 
-    def _wait(self, days: int, why: str) -> Advice:
+    def _wait(self, days: int, why: str, how_long: str = "") -> Advice:
         if self.ended_days is not None:
             return self._stop("the test ended without a result", why)
-        return Advice("wait", f"Wait {counted(days, 'day')}.", why, days)
+        return Advice("wait", f"Wait {counted(days, 'day')}.", f"{why} {how_long}".strip(), days)
 
     def _stop(self, because: str, why: str = "") -> Advice:
         control = self.arms[0]["arm"]
         if control == HOLDOUT and self.decision.outcome != "worse":
             why = f"{why} This does not show that personalisation does harm.".strip()
-            return Advice("stop", f"Stop the test: {because}.", why)
+            return Advice("stop", f"Stop: {because}.", why)
         return Advice("stop", f"Stop, and keep {control}: {because}.", why)
 
 

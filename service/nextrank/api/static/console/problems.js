@@ -26,11 +26,11 @@ export async function whatToSend({ has_rankings, has_events }) {
   return card(
     `No ${missing} have arrived yet`,
     hint("Pass this on to whoever connects your shop. The figures appear a few seconds after the first requests."),
-    !has_rankings && step("Ask for a ranking with the user's id. Add a scenario's name to see each page's figures apart.", ...ask),
+    !has_rankings && step("Ask for a ranking with the user's id. To see each page's figures apart, create a scenario for it under Rules, and add its name as `scenario`.", ...ask),
     !has_events && step("Send each click and purchase, with the id of the ranking that led to it in place of RANKING_ID.", "events", { events: [event] }),
   );
 }
 
 function step(words, path, body) {
-  return text("div", "step", element("p", {}, words), element("pre", {}, curlCommand(body, path)));
+  return text("div", "step", element("p", {}, ...withCode(words)), element("pre", {}, curlCommand(body, path)));
 }

@@ -97,6 +97,8 @@ async function compare(service, live, draft, signal) {
   const after = await ask({ backend, ...settings, top_n: top_n || USUAL_RESULTS });
   const facts = [user_id ? await userWords(user_id, signal) : "This is what a first-time visitor gets."];
   if (before?.arm) facts.push(`A test is running, and both lists come from this user’s arm, ${backend}.`);
+  const isDated = [...(settings.rules?.boost ?? []), ...(settings.rules?.pin ?? [])].some((rule) => rule.from || rule.until);
+  if (isDated && !day) facts.push("Some rules have dates. Choose a day to see them at work.");
   const hasFailed = (answer) => answer?.fallback && answer.fallback.reason !== "no_history";
   if ([before, after].some(hasFailed)) facts.push("The model did not answer, so a list comes from its fallback.");
   if (!live.top_n || !top_n) facts.push(`Where no number of results is set, the first ${USUAL_RESULTS} are shown.`);

@@ -19,7 +19,7 @@ export function workbench(live, service, catalog, onChange) {
   const outcome = element("div", { className: "outcome", role: "status", tabIndex: -1 });
   const publishing = button("Publish", () => publishDraft(draft.base), { className: "primary", disabled: !service.state });
   const discarding = button("Discard the draft", () => replaceDraft(draftOf(live), "The draft is discarded."));
-  const undoing = button("Undo the last change", undo);
+  const undoing = button("Undo the last change to the rules", undo);
   const previewing = preview(service, () => ({ draft, live }));
 
   function drawFields() {
@@ -85,7 +85,7 @@ export function workbench(live, service, catalog, onChange) {
   }
 
   function undo() {
-    return send(live, settingsOf(editable(beforeLastChange(live))), "The last change is undone.", "");
+    return send(live, settingsOf(editable(beforeLastChange(live))), "The rules are as they were before their last change. Undoing again brings that change back.", "");
   }
 
   async function send(base, settings, done, kept) {

@@ -5,7 +5,7 @@ import { attributeWords } from "./rules/words.js";
 
 export function objectiveWords(objective) {
   if (objective == null) return "the user’s likeliest choice";
-  return objective === "value" ? "the most money expected" : `the most ${attributeWords(objective.attribute)} expected`;
+  return objective === "value" ? "the most money expected" : `likeliness times ${attributeWords(objective.attribute)}`;
 }
 
 export function objectiveChoice(attributes, objective, onChange) {
