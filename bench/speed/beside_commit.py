@@ -24,6 +24,8 @@ def main():
     options = parser.parse_args()
 
     requests = harness.requests_of(options)
+    if options.state:
+        requests = [each | {"user_id": f"u{n}", "top_n": 10} for n, each in enumerate(requests)]
     plain = harness.encode(requests, fallback=False)
     long = harness.encode(latency.with_long_histories(requests), fallback=False)
     flags = "--bundle", options.bundle, "--backends", "fusion"

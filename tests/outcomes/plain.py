@@ -52,7 +52,8 @@ def recount(folder):
     clicks, orders = defaultdict(list), defaultdict(list)
     for event in events:
         if event["type"] == "purchase":
-            orders[who(event), event.get("order_id") or event["time"]].append(event)
+            person = max(linked[who(event)] | ids(event))
+            orders[person, event.get("order_id") or event["time"]].append(event)
         elif event["type"] != "return" and (ranking := source(event)):
             clicks[who(event), event["item_id"]].append((event["time"], ranking["scenario"] or ""))
     for lines in orders.values():

@@ -25,8 +25,9 @@ from tests.outcomes.traffic import DAY, PLAIN, SCENARIOS, post, send_visits, sta
 from tests.support.server import serve, wait_until
 
 
-def test_two_replicas_keep_the_sums_of_a_plain_recount(state, tmp_path):
-    settings, rng = {"state": state, "scenarios": SCENARIOS, **PLAIN}, random.Random(len(state))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
+def test_two_replicas_keep_the_sums_of_a_plain_recount(state, tmp_path, seed):
+    settings, rng = {"state": state, "scenarios": SCENARIOS, **PLAIN}, random.Random(seed)
     with serve(**settings) as one, serve(**settings) as other:
         found = wait_for_sums(other, 200, send_visits([one, other], rng, 200))
         [test], metrics = one.get("/tests").json()["tests"], one.get("/metrics").text

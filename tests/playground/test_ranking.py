@@ -99,7 +99,7 @@ def test_the_whole_request_can_be_chosen_or_pasted(visit, example):
     expect(page.locator("#banner")).to_have_text(AWKWARD)
     assert page.get_by_role("link", name="Console").get_attribute("href") == "console"
     add(page, "stove", "camp-stove", "Cart")
-    page.get_by_label("Order by").select_option("the most price expected")
+    page.get_by_label("Order by").select_option("likeliness times price")
     page.locator("#scenario select").select_option(index=1)
     page.fill("#query", "hose")
     expect(column(page, "lexical", ".title").first).to_contain_text("Garden hose")

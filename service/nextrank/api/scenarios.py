@@ -114,7 +114,7 @@ def scenario_routes(engine: Engine) -> APIRouter:
         """Replaces all of a scenario's settings. Every worker has them within a second."""
         if not (name.isprintable() and name == name.strip() and name.strip(".")):
             raise RequestError(
-                "A scenario's name must be printable, more than dots, and have no space at either end."
+                "A scenario's name is printable, more than dots, with no space at either end."
             )
         if not isinstance(sent := decode(await request.body()), dict):
             raise RequestError("The body must be an object that holds the scenario's settings.")
