@@ -51,14 +51,15 @@ def online(
     """Report what live rankings led to, and judge splits and shadows. You may look every day."""
     import polars as pl
 
+    from nextrank.outcomes.served import LEAST_GAIN
     from nextrank_bench.online.reading import read_export
     from nextrank_bench.online.results import Question, results_of
     from nextrank_bench.online.sections import sections
     from nextrank_bench.online.shadows import compare_shadows
     from nextrank_bench.report.page import write_page
 
-    if gain is not None and not 0.001 <= gain <= 1:
-        raise BenchError("--gain is a share from 0.001 to 1: write 0.05 for 5%")
+    if gain is not None and not LEAST_GAIN <= gain <= 1:
+        raise BenchError(f"--gain is a share from {LEAST_GAIN} to 1: write 0.05 for 5%")
     logs = read_export(export)
     if since:
         is_later = pl.col("time") >= since.replace(tzinfo=UTC).timestamp()

@@ -36,12 +36,13 @@ class Access:
         self._readers, self._writers, self._trackers = (
             {_digest(key.encode()) for key in each} for each in (keys, write_keys, track_keys)
         )
+        self._is_open = not (self._readers or self._writers or self._trackers)
         if self._trackers & (self._readers | self._writers):
             raise ConfigError("A key in NEXTRANK_TRACK_KEYS is public, so it can be no other key.")
 
     def check(self, exchange: Exchange) -> Reply | None:
         """Return a refusal unless the request has the key that its route needs."""
-        if not (self._readers or self._writers or self._trackers):
+        if self._is_open:
             return None
         path, changes = exchange.path, exchange.method not in ("GET", "HEAD")
         if path in PUBLIC_PATHS or path.startswith(("/static/", *TRACKING)):
@@ -62,12 +63,11 @@ class Access:
     def may_write(self, authorization: str) -> bool:
         """Say whether a caller with this header, whom `check` let in, may use every route."""
         key = authorization.partition(" ")[2].strip().encode("latin-1")
-        has_keys = self._readers or self._writers or self._trackers
-        return not has_keys or _digest(key) in self._writers
+        return self._is_open or _digest(key) in self._writers
 
     def tracker(self, exchange: Exchange) -> Reply | bytes | None:
         """Return a refusal, or a public key's digest, or None for a caller without a rate limit."""
-        if not (self._readers or self._writers or self._trackers):
+        if self._is_open:
             return None
         in_query = parse_qs(exchange.target.partition(b"?")[2].decode("latin-1")).get("writeKey")
         key = _key_in_header(exchange.headers) or (in_query[0].encode() if in_query else b"")

@@ -18,8 +18,9 @@ from nextrank.api.posted_items import ItemReader, PostedItem
 from nextrank.api.posted_people import PostedEvent, PostedUser, posted_events, posted_profiles
 from nextrank.engine.engine import Engine
 from nextrank.engine.retrieving import rulebook
+from nextrank.errors import NoStateError
 from nextrank.http.bodies import read_body
-from nextrank.http.replies import PROBLEM_TYPE, problem
+from nextrank.http.replies import PROBLEM_TYPE
 from nextrank.live.doubts import Doubts, WriteWarning
 from nextrank.live.intake import Intake, take_in
 from nextrank.live.records import item_record, whole_microseconds
@@ -224,4 +225,4 @@ def _key(sent: str, is_anonymous: bool) -> str:
 
 
 async def _no_state() -> Response:
-    return Response(problem(404, "no_state", NO_STATE).body, 404, media_type=PROBLEM_TYPE)
+    raise NoStateError(NO_STATE)

@@ -5,7 +5,6 @@ from time import time as now
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Path, Query, Request
-from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
 from nextrank.api.schemas import ScenarioInfo
@@ -87,9 +86,10 @@ def scenario_routes(engine: Engine) -> APIRouter:
             raise NotFoundError(scenarios.why_unknown(name), code="unknown_scenario")
         if before is None and len(scenarios.by_name) >= MOST_SCENARIOS:
             raise RequestError(f"There may be up to {MOST_SCENARIOS} scenarios. Delete one first.")
-        version = ScenarioVersion(name, number + 1, now(), to.settings.model_dump() if to else None)
-        if to and len(to.shares) > 1:
-            version = replace(version, test_version=_test_version(to, before, latest))
+        settings = to.settings.model_dump() if to else None
+        version = ScenarioVersion(
+            name, number + 1, now(), settings, _test_version(to, before, latest)
+        )
         is_current = based_on in (None, number) or (based_on == 0 and before is None)
         if not (is_current and await live.add_scenario(version)):
             raise OutdatedError(
@@ -139,15 +139,15 @@ def scenario_routes(engine: Engine) -> APIRouter:
 
 
 def _test_version(
-    scenario: Scenario, before: dict[str, Any] | None, latest: ScenarioVersion | None
+    scenario: Scenario | None, before: dict[str, Any] | None, latest: ScenarioVersion | None
 ) -> int:
     """Return the version in which a scenario's test began. A change of rules does not end one."""
-    number = latest.version if latest else 0
-    if before is None or before.get("goal") != scenario.settings.goal:
-        return number + 1
-    if shares_of(before["split"]) != scenario.shares:
-        return number + 1
-    return latest.test_version if latest else 0
+    if scenario is None or len(scenario.shares) < 2:
+        return 0
+    test = scenario.settings.goal, scenario.shares
+    if before is not None and (before.get("goal"), shares_of(before["split"])) == test:
+        return latest.test_version if latest else 0
+    return latest.version + 1 if latest else 1
 
 
 def _request_body() -> dict[str, Any]:

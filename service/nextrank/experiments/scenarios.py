@@ -70,6 +70,7 @@ class Scenario:
             objective = read_objective(settings.objective)
         except (RequestError, ValueError) as error:
             raise ConfigError(str(error)) from None
+        self.fault: str | None = None  # why it stands in for a live one that cannot be served
         self.shares = shares = shares_of(settings.split)
         self.plan = Plan(test_version, settings.goal, settings.gain) if len(shares) > 1 else Plan()
         self._plain = plain = Route(
@@ -115,7 +116,6 @@ class Scenarios:
             for name, scenario in self.in_config.items()
             for setting, backend in scenario.links()
         }
-        self._broken: dict[str, str] = {}
         self._by_name = self.in_config
         self._versions: Versions | None = {}
         self._latest: Callable[[], Versions | None] = lambda: self._versions
@@ -160,7 +160,7 @@ class Scenarios:
 
     def faults(self) -> dict[str, str]:
         """Say why each live scenario that cannot be served as it was stored cannot."""
-        return {name: self._broken[name] for name in self.by_name if name in self._broken}
+        return {name: each.fault for name, each in self.by_name.items() if each.fault}
 
     def describe(self) -> list[dict[str, Any]]:
         return [{"name": name, **each.settings.model_dump()} for name, each in self.by_name.items()]
@@ -171,9 +171,7 @@ class Scenarios:
             if name in self._made and self._made[name][0] == version:
                 made[name] = self._made[name]
             elif version.settings is not None:
-                self._broken.pop(name, None)
                 made[name] = version, self._servable(version, version.settings)
-        self._broken = {name: why for name, why in self._broken.items() if name in made}
         self._by_name = self.in_config | {name: each for name, (_, each) in made.items()}
         self._versions, self._made = versions, made
 
@@ -182,10 +180,11 @@ class Scenarios:
         try:
             return self.make(version.name, table, version.test_version)
         except ConfigError as error:
-            self._broken[version.name] = str(error)
             logger.warning("The default backend serves a live scenario, since %s", error)
             kept = table.keys() & {"rules", "objective", "top_n"}
-            return Scenario(version.name, {key: table[key] for key in kept})
+            stand_in = Scenario(version.name, {key: table[key] for key in kept})
+            stand_in.fault = str(error)
+            return stand_in
 
 
 def shares_of(weights: Mapping[str, float] | None) -> dict[str, float]:

@@ -165,7 +165,7 @@ class Live:
             raise StoreError from error
         if not (known := [key for key, new in zip(receipts, outcomes, strict=True) if not new]):
             return {}
-        read = partial(self._on().store.owned, Log.RECEIPTS, bodies=True)
+        read = partial(self.store.owned, Log.RECEIPTS, bodies=True)
         pages = await asyncio.to_thread(lambda: [read(key).joined for key in known])
         return {key: decoded(page)[0] for key, page in zip(known, pages, strict=True) if page}
 
@@ -195,7 +195,7 @@ class Live:
         """Yield every known user. It reads the whole journal, so it is not for a request."""
         live: dict[str, None] = {}
         for log in LOGS if self._journal else ():
-            store = self._on().store
+            store = self.store
             for bodies, _ in pages(store, log, 0, store.status().heads[log]):
                 live |= dict.fromkeys(body[0] for body in bodies if not is_visitor(body[0]))
         for key in () if self.users is None else self.users.ids():
@@ -233,7 +233,7 @@ class Live:
         return found | {key: histories.merger.trained(key) for key in lacking}
 
     def _all_visitors(self, user_id: str) -> list[str]:
-        stored = owned_pages(self._on().store, Log.VISITORS, owner_of(user_id))
+        stored = owned_pages(self.store, Log.VISITORS, owner_of(user_id))
         visitors = {visitor for page in stored for visitor, _ in decoded(page.joined)}
         return sorted(
             visitors.union(key for _, key in self._histories.merger.trained(user_id, 0).logins)

@@ -129,7 +129,8 @@ def _dropped_sheets(
     kept = {sheet_of_test(test.id) for each in progress.tests.values() for test in each}
     tests = {*map(sheet_of_test, earlier_tests), *(n for n in tally.sheets if n.startswith("test"))}
     progress.item_days |= days_in(tally.sheets, "items").keys()
-    old = {day for day in progress.item_days if day < first_item_day(progress)}
+    first_kept = first_item_day(progress)
+    old = {day for day in progress.item_days if day < first_kept}
     progress.item_days -= old
     return set(map(owner_of, [*(tests - kept), *map(items_sheet, old)]))
 

@@ -6,9 +6,9 @@ from functools import lru_cache
 
 QUERY_LETTERS = 64
 _MARKS = re.compile("[\u0300-\u036f'\u2019]")  # accents and apostrophes
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # in Chinese and Japanese, each character is a word
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # in Chinese and Japanese, each character is a word
 _VOWEL_SIGNS = "\u0900-\u0dff\u0e31-\u0e4e"  # of Indic scripts and Thai, which \w leaves out
-_WORD = re.compile(rf"[{_UNSPACED}]|\d+|(?:[^\W\d_{_UNSPACED}]|[{_VOWEL_SIGNS}])+")
+_WORD = re.compile(rf"[{UNSPACED}]|\d+|(?:[^\W\d_{UNSPACED}]|[{_VOWEL_SIGNS}])+")
 _NUMERALS = {"ii": "2", "iii": "3", "iv": "4"}
 
 

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from nextrank.numeric.arrays import Floats, dot_products
 from nextrank.schema.items import ItemText
+from nextrank.schema.spelling import UNSPACED
 
 Terms = NDArray[np.uint32]  # hashes, padded with zeros
 MAX_WORDS = 32
 EDGES = ("first", "first_two", "last_two")  # words of the title
 IDF_BUCKETS = 2**18
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # in Chinese and Japanese, each character is a term
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
 
 
 def terms_of(texts: Sequence[ItemText]) -> Terms:

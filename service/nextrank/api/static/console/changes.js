@@ -2,6 +2,8 @@
 
 const POLL_MS = 400;
 
+export const pathOf = (name) => `scenarios/${encodeURIComponent(name)}`;
+
 /** Says whether a write that failed so may have been stored all the same. */
 export const isInDoubt = ({ status, code }) => !(status >= 400 && status < 500) && code !== "store_unavailable";
 

@@ -4,6 +4,7 @@ import { call } from "../shared/api.js";
 import { toJson } from "../shared/json.js";
 import { cardsOf, problemOf, rulesOf } from "../shared/rules/cards.js";
 import { save, saved } from "../shared/storage.js";
+import { pathOf } from "./changes.js";
 
 const STORAGE_KEY = "nextrank-rule-drafts";
 const MOST_RESULTS = 1000;
@@ -11,7 +12,6 @@ const MOST_RESULTS = 1000;
 export const drafts = new Map(saved(STORAGE_KEY) ?? []);
 
 export const keepDrafts = () => save(STORAGE_KEY, [...drafts].filter(([, draft]) => isPending(draft)));
-export const pathOf = (name) => `scenarios/${encodeURIComponent(name)}`;
 
 /** Stands for a name that the service does not have. */
 const unpublished = (name) => ({ name, version: 0, versions: [], isNew: true });

@@ -1,7 +1,8 @@
 // Writes a scenario's rules, objective and number of results, and leaves its other settings as they are.
 
 import { call } from "../shared/api.js";
-import { haveSameRules, pathOf, readScenario } from "./rule-drafts.js";
+import { isInDoubt, pathOf } from "./changes.js";
+import { haveSameRules, readScenario } from "./rule-drafts.js";
 
 /** Returns {live} once published, {theirs} if someone else changed the rules first, or {failure} in words. */
 export async function publish(base, settings) {
@@ -15,8 +16,7 @@ async function write(base, settings) {
   try {
     return { live: await call(pathOf(name), { ...others, ...settings }, { method: "PUT" }) };
   } catch (error) {
-    const wasRefused = error.code === "store_unavailable" || (error.status >= 400 && error.status < 500);
-    if (wasRefused && error.status !== 409) return { failure: `Nothing was changed. ${error.message}` };
+    if (!isInDoubt(error) && error.status !== 409) return { failure: `Nothing was changed. ${error.message}` };
     const now = await readScenario(name).catch(() => null);
     if (now && !now.isNew && now.version !== base.version && haveSameRules(now, settings)) return { live: now };
     if (error.status === 409) {

@@ -1,11 +1,11 @@
 // One test: its headline and why, its cautions, and each arm's lifts.
 
+import { NO_PERSONALISATION } from "../shared/costs.js";
 import { element, text } from "../shared/dom.js";
 import { button } from "../shared/fields.js";
 import { count, date, dateRange, lift, money, percent, precise } from "./format.js";
 import { badge, bullets, figure, hint, table } from "./parts.js";
 
-export const NO_PERSONALISATION = "no-personalisation";
 export const GOALS = { clicks: "Clicks", orders: "Orders", revenue: "Money" };
 const TONES = { ship: "good", wait: "wait", stop: "bad" };
 

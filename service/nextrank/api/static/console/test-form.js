@@ -1,10 +1,11 @@
 // The form that starts a test. It opens filled in for a test against no personalisation.
 
+import { NO_PERSONALISATION } from "../shared/costs.js";
 import { isFree } from "../shared/costs.js";
 import { element, text } from "../shared/dom.js";
 import { button } from "../shared/fields.js";
 import { card, field, hint, option } from "./parts.js";
-import { armName, GOALS, NO_PERSONALISATION } from "./test-card.js";
+import { armName, GOALS } from "./test-card.js";
 
 const KINDS = {
   extra: ["Against no personalisation", "Measures the extra money that personalisation brings. A small share of users is treated as first-time visitors."],

@@ -2,7 +2,7 @@
 
 import { call } from "../shared/api.js";
 import { element, text } from "../shared/dom.js";
-import { eventually, isInDoubt } from "./changes.js";
+import { eventually, isInDoubt, pathOf } from "./changes.js";
 import { card, confirmed, heading, hint, statusLine } from "./parts.js";
 import { armName, testCard } from "./test-card.js";
 import { testForm } from "./test-form.js";
@@ -69,7 +69,7 @@ export async function showTests(container, service) {
 
 /** Writes `settings` over the scenario's, and returns null or a sentence on why that failed. */
 async function save(scenario, settings) {
-  const path = `scenarios/${encodeURIComponent(scenario.name)}`;
+  const path = pathOf(scenario.name);
   try {
     await call(path, { ...scenario, ...settings }, { method: "PUT" });
     return null;

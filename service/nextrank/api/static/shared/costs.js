@@ -5,7 +5,7 @@ export const FREE_TYPES = [
   "fusion", "semantic", "sasrec", "lexical", "dcnv2", "lightgcn",
   "buy-again", "trending", "recent", "popularity", "passthrough",
 ];
-const NO_PERSONALISATION = "no-personalisation";
+export const NO_PERSONALISATION = "no-personalisation";
 
 /** `service` is the answer of GET /backends. */
 export function isFree(service, name) {
