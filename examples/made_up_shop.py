@@ -1,4 +1,4 @@
-"""Writes the export of a made-up grocer, for docs/tutorial.md. Usage: made_up_shop.py FOLDER
+"""Writes the export of a made-up grocer, for the go-live guide. Usage: made_up_shop.py FOLDER
 
 Customers rebuy, keep to a brand and a budget, and follow the craze of the week. The shop's
 retriever knows only which aisles they like. Figures from this data say nothing about a real shop.

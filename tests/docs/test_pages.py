@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 from tests.deploy.tools import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def inlines(page, after=None):
