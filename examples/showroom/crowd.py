@@ -17,7 +17,7 @@ class Crowd:
     def __init__(self, visits_a_day):
         self.visits_a_day = visits_a_day
         numbers = range(1, SHOPPERS_PER_DAILY_VISIT * visits_a_day + 1)
-        self.shoppers = [Shopper(f"u{number}", _hobbies(number)) for number in numbers]
+        self.shoppers = [_shopper(number) for number in numbers]
         self.weights = list(accumulate(1 + 6 / number for number in numbers))
 
     def visits(self, since, until, show):
@@ -33,13 +33,13 @@ class Crowd:
                 if since <= time < until:
                     [shopper] = rng.choices(self.shoppers, cum_weights=self.weights)
                     # Some come for a present, which teaches that a cart says more than a history.
-                    if rng.random() < 0.15 and shopper is not self.shoppers[0]:
+                    if rng.random() < 0.15 and shopper.strays:
                         shopper = Shopper(shopper.id, [rng.choice(list(HOBBIES))])
                     yield Visit(shopper, time, rng, show).play()
 
 
-def _hobbies(number):
-    if number == 1:  # the docs' requests are for u1, who keeps to coffee
-        return ["espresso"]
+def _shopper(number):
+    if number == 1:  # The docs' requests are for u1, and one stray click would change the answers.
+        return Shopper("u1", ["espresso"], strays=False)
     rng = random.Random(number)
-    return rng.sample(list(HOBBIES), rng.choice([1, 1, 2]))
+    return Shopper(f"u{number}", rng.sample(list(HOBBIES), rng.choice([1, 1, 2])))

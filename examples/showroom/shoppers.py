@@ -61,12 +61,16 @@ def go_together(one, other):
 class Shopper:
     """A shopper has hobbies, and remembers what they have bought."""
 
-    def __init__(self, user_id, hobbies):
-        self.id = user_id
+    def __init__(self, user_id, hobbies, strays=True):
+        self.id, self.strays = user_id, strays
         self.wanted = {item for hobby in hobbies for item in HOBBIES[hobby]}
         self.departments = {ITEMS[item]["main_category"] for item in self.wanted}
         self.owned = set()
         self.to_return = []
+
+    def would_open(self, item):
+        """A shopper who does not stray opens only the items of their own departments."""
+        return item in ITEMS and (self.strays or ITEMS[item]["main_category"] in self.departments)
 
     def liking(self, item):
         """Return a number from 0 to 1. An item that a user added to the catalog gets the least."""

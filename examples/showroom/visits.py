@@ -47,7 +47,8 @@ class Visit:
         """Some who found nothing go through the menus, where no ranking gets the credit."""
         if self.rng.random() > 0.15:
             return None
-        [item] = self.rng.choices(list(ITEMS), list(map(self.shopper.liking, ITEMS)))
+        ids = list(filter(self.shopper.would_open, ITEMS))
+        [item] = self.rng.choices(ids, list(map(self.shopper.liking, ids)))
         self.note("view", item)
         return item
 
@@ -86,7 +87,7 @@ class Visit:
         request = {"user_id": self.shopper.id, "time": self.time, **subject}
         shown, ranking_id = self.show(scenario, request)
         for place, item in enumerate(shown):
-            is_open = item in ITEMS and item not in self.viewed
+            is_open = self.shopper.would_open(item) and item not in self.viewed
             if is_open and self.rng.random() < appeal(item) * 0.8**place:
                 tracked = self.rng.random() < 0.95  # as in a real shop, some links lose the id
                 ranking_id = ranking_id if tracked else None

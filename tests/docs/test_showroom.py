@@ -12,6 +12,7 @@ from unittest.mock import patch
 import pytest
 
 from examples.showroom.crowd import DAY, Crowd
+from examples.showroom.export import old_page
 from examples.showroom.shop import CONFIG, Shop
 from examples.showroom.shoppers import ITEMS
 from nextrank.settings import load_settings
@@ -76,6 +77,12 @@ def test_the_showroom_fills_the_console_and_says_that_it_is_made_up(showroom):
     [test] = [test for test in client.get("/tests").json()["tests"] if test["scenario"] == "home"]
     assert (test["goal"], test["control"]) == ("revenue", "no-personalisation")
     assert all(arm["users"] for arm in test["arms"])
+
+
+def test_the_user_of_the_docs_keeps_to_coffee_on_every_date():
+    visits = Crowd(visits_a_day=5).visits(0, 365 * DAY, old_page)
+    seen = {event["item_id"] for visit in visits for event in visit if event["user_id"] == "u1"}
+    assert {ITEMS[id_]["main_category"] for id_ in seen} == {"Kitchen"}
 
 
 def ids(answer):
