@@ -13,7 +13,7 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 # A slow file that started last would leave the other test processes idle.
 SLOWEST_FIRST = [
     "retraining/test_learning.py",
-    "docs/test_tutorial.py",
+    "docs/test_go_live.py",
     "retraining/test_runs.py",
     "service/test_process.py",
     "experiments/test_gate.py",
@@ -27,7 +27,7 @@ SLOWEST_FIRST = [
     "console/test_overview.py",
     "console/test_ab_tests.py",
     "console/test_models.py",
-    "deploy/test_examples.py",
+    "docs/test_showroom.py",
     "features/test_moments.py",
     "deploy/test_monitoring.py",
     "batch/test_batch.py",
