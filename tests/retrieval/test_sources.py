@@ -33,9 +33,10 @@ def assert_are_best(found, totals, allowed, count):
     assert totals[found] == pytest.approx(totals[expected], rel=1e-4)
 
 
-@pytest.mark.parametrize("share", [0, 0.01, 0.9])
-def test_the_best_are_those_of_a_full_sort(rng, share):
-    scores = rng.choice([-np.inf, -1.5, 0, 2, 3], 5 * ITEMS).astype(np.float32)
+@pytest.mark.parametrize("share", [0, 0.0005, 0.01, 0.9])
+@pytest.mark.parametrize("values", [[-np.inf, -1.5, 0, 2, 3], [-np.inf] * 999 + [1], range(10**5)])
+def test_the_best_are_those_of_a_full_sort(rng, share, values):
+    scores = rng.choice(values, 60_000).astype(np.float32)
     allowed = rng.random(len(scores) + 5) < share
     expected = plain_best(scores, allowed, 50)
     assert best(scores, allowed, 50).tolist() == expected
@@ -48,14 +49,18 @@ def test_votes_add_up(rng):
     assert_are_best(best_totals(slots, votes, allowed, 50), totals, allowed, 50)
 
 
-def test_the_scan_in_8_bits_finds_nearly_the_same_items(rng):
+@pytest.mark.parametrize("share", [0.3, 1])
+def test_the_scan_in_8_bits_finds_nearly_the_same_items(rng, share, monkeypatch):
+    monkeypatch.setattr("nextrank.retrieval.sequence.ROUNDED_AT_ONCE", 300)
     vectors = rng.standard_normal((ITEMS, 30), np.float32)
     model = SimpleNamespace(items=vectors, user=lambda rows: vectors[rows].mean(axis=0))
-    history, allowed = np.array([3, 5]), np.ones(ITEMS, bool)
+    history, allowed = np.array([3, 5]), rng.random(ITEMS) < share
     exact = vectors @ model.user(history)
     source = NextItems(model)
-    assert source.scores(history) == pytest.approx(exact, abs=0.15)
+    expected = np.where(allowed, exact, -np.inf)
+    assert source.scores(history, allowed) == pytest.approx(expected, abs=0.15)
     found = source.find(Search(np.append(history, ITEMS + 1), None, allowed, 100))
+    assert allowed[found].all()
     assert len(set(found) & set(plain_best(exact, allowed, 100))) >= 97
 
 

@@ -13,6 +13,7 @@ from nextrank.text.terms import Terms
 
 Numbers = NDArray[Any]
 RANK_OFFSET = 15  # the larger, the more it counts that several sources agree
+SAMPLE_STEP = 32
 NOTHING = np.zeros(0, np.int64)
 
 
@@ -41,7 +42,13 @@ class Source(Protocol):
 
 def best(scores: Floats, allowed: Bools, count: int) -> Ints:
     """Return the best allowed slots, without any at -inf. `scores` may omit the last slots."""
-    return highest(np.where(allowed[: len(scores)], scores, np.float32(-np.inf)), count)
+    allowed = allowed[: len(scores)]
+    # An item below a sample's best `count` cannot be among the best, and most items are below.
+    sample = scores[::SAMPLE_STEP][allowed[::SAMPLE_STEP]]
+    if len(sample) > count:
+        allowed = allowed & (scores >= np.partition(sample, -count)[-count])
+    slots = allowed.nonzero()[0]
+    return slots[highest(scores[slots], count)]
 
 
 def best_totals(slots: Ints, votes: Floats, allowed: Bools, count: int) -> Ints:

@@ -4,12 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextrank.models.sasrec import SASRecModel
-from nextrank.numeric.arrays import Floats, Ints
+from nextrank.numeric.arrays import Bools, Floats, Ints
 from nextrank.numeric.compiled import compiled
 from nextrank.retrieval.search import NOTHING, Search, SourceWeights, best
 
-BLOCK = 512  # items whose running sums stay in the fastest cache
-AT_ONCE = 4  # dimensions
+ROUNDED_AT_ONCE = 4096  # items, so that start-up needs no second copy of the vectors
 
 
 class NextItems:
@@ -19,36 +18,29 @@ class NextItems:
 
     def __init__(self, model: SASRecModel) -> None:
         self._model = model
-        items, width = model.items.shape
         self._steps = np.maximum(model.items.max(axis=0), -model.items.min(axis=0)) / 127 + 1e-12
-        self._blocks = np.zeros((-(-items // BLOCK), width + -width % AT_ONCE, BLOCK), np.int8)
-        for start, block in zip(range(0, items, BLOCK), self._blocks, strict=True):
-            rounded = np.rint(model.items[start : start + BLOCK] / self._steps)
-            block[:width, : len(rounded)] = rounded.T
+        self._rounded = np.empty(model.items.shape, np.int8)
+        for start in range(0, len(model.items), ROUNDED_AT_ONCE):
+            some = slice(start, start + ROUNDED_AT_ONCE)
+            self._rounded[some] = np.rint(model.items[some] / self._steps)
 
     def find(self, search: Search) -> Ints:
-        if not len(history := search.history[search.history < len(self._model.items)]):
+        if not len(history := search.history[search.history < len(self._rounded)]):
             return NOTHING
-        return best(self.scores(history), search.allowed, search.size)
+        return best(self.scores(history, search.allowed), search.allowed, search.size)
 
-    def scores(self, history: Ints) -> Floats:
-        user = np.zeros(self._blocks.shape[1], np.float32)
-        user[: len(self._steps)] = self._model.user(history) * self._steps
-        scores = np.zeros((len(self._blocks), BLOCK), np.float32)
-        _scan(scores, self._blocks, user)
-        return scores.ravel()[: len(self._model.items)]
+    def scores(self, history: Ints, allowed: Bools) -> Floats:
+        """Return each trained item's score, or -inf if it is not allowed."""
+        scores = np.empty(len(self._rounded), np.float32)
+        _scan(scores, self._rounded, self._model.user(history) * self._steps, allowed)
+        return scores
 
 
 @compiled
-def _scan(scores: Floats, blocks: NDArray[np.int8], user: Floats) -> None:
-    for number in range(len(blocks)):
-        sums, block = scores[number], blocks[number]
-        for at in range(0, len(user), AT_ONCE):
-            a, b, c, d = user[at], user[at + 1], user[at + 2], user[at + 3]
-            for item in range(BLOCK):
-                sums[item] += (
-                    a * np.float32(block[at, item])
-                    + b * np.float32(block[at + 1, item])
-                    + c * np.float32(block[at + 2, item])
-                    + d * np.float32(block[at + 3, item])
-                )
+def _scan(scores: Floats, vectors: NDArray[np.int8], user: Floats, allowed: Bools) -> None:
+    for item in range(len(vectors)):
+        total = np.float32(0)
+        if allowed[item]:
+            for axis in range(len(user)):
+                total += np.float32(vectors[item, axis]) * user[axis]
+        scores[item] = total if allowed[item] else -np.inf

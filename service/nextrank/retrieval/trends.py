@@ -18,7 +18,7 @@ NEW_FOR_S = 7 * DAY
 POPULAR_WEIGHT, TRENDING_WEIGHT, NEW_WEIGHT = 0.05, 0.6, 0.1  # popular: in a log without times
 TURNOVER_WEIGHT = 1.5
 ONLY_TO_FILL = 1e-3
-TRIED_FIRST = 2000
+TRIED_IN_TURN = (2000, 50_000, None)  # items from the top
 
 
 class TopItems:
@@ -32,10 +32,11 @@ class TopItems:
         allowed = search.allowed
         if self._slots > len(allowed):  # items were added since this search began
             allowed = np.pad(allowed, (0, self._slots - len(allowed)))
-        first = self._order[:TRIED_FIRST]
-        found: Ints = first[allowed[first]]
-        if len(found) < search.size and len(self._order) > TRIED_FIRST:
-            found = self._order[allowed[self._order]]
+        for tried in TRIED_IN_TURN:
+            first = self._order[:tried]
+            found: Ints = first[allowed[first]]
+            if len(found) >= search.size or len(first) == len(self._order):
+                break
         return found[: search.size]
 
 
