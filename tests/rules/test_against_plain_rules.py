@@ -93,8 +93,9 @@ def test_diversity_always_takes_the_item_of_least_cost(diversity):
     rng = random.Random(1)
     sets = [set(rng.sample(range(1, 15), rng.randint(0, 6))) for _ in range(70)]
     traits = np.array([[*each, *[0] * (32 - len(each))] for each in sets], np.uint32)
-    left, above = dict(enumerate(sets)), []
-    for chosen in diversified(traits, np.arange(len(sets)), diversity):
+    order = rng.sample(range(len(sets)), 61)
+    left, above = {at: sets[row] for at, row in enumerate(order)}, []
+    for chosen in map(order.index, diversified(traits, np.array(order), diversity)):
         costs = {at: plain.diversity_cost(at, each, above, diversity) for at, each in left.items()}
         assert costs[chosen] == pytest.approx(min(costs.values()), abs=1e-5)
         above.append(left.pop(chosen))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cache
 from types import NoneType
 
 import numpy as np
@@ -48,7 +49,12 @@ def meeting(condition: Condition, values: Values, types: set[type]) -> Bools:
 
 
 def comparable(operands: Iterable[Scalar]) -> frozenset[type]:
-    kinds = {KINDS[type(operand)] for operand in operands}
+    return _comparable(frozenset(map(type, operands)))
+
+
+@cache
+def _comparable(types: frozenset[type]) -> frozenset[type]:
+    kinds = {KINDS[held] for held in types}
     return frozenset(held for held, kind in KINDS.items() if kind in kinds)
 
 

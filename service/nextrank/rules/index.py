@@ -71,11 +71,10 @@ class CatalogIndex:
         if name in CATEGORY_FIELDS:
             own = {place: getattr(text, name) or None for place, text in items.own_texts.items()}
         else:
-            own = {
-                place: None if held[name] == MISSING else held[name]
-                for place, held in items.own_attributes.items()
-                if name in held
-            }
+            sent = items.own_attributes.items()
+            own = {place: held[name] for place, held in sent if name in held}
+            if MISSING in own.values():
+                own = {place: None if value == MISSING else value for place, value in own.items()}
         column = self._columns.get(name)
         if column and not own:
             return column.at(items.rows)

@@ -102,6 +102,8 @@ def _pin(sent: PinRule, at: str) -> Pin:
 
 
 def _period(sent: DatedRule, at: str) -> Period:
+    if sent.from_ is None and sent.until is None:
+        return ALWAYS
     start = ALWAYS.start if sent.from_ is None else read_time(sent.from_)
     stop = ALWAYS.stop if sent.until is None else read_time(sent.until)
     if start is None or stop is None:

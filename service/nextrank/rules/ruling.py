@@ -111,10 +111,10 @@ class Ruling:
         else:
             traits = traits_of(items, self._terms)
             best = diversified(traits, best, self._rules.diversity)
-        if not traits[:, 0].any():
+        if not any(traits[:, 0].data):
             message = "`diversity` has nothing to compare: no candidate has text or attributes."
             self.warnings.append(Notice("rule_skipped", message))
-        return np.concatenate([best, order[MAX_REORDERED:]])
+        return best if len(best) == len(order) else np.concatenate([best, order[MAX_REORDERED:]])
 
     def _cap(self, order: Ints) -> Ints:
         return capped(order, self._rules.max_per + self._rules.max_seen, self._cells)
@@ -128,7 +128,7 @@ class Ruling:
                 why = "was removed" if pin.id in ids else "is not a candidate"
                 message = f"`{pin.written_at}` names {pin.id[:NAME_CHARS]!r}, which {why}."
                 self.warnings.append(Notice("rule_skipped", message))
-        return np.array(pinned(kept, self._pins))
+        return np.fromiter(pinned(kept, self._pins), np.int64, len(kept))
 
     def _note_moves(self, rule: str, before: Ints, after: Ints) -> None:
         """Leaves out the items that only made room for another."""
