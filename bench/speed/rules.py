@@ -1,13 +1,12 @@
 """What rules add to a request at K=200, and /recommend beside /rerank.
 
-    python bench/speed/rules.py --bundle DIR --cases FILE [--items 500000]
+    python bench/speed/rules.py --bundle DIR [--cases FILE] [--only rules|recommend]
 
-Prices, brands, stock and sales are generated. The filter removes one item in twenty. With --items,
-the bundle's items are repeated up to that number, which changes the time and not the work's kind.
+Prices, brands, stock and sales are generated. The filter removes one item in twenty. Each user has
+a pin of their own, so most requests' rules must be parsed. In the rows named "same", everyone has
+one pin, so the parsed rules are cached. For a large catalog, give a bundle that scale.py trained.
 """
 
-import argparse
-import json
 import shutil
 import tempfile
 import zlib
@@ -15,13 +14,18 @@ from pathlib import Path
 
 import harness
 import numpy as np
-from safetensors.numpy import save_file
 
 from nextrank.bundle import Bundle
 from nextrank.bundle.writing import BundleWriter
+from nextrank.models.sasrec import SASRecModel
+from nextrank.numeric.arrays import highest
+from nextrank.retrieval.search import Search
+from nextrank.retrieval.sequence import NextItems
 from nextrank.schema.items import ItemData
 from nextrank.schema.stored_items import StoredItems
 
+K, CART, PINNED = 200, 4, 50
+KNOWN_QUERIES, NEW_QUERIES = 5, 20  # few, as a large catalog caches few and scans slowly
 FILTER = {"filter": {"in_stock": True}}
 DIVERSITY = {"diversity": 0.3}
 
@@ -29,7 +33,7 @@ DIVERSITY = {"diversity": 0.3}
 def four_rules(request):
     return FILTER | {
         "boost": [{"where": {"on_sale": True}, "by": 2}],
-        "pin": [{"id": request["candidates"][50], "position": 1}],
+        "pin": [{"id": request["candidates"][PINNED], "position": 1}],
         "max_per": [{"attribute": "brand", "count": 2, "window": 10}],
     }
 
@@ -44,82 +48,102 @@ def attributes_of(item_id):
     }
 
 
-def copy_with_attributes(source, folder, size):
-    bundle = Bundle(source)
-    stored = bundle.items
-    size = max(size, len(stored.ids))
+def copy_with_attributes(bundle, source, folder):
     shutil.copytree(source, folder, ignore=shutil.ignore_patterns("cases", "users"))
-    ids = [*stored.ids, *(f"copy-{row}" for row in range(len(stored.ids), size))]
-    texts = list(map(stored.text, range(len(stored.ids))))
-    items = {
-        key: ItemData(texts[row % len(texts)], attributes_of(key)) for row, key in enumerate(ids)
+    ids, writer = bundle.items.ids, BundleWriter(folder, folder)
+    items = {k: ItemData(bundle.items.text(row), attributes_of(k)) for row, k in enumerate(ids)}
+    writer.items(StoredItems.pack(ids, items))
+    writer.finish(bundle.manifest)
+
+
+def compare(service, group, rounds, warm_up=harness.BLOCK):
+    """Times each list of requests beside the first."""
+    calls = {
+        name: service.caller(
+            harness.encode(requests), "/rerank" if "candidates" in requests[0] else "/recommend"
+        )
+        for name, requests in group.items()
     }
-    packed = StoredItems.pack(ids, items)
-    if size > len(texts):
-        repeat_items(bundle, folder, size)
-    (folder / "items.ids.json").write_text(json.dumps(ids))
-    (folder / "catalog.jsonl").write_bytes(packed.lines)
-    index = {"offsets": packed.offsets, "has_text": packed.has_text}
-    save_file(index, folder / "catalog.safetensors")
-    BundleWriter(folder, folder).finish(bundle.manifest)
+    harness.print_ratios(harness.interleave(calls, rounds, warm_up), next(iter(group)))
 
 
-def repeat_items(bundle, folder, size):
-    """Grows every array that has a row per item. The copies have no neighbours."""
-    trained = len(bundle.arrays("popularity")["items"])
-    lengths = {trained + 1: size + 1, trained: size, len(bundle.items.ids): size}
-    for path in folder.glob("*.safetensors"):
-        arrays = dict(bundle.arrays(path.stem))
-        for key, array in arrays.items():
-            if key.endswith("offsets"):
-                arrays[key] = np.pad(array, (0, size + 1 - len(array)), "edge")
-            elif array.ndim and len(array) in lengths:
-                arrays[key] = np.resize(array, (lengths[len(array)], *array.shape[1:]))
-        save_file(arrays, path)
+def time_rules(service, plain, rounds):
+    def with_rules(requests, more):
+        return [request | {"rules": four_rules(request) | more} for request in requests]
+
+    def inline(request):
+        spelt = [{"id": key, **attributes_of(key)} for key in request["candidates"]]
+        return request | {"candidates": spelt}
+
+    promoted = next(key for key in plain[0]["candidates"] if attributes_of(key)["in_stock"])
+    alike = [request | {"candidates": placed(promoted, request["candidates"])} for request in plain]
+    ruled = {"four rules": with_rules(plain, {}), "and diversity": with_rules(plain, DIVERSITY)}
+    same = {
+        "same four rules": with_rules(alike, {}),
+        "same, diversity": with_rules(alike, DIVERSITY),
+    }
+    compare(service, {"/rerank": plain, **ruled, **same}, rounds)
+    spelt_out = {name: list(map(inline, each)) for name, each in {"inline": plain, **ruled}.items()}
+    compare(service, spelt_out, rounds)
+
+
+def placed(promoted, candidates):
+    others = [key for key in candidates if key != promoted]
+    return [*others[:PINNED], promoted, *others[PINNED:]][: len(candidates)]
+
+
+def time_recommend(service, plain, rounds, items):
+    users = [{"history": request["history"]} for request in plain]
+    titles = (items.text(row).title for row in range(len(items.ids) // 2, len(items.ids)))
+    queries = list(dict.fromkeys(" ".join(title.split()[:3]) for title in titles if title))
+    group = {
+        "/rerank": plain,
+        "/recommend": users,
+        "cart": [u | {"cart": r["candidates"][:CART]} for u, r in zip(users, plain, strict=True)],
+        "1% filter": [user | {"rules": within_budget(1)} for user in users],
+        "new 1% filter": [
+            user | {"rules": within_budget(1 + at / 10**6)} for at, user in enumerate(users)
+        ],
+        "known query": [u | {"query": queries[at % KNOWN_QUERIES]} for at, u in enumerate(users)],
+    }
+    compare(service, group, rounds, warm_up=len(plain))
+    new = [u | {"query": query} for u, query in zip(users, queries[KNOWN_QUERIES:], strict=False)]
+    compare(service, {"/rerank": plain, "new query": new}, NEW_QUERIES, warm_up=1)
+
+
+def within_budget(price):
+    return {"filter": {"in_stock": True, "price": {"lt": price}}}
+
+
+def scan_recall(bundle, plain):
+    """The share of the sequence model's best K in 32 bits that the scan in 8 bits finds."""
+    model = SASRecModel(bundle.arrays("sasrec"))
+    scan, allowed = NextItems(model), np.ones(len(model.items), np.bool_)
+    rows, shares = {key: row for row, key in enumerate(bundle.items.ids[: len(allowed)])}, []
+    for request in plain:
+        if len(history := np.array([rows[key] for key in request["history"] if key in rows])):
+            found = scan.find(Search(history, None, allowed, K))
+            shares.append(np.isin(highest(model.items @ model.user(history), K), found).mean())
+    return np.mean(shares)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--bundle", type=Path, required=True)
-    parser.add_argument("--cases", required=True)
-    parser.add_argument("--items", type=int, default=0)
+    parser = harness.parser(__doc__)
+    parser.add_argument("--only", choices=["rules", "recommend"])
     parser.add_argument("--rounds", type=int, default=1000)
     options = parser.parse_args()
 
-    plain = harness.read_requests(options.cases)
-    ruled = [request | {"rules": four_rules(request)} for request in plain]
-    diverse = [request | {"rules": request["rules"] | DIVERSITY} for request in ruled]
-    users = [{"history": request["history"]} for request in plain]
-    budgets = [
-        user | {"rules": {"filter": {"in_stock": True, "price": {"lt": 1 + at / 1000}}}}
-        for at, user in enumerate(users)
-    ]
-
-    def inline(requests):
-        return [
-            request | {"candidates": [{"id": k, **attributes_of(k)} for k in request["candidates"]]}
-            for request in requests
-        ]
-
-    groups = [
-        {"/rerank": plain, "four rules": ruled, "and diversity": diverse},
-        {"inline": inline(plain), "four rules": inline(ruled), "and diversity": inline(diverse)},
-        {"/rerank": plain, "/recommend": users, "new 1% filter": budgets},
-    ]
+    bundle, plain = Bundle(options.bundle), harness.requests_of(options, K)
+    print(f"{len(bundle.items.ids):,} items")
     with tempfile.TemporaryDirectory() as folder:
-        copy_with_attributes(options.bundle, Path(folder) / "bundle", options.items)
-        with harness.nextrank(
-            "--bundle", Path(folder) / "bundle", "--backends", "fusion"
-        ) as service:
-            for group in groups[2:] if options.items else groups:
-                calls = {
-                    name: service.caller(
-                        harness.encode(requests),
-                        "/rerank" if "candidates" in requests[0] else "/recommend",
-                    )
-                    for name, requests in group.items()
-                }
-                harness.print_ratios(harness.interleave(calls, options.rounds), next(iter(group)))
+        copy_with_attributes(bundle, options.bundle, copy := Path(folder) / "bundle")
+        with harness.nextrank("--bundle", copy, "--backends", "fusion") as service:
+            if options.only != "recommend":
+                time_rules(service, plain, options.rounds)
+            if options.only != "rules":
+                time_recommend(service, plain, options.rounds, bundle.items)
+    if options.only != "rules":
+        print(f"The 8-bit scan finds {scan_recall(bundle, plain):.1%} of the best {K}.")
 
 
 if __name__ == "__main__":
