@@ -122,6 +122,7 @@ def store(request, monkeypatch):
     monkeypatch.setattr("nextrank.retrieval.trends.REFRESH_S_PER_ITEM", 0)
     if request.param == "in a thread":
         monkeypatch.setattr("nextrank.retrieval.retriever.LARGE_CATALOG", 0)
+        monkeypatch.setattr("nextrank.retrieval.retriever.LARGE_FOR_A_FILTER", 0)
     return Store()
 
 

@@ -56,12 +56,19 @@ def test_the_scan_in_8_bits_finds_nearly_the_same_items(rng, share, monkeypatch)
     model = SimpleNamespace(items=vectors, user=lambda rows: vectors[rows].mean(axis=0))
     history, allowed = np.array([3, 5]), rng.random(ITEMS) < share
     exact = vectors @ model.user(history)
-    source = NextItems(model)
-    expected = np.where(allowed, exact, -np.inf)
-    assert source.scores(history, allowed) == pytest.approx(expected, abs=0.15)
-    found = source.find(Search(np.append(history, ITEMS + 1), None, allowed, 100))
-    assert allowed[found].all()
-    assert len(set(found) & set(plain_best(exact, allowed, 100))) >= 97
+    found = NextItems(model).find(Search(np.append(history, ITEMS + 1), None, allowed, 100))
+    expected = plain_best(exact, allowed, 100)
+    assert exact[found] == pytest.approx(exact[expected], abs=0.15)
+    assert len(set(found) & set(expected)) >= 97
+
+
+@pytest.mark.parametrize("share", [0, 0.01, 0.9])
+def test_the_scan_is_a_full_sort_where_rounding_loses_nothing(rng, share):
+    vectors = rng.choice([-127, 0, 127], (ITEMS, 4)).astype(np.float32)  # so most items tie
+    model = SimpleNamespace(items=vectors, user=lambda rows: np.array([1, 2, -1, 4], np.float32))
+    allowed = rng.random(ITEMS + 5) < share
+    found = NextItems(model).find(Search(np.array([3]), None, allowed, 50))
+    assert found.tolist() == plain_best(vectors @ model.user(None), allowed, 50)
 
 
 def test_co_occurrence_is_a_product_of_matrices(rng):

@@ -29,7 +29,8 @@ from nextrank.schema.subject import NO_SUBJECT, Subject
 from nextrank.schema.typed_history import UNTYPED, TypedHistory
 from nextrank.text.queries import followed, ids_meant
 
-LARGE_CATALOG = 50_000  # a search of more items would hold up the event loop
+LARGE_CATALOG = 1_000_000  # a search of more items would hold up the event loop
+LARGE_FOR_A_FILTER = 50_000  # likewise, where a filter is tried for the first time
 LARGE_FOR_A_QUERY = 5000  # likewise, where every item's text is read
 LEAST_WINDOW = 20  # stands in where `max_seen` has none
 LEAST_FROM_A_SOURCE = 100  # so that even a short list shows where the sources agree
@@ -84,8 +85,7 @@ class Retriever:
         candidates are the next ones by id.
         """
         index, words, matching, slots_by_key, trends, past_trends, unread = self.indexer.view
-        is_large = len(index.ids) > LARGE_CATALOG
-        if is_large and not index.has_tried(rules.filter):
+        if len(index.ids) > LARGE_FOR_A_FILTER and not index.has_tried(rules.filter):
             await asyncio.to_thread(index.passing, rules.filter)
         alike = subject.stand_in or []
         liked = history if typed.is_liked is None else history.take(typed.is_liked.nonzero()[0])
@@ -120,6 +120,7 @@ class Retriever:
         else:
             sources = [words, *self._sources, *trends.sources(activity, index)]
             sources += self._for_carts if subject.cart else ()
+            is_large = len(index.ids) > LARGE_CATALOG
         among = partial(_find, sources=sources, unread=unread, for_item=bool(alike))
         find = partial(among, search, size=size)
         if rules.max_seen:

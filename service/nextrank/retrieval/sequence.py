@@ -1,12 +1,14 @@
 """Finds the sequence model's best items by scanning the whole catalog."""
 
+from heapq import heapreplace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from nextrank.models.sasrec import SASRecModel
-from nextrank.numeric.arrays import Bools, Floats, Ints
+from nextrank.numeric.arrays import Bools, Floats, Ints, highest
 from nextrank.numeric.compiled import compiled
-from nextrank.retrieval.search import NOTHING, Search, SourceWeights, best
+from nextrank.retrieval.search import NOTHING, Search, SourceWeights
 
 ROUNDED_AT_ONCE = 4096  # items, so that start-up needs no second copy of the vectors
 
@@ -27,20 +29,26 @@ class NextItems:
     def find(self, search: Search) -> Ints:
         if not len(history := search.history[search.history < len(self._rounded)]):
             return NOTHING
-        return best(self.scores(history, search.allowed), search.allowed, search.size)
-
-    def scores(self, history: Ints, allowed: Bools) -> Floats:
-        """Return each trained item's score, or -inf if it is not allowed."""
-        scores = np.empty(len(self._rounded), np.float32)
-        _scan(scores, self._rounded, self._model.user(history) * self._steps, allowed)
-        return scores
+        user, items = self._model.user(history) * self._steps, len(self._rounded)
+        slots, scores = np.empty(items, np.int64), np.empty(items, np.float32)
+        found = _scan(slots, scores, self._rounded, user, search.allowed, search.size)
+        return slots[highest(scores[:found], search.size)]
 
 
 @compiled
-def _scan(scores: Floats, vectors: NDArray[np.int8], user: Floats, allowed: Bools) -> None:
+def _scan(
+    slots: Ints, scores: Floats, vectors: NDArray[np.int8], user: Floats, allowed: Bools, count: int
+) -> int:
+    """List each allowed item that is among the best `count` so far, and return their number."""
+    leaders, found = [np.float32(-np.inf)] * count, 0  # a heap of scores
+    bar = leaders[0]
     for item in range(len(vectors)):
-        total = np.float32(0)
         if allowed[item]:
+            score = np.float32(0)
             for axis in range(len(user)):
-                total += np.float32(vectors[item, axis]) * user[axis]
-        scores[item] = total if allowed[item] else -np.inf
+                score += np.float32(vectors[item, axis]) * user[axis]
+            if score > bar:
+                heapreplace(leaders, score)
+                slots[found], scores[found] = item, score
+                bar, found = leaders[0], found + 1
+    return found
