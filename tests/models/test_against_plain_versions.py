@@ -10,6 +10,7 @@ from nextrank.models.lightgcn import LightGCNModel
 from nextrank.models.sasrec import SASRecModel
 from nextrank.models.taste import taste_vectors
 from nextrank.schema.sequences import Events
+from nextrank.training.fit import retrieval
 from nextrank.training.fit.batches import Windows, next_items
 from nextrank.training.fit.dcnv2 import DCNv2Network
 from nextrank.training.fit.dropout import PooledDropout
@@ -18,6 +19,7 @@ from nextrank.training.fit.lightgcn import Graph, LightGCNNetwork
 from nextrank.training.fit.retrieval import CatalogScorer
 from nextrank.training.fit.sampling import log_sum_exp
 from nextrank.training.fit.sasrec_network import SASRecNetwork, Shape
+from nextrank.training.fit.sparse_adamw import DECAY_EVERY, SparseAdamW
 from nextrank.training.prepare.split import split_last
 
 ITEMS = 30
@@ -124,7 +126,9 @@ def test_what_is_predicted_comes_from_the_users_next_basket(rng):
     assert following[[2, 3, 4, 6]].tolist() == [5, 5, 5, 7]
 
 
-def test_retrieval_equals_sorting_without_seen_items(events):
+def test_retrieval_equals_sorting_without_seen_items(events, monkeypatch):
+    monkeypatch.setattr(retrieval, "FEWEST_IN_BLOCK", 5)
+    monkeypatch.setattr(retrieval, "SCORES_PER_BLOCK", 1)
     stage = split_last(events, np.ones(1, bool))
     users, items = torch.randn(len(stage), 4), torch.randn(ITEMS, 4)
     retriever = CatalogScorer(stage, users, items, mask_seen=True)
@@ -134,6 +138,27 @@ def test_retrieval_equals_sorting_without_seen_items(events):
         plain = [row for row in (-items @ user).argsort().tolist() if row not in history]
         assert top.tolist() == plain
         assert rank == (plain.index(target) + 1 if target in plain else np.inf)
+
+
+def test_sparse_steps_leave_rare_rows_where_adamw_does(rng):
+    first = torch.randn(ITEMS, 4)
+    steps = 4 * DECAY_EVERY
+    # Each row has a gradient every thirty steps, and the last steps let the momentum run out.
+    batches = [(torch.tensor([step % ITEMS]), torch.randn(4).sign()) for step in range(steps)]
+    ends = []
+    for kind in (torch.optim.AdamW, SparseAdamW):
+        table, other = torch.nn.Parameter(first.clone()), torch.nn.Parameter(torch.ones(1))
+        optimizer = kind([table, other], 0.01, betas=(0.9, 0.98), weight_decay=0.05)
+        for step, (rows, signs) in enumerate(batches):
+            optimizer.zero_grad()
+            vectors = torch.nn.functional.embedding(rows, table, sparse=kind is SparseAdamW)
+            ((vectors @ signs) * (2 * ITEMS <= step < steps - DECAY_EVERY) + other).backward()
+            optimizer.step()
+        ends.append((table.detach(), other.item()))
+    (plain, plain_other), (found, found_other) = ends
+    assert (plain - first).abs().mean() > 0.1
+    np.testing.assert_allclose(found, plain, atol=0.02)
+    assert found_other == plain_other
 
 
 def test_taste_equals_a_dense_decomposition(events):

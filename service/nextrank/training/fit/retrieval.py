@@ -11,7 +11,7 @@ from nextrank.models.id_model import DotProductModel
 from nextrank.numeric.arrays import Ints, highest
 from nextrank.training.prepare.split import Stage
 
-SCORES_PER_BLOCK = 2**22
+SCORES_PER_BLOCK, FEWEST_IN_BLOCK = 2**22, 64
 RETRIEVED = 200
 
 
@@ -61,10 +61,12 @@ class CatalogScorer:
         return torch.cat(ranks).cpu()
 
     def _blocks(self) -> Iterator[tuple[slice, Tensor]]:
-        size = max(64, SCORES_PER_BLOCK // len(self.items))
+        size = max(FEWEST_IN_BLOCK, SCORES_PER_BLOCK // len(self.items))
+        # Blocks take turns in one buffer, as fresh memory costs more than the product.
+        buffer = self.users.new_empty(min(size, len(self.users)), len(self.items))
         for start in range(0, len(self.users), size):
-            block = slice(start, start + size)
-            scores = self.users[block] @ self.items.T
+            users = self.users[block := slice(start, start + size)]
+            scores = torch.mm(users, self.items.T, out=buffer[: len(users)])
             if self.mask_seen:
                 seen = self.stage.select(block).histories()
                 owners = np.repeat(np.arange(len(seen)), [len(items) for items in seen])

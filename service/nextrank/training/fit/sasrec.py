@@ -17,6 +17,7 @@ from nextrank.training.fit.loop import Schedule, Trainer
 from nextrank.training.fit.retrieval import CatalogScorer
 from nextrank.training.fit.sampling import ItemSampler, binary_loss, log_sum_exp, with_negatives
 from nextrank.training.fit.sasrec_network import SASRecNetwork, Shape
+from nextrank.training.fit.sparse_adamw import SparseAdamW
 from nextrank.training.prepare.split import Stage
 
 LEARNING_RATE = 8e-3
@@ -27,6 +28,7 @@ HEAD_START = 0.12
 EVENTS_TO_SEE = 2_400_000  # over all epochs
 # Pulls each item's own part towards zero, and so a rare item towards what its text suggests.
 ID_DECAY_PER_EPOCH = 0.3
+SPARSE_FROM = 100_000  # items; updating them all would then take most of each step
 
 
 def train_sasrec(job: Job) -> tuple[Arrays, Arrays]:
@@ -61,7 +63,7 @@ def _head_start(job: Job, width: int) -> Tensor:
 
 
 def _batch_tokens(job: Job) -> int:
-    """Return the batch size. Small ones learn more per epoch, but each step updates every item."""
+    """Return the batch size. Small ones learn more per epoch, but a step may update every item."""
     most = np.clip(job.items // 16, 1024, 2048)
     return int(np.clip(len(job.validation.visible.items) // 30, 256, most))
 
@@ -74,7 +76,7 @@ def _tuned_trainer(job: Job, network: SASRecNetwork) -> Trainer[SASRecNetwork]:
         {"params": [network.ids], "weight_decay": ID_DECAY_PER_EPOCH / (LEARNING_RATE * steps)},
         {"params": others, "weight_decay": 0.01},
     ]
-    optimizer = torch.optim.AdamW(groups, LEARNING_RATE, betas=(0.9, 0.98), fused=True)
+    optimizer = SparseAdamW(groups, LEARNING_RATE, betas=(0.9, 0.98), fused=True)
     schedule = job.schedule("sasrec", Schedule(min(max(epochs, 6), 12), patience=2, refit_epochs=2))
     return Trainer("sasrec", network, optimizer, schedule, averaging=1 - 0.7 / steps)
 
@@ -99,7 +101,8 @@ def _softmax_losses(
         places, real = places[:, :-1], real[:, 1:] & exists[places[:, :-1]]
         rows = events.items[places].ravel(), following[places].ravel(), sampler.draw(count, rng)
         distinct, back = np.unique(np.concatenate(rows), return_inverse=True)
-        vectors = network.item_vectors(job.tensor(distinct)).index_select(0, job.tensor(back))
+        vectors = network.item_vectors(job.tensor(distinct), sparse=job.items >= SPARSE_FROM)
+        vectors = vectors.index_select(0, job.tensor(back))
         inputs, targets, others = vectors.split([len(part) for part in rows])
         states = network(inputs.view(*places.shape, -1)).flatten(0, 1)
         own = (states * targets).sum(-1) - log_expected[job.tensor(rows[1])]

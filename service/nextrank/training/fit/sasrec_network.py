@@ -73,7 +73,8 @@ class SASRecNetwork(nn.Module):
         super().__init__()
         self.shape, width = shape, shape.width
         self._centre, self._basis = _principal_axes(embeddings, TEXT_COMPONENTS if tuned else 0)
-        text = embeddings @ self._basis - self._centre @ self._basis
+        text = embeddings @ self._basis
+        text -= self._centre @ self._basis
         self.register_buffer("text", torch.from_numpy(text), persistent=False)
         self.from_text = nn.Parameter(0.05 * torch.randn(text.shape[1], width))
         self.ids = nn.Parameter(0.02 * torch.randn(len(embeddings), width))
@@ -84,10 +85,12 @@ class SASRecNetwork(nn.Module):
         self.output_norm = nn.LayerNorm(width)
         self.drop = PooledDropout(dropout)
 
-    def item_vectors(self, rows: Tensor | None = None) -> Tensor:
+    def item_vectors(self, rows: Tensor | None = None, sparse: bool = False) -> Tensor:
+        """Return these rows' vectors, or all. With `sparse`, only the rows get a gradient."""
         if rows is None:
             return self.ids + self.text @ self.from_text
-        return self.ids.index_select(0, rows) + self.text.index_select(0, rows) @ self.from_text
+        own = functional.embedding(rows, self.ids, sparse=sparse)
+        return own + self.text.index_select(0, rows) @ self.from_text
 
     def forward(self, vectors: Tensor) -> Tensor:
         """Return the user's state after each item, given item vectors padded on the right."""
