@@ -135,7 +135,7 @@ def test_a_whole_history_s_taste_is_the_sum_of_its_rows(size):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_neighbour_counts_equal_nested_loops(seed, monkeypatch):
-    monkeypatch.setattr(neighbours, "PAIRS_PER_BLOCK", 50)
+    monkeypatch.setattr(neighbours, "EVENTS_PER_BLOCK", 8)
     rng = np.random.default_rng(seed)
     offsets = np.cumsum([0, 3, *rng.integers(0, 16, 12)])
     items, times = rng.integers(30, size=offsets[-1]), rng.integers(2, size=offsets[-1]).cumsum()

@@ -2,6 +2,7 @@
 
 import zlib
 from mmap import mmap
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import orjson
@@ -26,6 +27,15 @@ class FileRecord(BaseModel):
     @classmethod
     def of(cls, content: bytes | mmap) -> Self:
         return cls(size=len(content), crc32=zlib.crc32(content))
+
+    @classmethod
+    def of_file(cls, path: Path) -> Self:
+        """Read the file in parts, as it can be as large as all else in memory."""
+        size = crc32 = 0
+        with path.open("rb") as file:
+            while part := file.read(2**20):
+                size, crc32 = size + len(part), zlib.crc32(part, crc32)
+        return cls(size=size, crc32=crc32)
 
 
 def checksum_of(manifest: dict[str, Any]) -> int:

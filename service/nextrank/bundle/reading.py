@@ -76,7 +76,7 @@ class Bundle:
         """Return the path of an optional file, once it has matched its checksum, if it has one."""
         if expected := self.manifest.optional_files.get(name):
             with self.blamed(name):
-                if FileRecord.of((self.path / name).read_bytes()) != expected:
+                if FileRecord.of_file(self.path / name) != expected:
                     raise ValueError(CHANGED)
         return self.path / name
 

@@ -4,7 +4,7 @@ Events are kept as they were sent, under a user's or a visitor's key, and are me
 files of amounts, orders, queries and profiles are there only where the log had any.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from hashlib import blake2b
 from itertools import repeat
@@ -42,7 +42,7 @@ def write_users(
     hashes = _hashes(keys)
     by_hash = hashes.argsort()
     arrays: Arrays = {
-        **_packed("ids", "id_offsets", [key.encode() for key in keys]),
+        **_packed("ids", "id_offsets", map(str.encode, keys)),
         "hashes": hashes[by_hash],  # to find a user without a dict of them all in every worker
         "by_hash": by_hash,
         "offsets": np.pad(log.sequences.offsets, (0, len(keys) - len(log.user_ids)), "edge"),
@@ -55,10 +55,10 @@ def write_users(
     for name, texts in (("orders", log.orders), ("queries", log.queries)):
         if texts:
             arrays[name] = texts.codes.astype(np.int32)
-            arrays |= _packed(f"{name}.text", f"{name}.offsets", [n.encode() for n in texts.names])
+            arrays |= _packed(f"{name}.text", f"{name}.offsets", map(str.encode, texts.names))
     if logins or attributes:
         profiles = ((logins.get(key, ()), dict(attributes.get(key, {}))) for key in keys)
-        encoded = [orjson.dumps(profile) if any(profile) else b"" for profile in profiles]
+        encoded = (orjson.dumps(profile) if any(profile) else b"" for profile in profiles)
         arrays |= _packed("profiles.text", "profiles.offsets", encoded)
     folder.mkdir()
     for name, array in arrays.items():
@@ -66,11 +66,12 @@ def write_users(
     (folder / NAMES).write_bytes(orjson.dumps({"items": log.item_ids, "types": log.type_names}))
 
 
-def _packed(text: str, offsets: str, parts: list[bytes]) -> Arrays:
-    return {
-        text: np.frombuffer(b"".join(parts), np.uint8),
-        offsets: np.cumsum([0, *map(len, parts)], dtype=np.int64),
-    }
+def _packed(text: str, offsets: str, parts: Iterable[bytes]) -> Arrays:
+    joined, ends = bytearray(), [0]
+    for part in parts:
+        joined += part
+        ends.append(len(joined))
+    return {text: np.frombuffer(joined, np.uint8), offsets: np.array(ends, np.int64)}
 
 
 class _Packed(NamedTuple):

@@ -64,7 +64,7 @@ class BundleWriter:
         manifest.files, manifest.optional_files = {}, {}
         for path in filter(Path.is_file, sorted(self.folder.rglob("*"))):
             records = manifest.files if path.parent == self.folder else manifest.optional_files
-            records[path.relative_to(self.folder).as_posix()] = FileRecord.of(path.read_bytes())
+            records[path.relative_to(self.folder).as_posix()] = FileRecord.of_file(path)
         manifest.cases = [name for name in manifest.optional_files if name.startswith("cases/")]
         manifest.checksum = checksum_of(orjson.loads(manifest.model_dump_json()))
         (self.folder / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")

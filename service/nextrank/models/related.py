@@ -49,7 +49,8 @@ def fit_related(
     ease, places = _ease(by_item[dense], penalty), np.full(items, -1)
     places[dense] = np.arange(len(dense))
     kept = min(max(MOST_ENTRIES // items, FEWEST_KEPT), most_kept)
-    columns, values = [NO_RELATED.columns], [NO_RELATED.weights]
+    offsets = np.zeros(items + 2, np.int64)
+    columns, values = np.empty(items * kept, np.int32), np.empty((items * kept, 2), np.float32)
     for start in range(0, items, ITEMS_AT_ONCE):
         block = by_item[start : start + ITEMS_AT_ONCE] @ held
         for row, (first, stop) in enumerate(
@@ -62,10 +63,15 @@ def fit_related(
                 learned = np.where(places[others] >= 0, ease[places[row], places[others]], learned)
             shares = together / (counts[row] + GROUPS_OF_DOUBT)
             best = highest(np.where(others == row, -np.inf, abs(learned) + shares / 50), kept)
-            columns.append(others[best].astype(np.int32))
-            values.append(np.column_stack([learned[best], shares[best]]).astype(np.float32))
-    offsets = np.cumsum([*map(len, columns), 0], dtype=np.int64)
-    return Related(offsets, np.concatenate(columns), np.concatenate(values))
+            offsets[row + 1] = offsets[row] + len(best)
+            span = slice(offsets[row], offsets[row + 1])
+            columns[span], values[span, 0], values[span, 1] = (
+                others[best],
+                learned[best],
+                shares[best],
+            )
+    end = offsets[-1] = offsets[-2]
+    return Related(offsets, columns[:end], values[:end])
 
 
 def _ease(by_item: sparse.csr_array, penalty: float) -> Floats:

@@ -15,13 +15,23 @@ def taste_vectors(events: Sequences, items: int) -> Floats:
 
     They relate items that no user has together, which the neighbour counts cannot.
     """
-    degrees = (events.lengths[events.users] + 1) * (np.bincount(events.items)[events.items] + 5)
-    weights = (degrees**-0.5).astype(np.float32)
-    matrix = sparse.csr_array((weights, events.items, events.offsets), (len(events), items))
+    matrix = sparse.csr_array(
+        (_weights(events), events.items, events.offsets), (len(events), items)
+    )
     vectors = np.random.default_rng(0).standard_normal((items, RANK), np.float32)
     for _ in range(POWER_STEPS + 1):
-        vectors = matrix.T @ (matrix @ _orthonormal(vectors))
-    return np.asarray(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12), "f")
+        # One product a line, so that no more than two of these large tables exist at once.
+        vectors = _orthonormal(vectors)
+        vectors = matrix @ vectors
+        vectors = matrix.T @ vectors
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12
+    return vectors
+
+
+def _weights(events: Sequences) -> Floats:
+    degrees = (events.lengths[events.users] + 1) * (np.bincount(events.items)[events.items] + 5)
+    weights: Floats = (degrees**-0.5).astype(np.float32)
+    return weights
 
 
 def _orthonormal(vectors: Floats) -> Floats:

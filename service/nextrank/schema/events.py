@@ -11,7 +11,7 @@ from nextrank.numeric.arrays import Bools, Ints, Times
 from nextrank.schema.baskets import NO_ORDER, basket_times
 from nextrank.schema.columns import Amounts, Entries
 from nextrank.schema.event_types import BY_NAME
-from nextrank.schema.sequences import NO_TYPE, Events, Sequences, taken
+from nextrank.schema.sequences import NO_TYPE, Events, Sequences, distinct, taken
 
 
 class Texts(NamedTuple):
@@ -52,7 +52,7 @@ class EventLog:
     def events(self) -> Events:
         offsets, items = self.sequences.offsets, self.sequences.items
         times = np.full(len(items), np.nan) if self.times is None else self.times
-        types = np.full(len(items), NO_TYPE) if self.types is None else self.types
+        types = np.full(len(items), NO_TYPE, np.int8) if self.types is None else self.types
         return Events(offsets, items, times, types, self.amounts)
 
     @property
@@ -142,7 +142,7 @@ class EventLog:
 def _texts_at(texts: Texts | None, kept: Bools) -> Texts | None:
     if texts is None:
         return None
-    used = np.unique(codes := texts.codes[kept])
+    used = distinct(codes := texts.codes[kept])
     used = used[used >= 0]
     names = [texts.names[code] for code in used.tolist()]
     return Texts(np.where(codes < 0, -1, used.searchsorted(codes)), names) if names else None

@@ -36,6 +36,11 @@ class Sequences:
         """Return each event's place in its user's sequence."""
         return np.arange(len(self.items)) - np.repeat(self.offsets[:-1], self.lengths)
 
+    @property
+    def remaining(self) -> Ints:
+        """Return how many of its user's events come after each event."""
+        return np.repeat(self.offsets[1:] - 1, self.lengths) - np.arange(len(self.items))
+
 
 @dataclass(frozen=True)
 class Events(Sequences):
@@ -109,6 +114,11 @@ class Events(Sequences):
             taken(getattr(self, name), chosen) for name in list(self.__dataclass_fields__)[1:]
         )
         return Events(offsets, *columns)  # type: ignore[arg-type]
+
+
+def distinct(values: Ints) -> Ints:
+    """Return `np.unique(values)` by sorting, as its hashing is far slower for a whole log."""
+    return np.unique(values, return_counts=True)[0]
 
 
 def taken(column: Column | None, chosen: Bools | Ints | slice) -> Column | None:

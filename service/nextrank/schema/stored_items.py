@@ -76,4 +76,4 @@ class StoredItems:
 def _line(item_id: str, item: ItemData) -> bytes:
     attributes = {"attributes": dict(item.attributes)} if item.attributes else {}
     line = {"item_id": item_id, **item.text._asdict(), **attributes}
-    return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
+    return orjson.dumps(line) + b"\n"  # a copy, as each of orjson's results holds at least 4 KiB

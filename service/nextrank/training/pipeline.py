@@ -58,8 +58,8 @@ def train(
     if dataset.held_out_cases:
         metrics = judge.on_cases(dataset.held_out_cases, models, served)
     elif trial_cases:
-        before = {"sasrec": fusion.trial.sasrec} if fusion else {}
-        metrics = judge.on_cases(trial_cases, before, fusion.trial if fusion else None)
+        trial = fusion.trial if fusion else None
+        metrics = judge.on_cases(trial_cases, {"sasrec": trial.sasrec} if trial else {}, trial)
     else:
         metrics = judge.on_events(models, served, job.corpus.activity(counters))
 

@@ -8,6 +8,7 @@ from nextrank.features.group import Past, Signal
 from nextrank.features.layout import Layout
 from nextrank.features.lineup import Lineup
 from nextrank.numeric.arrays import Floats
+from nextrank.schema.sequences import distinct
 
 
 class Again(NamedTuple):
@@ -26,7 +27,7 @@ class Again(NamedTuple):
         returns = np.flatnonzero(same & (gaps != 0))
         items = events.items[order[returns]]
         users = past.counts - np.bincount(events.items[order[1:][same]], minlength=size)
-        loyal = np.bincount(np.unique(pairs[order[returns]]) % size, minlength=size)
+        loyal = np.bincount(distinct(pairs[order[returns]]) % size, minlength=size)
         waits = np.bincount(items, np.log1p(np.nan_to_num(gaps[returns]) / 60), size)
         typical = waits.sum() / max(len(items), 1)
         gap = (waits + 3 * typical) / (np.bincount(items, minlength=size) + 3) - typical

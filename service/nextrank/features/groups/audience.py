@@ -10,6 +10,7 @@ from nextrank.features.layout import Layout
 from nextrank.features.lineup import UNKNOWN, Lineup
 from nextrank.numeric.arrays import Floats, Ints
 from nextrank.numeric.compiled import kernel
+from nextrank.schema.sequences import distinct
 
 PARTS = ("lift", "sure_lift", "users")
 ROW_BITS = 32
@@ -40,7 +41,7 @@ class Audience(NamedTuple):
         if past.audiences is None:
             return cls()
         events = past.events.where(past.is_target)
-        pairs = np.unique(events.users << ROW_BITS | events.items)
+        pairs = distinct(events.users << ROW_BITS | events.items)
         users, items = pairs >> ROW_BITS, pairs & ALL_ITEMS
         audiences = past.audiences.reshape(len(past.audiences), -1)
         named, sizes = np.unique(audiences[np.unique(users)], return_counts=True)

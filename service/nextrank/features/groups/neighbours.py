@@ -1,6 +1,7 @@
 """Measures how often a candidate stood near the history's items in other users' events."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from nextrank.schema.sequences import Events
 WINDOW = 10
 DECAY = 0.6
 LOOKS_A_SEARCH = 64  # a binary search takes about as long as this many looks at the filter
-PAIRS_PER_BLOCK = 2**24
+EVENTS_PER_BLOCK = 2**17
 KINDS = {
     "follows": "Users often had it soon after this user's recent items.",
     "precedes": "Users often had it just before this user's recent items.",
@@ -91,31 +92,50 @@ def _from_half(bits: int) -> float:
 
 
 def count_neighbours(events: Events, items: int) -> Arrays:
-    """Count pairs within WINDOW events. In one basket, items are together but neither follows."""
-    # One complex number carries two sums through scipy: the decayed count and the plain one.
-    forward = sparse.csr_array((items, items), dtype=np.complex64)
-    positions, baskets = events.positions, events.baskets
-    for distance in range(1, WINDOW + 1):
-        later = np.flatnonzero(positions >= distance)
-        earlier = later - distance
-        pairs = events.items[earlier].astype(np.int32), events.items[later].astype(np.int32)
-        weights = (baskets[earlier] != baskets[later]) * np.float32(DECAY ** (distance - 1)) + 1j
-        forward += sparse.csr_array((weights, pairs), shape=forward.shape)
-    backward = forward.T.tocsr()
+    """Count pairs within WINDOW events. In one basket, items are together but neither follows.
 
-    sizes, columns, counts = [], [], []
-    cuts = np.searchsorted(forward.indptr, np.arange(0, forward.nnz, PAIRS_PER_BLOCK)[1:])
-    for start, stop in zip([0, *cuts], [*cuts, items], strict=True):
-        after, before = forward[start:stop], backward[start:stop]
+    The table is a bundle's largest, so it is filled in place, a block of rows at a time.
+    """
+    earlier, later = (
+        n.clip(max=WINDOW).astype(np.int8) for n in (events.positions, events.remaining)
+    )
+    most = min(2 * int(earlier.sum()), items**2)  # the part that stays unwritten takes no memory
+    columns, counts = np.empty(most, np.int32), np.empty((most, 3), np.float16)
+    offsets, baskets = np.zeros(items + 1, np.int64), events.baskets
+    blocks = np.bincount(events.items, minlength=items).cumsum() // EVENTS_PER_BLOCK
+    for start, stop in pairwise([0, *np.flatnonzero(np.diff(blocks)) + 1, items]):
+        places = np.flatnonzero((events.items >= start) & (events.items < stop))
+        rows, shape = events.items[places] - start, (stop - start, items)
+        after, before = (
+            _pairs(events.items, baskets, places, rows, room[places], direction, shape)
+            for room, direction in ((later, 1), (earlier, -1))
+        )
         together = after.imag + before.imag
         # The 1 keeps a pair that only shared baskets, so that both sums have the same entries.
         ordered = after.real + 1j * before.real + (together > 0) * np.float32(1)
-        sizes.append(np.diff(together.indptr))
-        columns.append(together.indices.astype(np.int32))
+        offsets[start : stop + 1] = offsets[start] + together.indptr
+        span = slice(offsets[start], offsets[stop])
         block = np.stack([ordered.data.real - 1, ordered.data.imag, together.data], axis=1)
-        counts.append(block.clip(max=np.finfo(np.float16).max).astype(np.float16))
-    return {
-        "offsets": np.cumsum(np.concatenate([[0], *sizes]), dtype=np.int64),
-        "columns": np.concatenate(columns),
-        "counts": np.concatenate(counts),
-    }
+        columns[span], counts[span] = together.indices, block.clip(max=np.finfo(np.float16).max)
+    return {"offsets": offsets, "columns": columns[: offsets[-1]], "counts": counts[: offsets[-1]]}
+
+
+def _pairs(
+    items: Ints,
+    baskets: Ints,
+    places: Ints,
+    rows: Ints,
+    room: NDArray[np.int8],
+    direction: int,
+    shape: tuple[int, int],
+) -> sparse.csr_array:
+    """Count the neighbours on one side of the events at `places`, which have `room` that many."""
+    # One complex number carries two sums through scipy: the decayed count and the plain one.
+    sums = sparse.csr_array(shape, dtype=np.complex64)
+    for distance in range(1, WINDOW + 1):
+        own = places[has_room := room >= distance]
+        other = own + direction * distance
+        pairs = rows[has_room].astype(np.int32), items[other].astype(np.int32)
+        weights = (baskets[own] != baskets[other]) * np.float32(DECAY ** (distance - 1)) + 1j
+        sums += sparse.csr_array((weights, pairs), shape=shape)
+    return sums

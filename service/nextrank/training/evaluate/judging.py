@@ -64,7 +64,7 @@ class Judge:
     def on_pages(self, fusion: Trained, frozen: Activity) -> list[PageResult]:
         """Judge each page on held-out baskets or, without any, on the last validation ones."""
         job, test = self._job, self._dataset.test
-        if self._dataset.holdout == "none":
+        if fusion.trial and self._dataset.holdout == "none":
             stage = job.validation
             timeline = Timeline.of(job.corpus, stage.whole, stage.target_types)
             feed = Feed(job.corpus, timeline.with_choices(job.corpus, stage, job.cases))

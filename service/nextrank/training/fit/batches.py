@@ -25,8 +25,7 @@ class Windows:
     def covering(cls, sequences: Sequences, length: int) -> "Windows":
         """Return windows that overlap by one item, to predict all but a user's first once."""
         positions = sequences.positions
-        from_end = np.repeat(sequences.lengths, sequences.lengths) - 1 - positions
-        ends = np.flatnonzero((from_end % (length - 1) == 0) & (positions > 0))
+        ends = np.flatnonzero((sequences.remaining % (length - 1) == 0) & (positions > 0))
         lengths = np.minimum(positions[ends] + 1, length)
         return cls(ends + 1 - lengths, lengths)
 

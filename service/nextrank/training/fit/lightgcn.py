@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nextrank.numeric.arrays import Arrays, Ints
-from nextrank.schema.sequences import Sequences
+from nextrank.schema.sequences import Sequences, distinct
 from nextrank.training.fit.export import to_array
 from nextrank.training.fit.job import Job
 from nextrank.training.fit.loop import Schedule, Trainer
@@ -29,7 +29,7 @@ class Graph:
 
     def __init__(self, events: Sequences, items: int, device: torch.device) -> None:
         self.users, self.items = len(events), items
-        self.pairs = np.unique(events.users * items + events.items)
+        self.pairs = distinct(events.users * items + events.items)
         ends = self.pairs // items, self.users + self.pairs % items
         rows, columns = np.concatenate(ends), np.concatenate(ends[::-1])
         self.degrees = np.bincount(rows, minlength=self.users + items)

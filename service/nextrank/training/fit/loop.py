@@ -38,7 +38,8 @@ class Trainer(Generic[Network]):
     ) -> None:
         self._label, self._schedule, self._averaging = label, schedule, averaging
         self._network, self._optimizer = network, optimizer
-        self._average = copy.deepcopy(network) if averaging else network
+        shared = {id(buffer): buffer for buffer in network.buffers()}  # these are never trained
+        self._average = copy.deepcopy(network, shared) if averaging else network
         self._steps = 0
         self._stride = max(int(1 / (1 - averaging) / STEPS_AVERAGED), 1)
 

@@ -14,7 +14,7 @@ from nextrank.schema.catalog import Catalog
 from nextrank.schema.event_types import TypeMeanings, is_return
 from nextrank.schema.events import EventLog
 from nextrank.schema.items import Attributes
-from nextrank.schema.sequences import Events
+from nextrank.schema.sequences import Events, distinct
 from nextrank.schema.sources import Sources
 from nextrank.schema.stored_items import StoredItems
 from nextrank.training.options import Holdout, TrainOptions
@@ -81,12 +81,12 @@ def build_dataset(sources: Sources, options: TrainOptions, first: Sequence[str] 
         raise DataError("Every event is a return or a dislike, so there is nothing to learn from.")
     cases, held_out_cases = _divide(_in_order(sources.cases, test.whole), holdout, test)
 
-    with_events = (log.item_ids[item] for item in np.unique(test.visible.positive.items))
+    with_events = (log.item_ids[item] for item in distinct(test.visible.positive.items))
     trained = list(dict.fromkeys([*first, *with_events]))
     # An id that some caller once sent does not thereby become an item to recommend.
     listed = {name for case in cases if not case.is_logged for name in case.ids()}
     if events.is_negative is not None:
-        listed |= {log.item_ids[item] for item in np.unique(test.visible.items)}
+        listed |= {log.item_ids[item] for item in distinct(test.visible.items)}
     stored = trained + sorted((sources.items.keys() | listed) - set(trained))
     item_ids = stored + sorted(set(log.item_ids) - set(stored))
     rows = {item_id: row for row, item_id in enumerate(item_ids)}
@@ -95,7 +95,8 @@ def build_dataset(sources: Sources, options: TrainOptions, first: Sequence[str] 
     catalog = Catalog(StoredItems.pack(stored, sources.items, sources.listed))
 
     digest = hashlib.sha256("\n".join(log.user_ids + item_ids).encode())
-    for array in (whole.offsets, whole.items, whole.times, whole.types, catalog.stored.lines):
+    type_codes = whole.types.astype(np.int64)
+    for array in (whole.offsets, whole.items, whole.times, type_codes, catalog.stored.lines):
         digest.update(array.data)
     return Dataset(
         log,

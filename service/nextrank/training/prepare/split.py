@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from nextrank.numeric.arrays import Bools, Ints, Times
-from nextrank.schema.sequences import Events
+from nextrank.schema.sequences import Events, distinct
 
 TargetTypes = Bools  # by type; NO_TYPE selects the last entry, which is true
 
@@ -141,7 +141,7 @@ def split_last(events: Events, target_types: TargetTypes, wanted: int = 0) -> St
     basket stays, as there would be no history to predict it from.
     """
     bounds = events.basket_offsets
-    starts = bounds[np.unique(events.baskets[target_types[events.types]])]
+    starts = bounds[distinct(events.baskets[target_types[events.types]])]
     users = events.users[starts]
     counts = np.bincount(users, minlength=len(events))
     depth = np.maximum(np.minimum(-(-wanted // len(events)), counts // 10), 1)

@@ -5,6 +5,7 @@ and searches. For each kind of request with enough cases, a copy of one is then 
 that no kind disturbs another.
 """
 
+import gc
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -51,7 +52,7 @@ class Networks(NamedTuple):
 
 @dataclass(frozen=True)
 class Trained:
-    trial: FusionModel
+    trial: FusionModel | None  # kept only to be judged, where nothing is held out for `final`
     final: FusionModel
     inputs: FeatureInputs
     sampled_lists: int
@@ -97,12 +98,15 @@ def train_fusion(
 
         return signals.with_networks(export(general), {k: export(v, k) for k, v in adapted.items()})
 
+    is_judged = trial_cases or job.options.holdout == "none"
+    trial = assembled(model, is_final=False) if is_judged else None
+    del model, timeline, searched  # the next tables need their memory
+    gc.collect()  # reference cycles would keep it
     # The networks learned on signals without the validation events; they serve with them.
     served = assembled(inputs.fitted_to(learned.whole, final), is_final=True)
     counts = {kind: each.lists for kind, each in by_kind.items()}
     page_lists = {kind: each.lists for kind, each in from_events.items()}
     unlearned = {kind: unlearned_part(each) for kind, (each, _) in stages.items()}
-    trial = assembled(model, is_final=False)
     return Trained(trial, served, inputs, general.lists, counts, page_lists, unlearned)
 
 
@@ -131,6 +135,7 @@ def _learn_from_events(
     )
     refits = stage.cut is not None or open_examples < len(stage)
     networks = learn(job, model, lists, open_examples, refits=refits)
+    del lists, conditions  # with a large catalog, these are the peak of training's memory
     if poses_new_items:
         frozen = Feed(job.corpus, timeline).before(stage.cut or -np.inf)
         lift = fair_lift(job, model.with_networks(networks.final.export()), stage, likely, frozen)
