@@ -52,7 +52,9 @@ class EventLog:
     def events(self) -> Events:
         offsets, items = self.sequences.offsets, self.sequences.items
         times = np.full(len(items), np.nan) if self.times is None else self.times
-        types = np.full(len(items), NO_TYPE, np.int8) if self.types is None else self.types
+        types = self.types
+        if types is None:  # a byte each, as every split of the log copies them
+            types = np.full(len(items), NO_TYPE, np.int8)
         return Events(offsets, items, times, types, self.amounts)
 
     @property

@@ -17,13 +17,13 @@ class SparseAdamW(torch.optim.AdamW):
     drops that part, and so moves a rare item a tenth as far.
     """
 
-    def step(self, closure: Callable[[], float] | None = None) -> Any:  # type: ignore[override]
+    def step(self, closure: Callable[[], float] | None = None) -> Any:
         for group in self.param_groups:
             for table in group["params"]:
                 if table.grad is not None and table.grad.is_sparse:
                     self._move_rows(table, table.grad.coalesce(), group)
                     table.grad = None  # so that AdamW passes over it
-        return super().step(closure)  # type: ignore[no-untyped-call]
+        return super().step(closure)
 
     @torch.no_grad()
     def _move_rows(self, table: nn.Parameter, gradient: Tensor, group: dict[str, Any]) -> None:
