@@ -28,8 +28,10 @@ RUN uv pip install --group serve tenacity
 FROM serving AS build-slim
 COPY --from=wheel /wheel /wheel
 RUN uv pip install --no-deps /wheel/*.whl
+# The hub's client keeps one of its files private, and `docker run --user` must read it too.
 RUN "$VIRTUAL_ENV/bin/python" -c \
-    "from nextrank.text import encoder; encoder.load_encoder(encoder.DEFAULT_ENCODER)"
+    "from nextrank.text import encoder; encoder.load_encoder(encoder.DEFAULT_ENCODER)" \
+    && chmod -R a+rX "$HF_HOME"
 COPY deploy/entrypoint.sh ./
 RUN mkdir /opt/numba \
     && NUMBA_CACHE_DIR=/compiled sh entrypoint.sh "$VIRTUAL_ENV/bin/nextrank" compile
