@@ -87,6 +87,20 @@ def test_a_users_own_past_with_an_item(client, spy):
     assert not any(value for name, value in by_name(spy, 0).items() if name.startswith("rhythm"))
 
 
+def test_a_place_is_measured_from_the_listed_item_that_was_touched_last(client, spy):
+    def beside(candidate):
+        found = by_name(spy, candidate)
+        return [found[f"beside.{part}"] for part in ("recency", "offset", "after", "before")]
+
+    listed = ["i7", "i2", "i5", "unknown", "i1"]
+    rerank(client, ["i1", "i2", "i30"], listed)
+    assert beside(0) == pytest.approx([1 / 2, -np.log(2), 0, 1])
+    assert beside(1) == [1 / 2, 0, 0, 0]
+    assert beside(4) == pytest.approx([1 / 2, np.log(4), 1 / 3, 0])
+    rerank(client, ["i30"], listed)
+    assert beside(0) == [0, 0, 0, 0]
+
+
 def test_words_equal_the_lexical_cosine(shop_bundle, spy):
     with serve(bundle=shop_bundle, enabled_backends=["fusion"]) as client:
         rerank(client, ["camp1", "bike3", "camp7"], list(TITLES))

@@ -156,6 +156,22 @@ def test_a_place_on_the_page_is_not_taken_for_merit(tmp_path):
 
 
 @pytest.mark.slow
+def test_it_learns_that_people_go_on_down_the_list_from_what_they_last_touched(tmp_path):
+    rng, events, cases = np.random.default_rng(0), [], []
+    for visit in range(1000):
+        user, time = f"u{visit % 200}", market.START + 600 * visit
+        listed, at = rng.choice(list(market.ITEMS), 12, replace=False).tolist(), rng.integers(11)
+        events += [(user, listed[at], time - 20, "view"), (user, listed[at + 1], time + 5, "buy")]
+        case = {"user_id": user, "time": time, "retrieved": listed, "targets": [listed[at + 1]]}
+        cases.append(case)
+    bundle, _ = market.train_on(tmp_path, events, cases, target_types=["buy"])
+    listed = list(market.ITEMS)[:12]
+    with serve(bundle=bundle, enabled_backends=["fusion"]) as client:
+        for at in (1, 5, 9):
+            viewed = {"id": listed[at], "time": NOW - 20, "type": "view"}
+            assert first_of(client, listed, [viewed]) == listed[at + 1]
+
+
 def test_cases_without_times_or_with_too_few_still_give_a_bundle(tmp_path):
     notes, untimed = [], [{k: v for k, v in case.items() if k != "time"} for case in CASES[-30:]]
     bundle, _ = market.train_on(tmp_path, EVENTS, untimed, report=notes.append)
