@@ -18,7 +18,7 @@ from nextrank.training.fit.job import Job
 from nextrank.training.progress import progress
 
 MOST_BYTES = 650 * 2**20
-MOST_VERSIONS, ENOUGH_LISTS = 5, 50_000
+MOST_VERSIONS, ENOUGH_LISTS = 5, 125_000
 
 
 @dataclass(frozen=True)
