@@ -1,6 +1,7 @@
 """Trains DCNv2 (Wang et al., 2021) with the paper's settings."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -50,6 +51,21 @@ class DCNv2Network(nn.Module):
         return {"items": to_array(self.items), "history": window, **all_linear_arrays(self)}
 
 
+@contextmanager
+def _fast_products() -> Iterator[None]:
+    """Let torch multiply matrices in lower precision, on hardware where that is faster.
+
+    Nearly all of a step goes to those products. Weights and sums keep their 32 bits.
+    """
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("medium")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(before)
+
+
+@_fast_products()
 def train_dcnv2(job: Job) -> Arrays:
     rng = job.start()
     network = DCNv2Network(job.items).to(job.device)
