@@ -125,7 +125,7 @@ def send_items(items: Sequence[Fields]) -> Call[Json]:
 
 
 def delete_item(item_id: Id) -> Call[Json]:
-    """Delete the item, which is then unknown until it is sent again."""
+    """Delete the item, so that it is not recommended. It still counts in a user's history."""
     return Call("DELETE", f"/items/{_segment(item_id)}", orjson.loads)
 
 
