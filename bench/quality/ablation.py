@@ -63,8 +63,9 @@ def main():
     options = TrainOptions(holdout="none")
     job, _ = pipeline.prepare_job(build_dataset(sources, options), options)
     judged = job.cases[-int(len(job.cases) * JUDGED_SHARE) :]
+    beneath = train_sasrec(replace(job, validation=job.validation.for_learning()))
     with patch.object(train, "learn", wraps=train.learn) as learn:
-        train.train_fusion(job, *map(SASRecModel, train_sasrec(job)), judged)
+        train.train_fusion(job, *map(SASRecModel, beneath), judged)
     # The lists from the events come first, and the cases last.
     _, general, sampled, open_baskets = learn.call_args_list[0].args
     _, model, lists, open_cases, _ = learn.call_args_list[-1].args
