@@ -22,7 +22,7 @@ COPY bench/nextrank_bench bench/nextrank_bench
 RUN uv build --wheel --out-dir /wheel
 
 FROM tools AS serving
-RUN uv pip install --group serve tenacity
+RUN uv pip install --group serve
 
 # Both images take the default encoder and the compiled code from this stage.
 FROM serving AS build-slim

@@ -38,8 +38,7 @@ def with_dependencies(requirements):
 
 def test_the_slim_image_has_every_package_that_serving_imports():
     group = tomllib.loads((ROOT / "pyproject.toml").read_text())["dependency-groups"]["serve"]
-    others = re.search(r"uv pip install --group serve(.*)", DOCKERFILE)[1].split()
-    slim = with_dependencies(group + others) | {"nextrank"}
+    slim = with_dependencies(group) | {"nextrank"}
     absent = [
         module
         for module, packages in packages_distributions().items()
