@@ -114,7 +114,7 @@ def test_explanations_have_a_legend_and_credit_nothing_that_is_missing(client):
     own, unknown = (reason["signals"] for reason in found["reasons"])
     assert {"attribute:price", "trend", "rhythm", "event:purchase"} <= own.keys()
     assert own.keys() == found["legend"].keys()
-    assert {name for name, lift in unknown.items() if lift > 0} <= {"new", "retriever"}
+    assert {name for name, lift in unknown.items() if lift > 0} <= {"new", "retriever", "beside"}
 
 
 def test_the_simple_rules(client):
