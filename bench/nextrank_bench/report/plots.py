@@ -62,7 +62,7 @@ class Plotter:
             return max(row["latency_ms"][percentile], 0.001), row["ndcg_at_10"]
 
         figure = Figure(figsize=(WIDTH, 2.6))
-        axes = figure.add_axes((0.17, 0.17, 0.8, 0.73))
+        axes = figure.add_axes((0.17, 0.17, 0.76, 0.73))  # the last label may overhang
         best = sorted(map(point, frontier(rows, percentile)))
         axes.plot([x for x, _ in best], [y for _, y in best], color=INK, lw=1)
         for row in rows:
