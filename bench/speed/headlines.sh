@@ -1,7 +1,7 @@
 #!/bin/sh
 # The serving tables of docs/speed.md, in about ten minutes. Run it on a quiet machine.
 #
-#   bench/speed/headlines.sh BUNDLE [EVENTS RECTOOLS_PYTHON]
+#   bench/speed/headlines.sh BUNDLE
 set -eu
 here=$(dirname "$0")
 bundle=$1
@@ -17,6 +17,3 @@ run latency
 run throughput --seconds 3
 run overload
 run floods
-if [ $# -eq 3 ]; then
-    run beside_rectools --events "$2" --python "$3"
-fi
