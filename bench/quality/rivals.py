@@ -69,7 +69,7 @@ class ALS:
             "regularization": (3, 10, 30, 100),
             "alpha": (0.3, 1, 3, 10),
             "half_life": (30, 60, 120, 240),
-            "factors": (128, 256, 512),
+            "factors": (128, 256, 512, 1024),
         }
         scores = {}
         for name, options in values.items():

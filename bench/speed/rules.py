@@ -11,21 +11,24 @@ import shutil
 import tempfile
 import zlib
 from pathlib import Path
+from unittest.mock import patch
 
 import harness
 import numpy as np
 
+from nextrank import Reranker
 from nextrank.bundle import Bundle
 from nextrank.bundle.writing import BundleWriter
 from nextrank.models.sasrec import SASRecModel
 from nextrank.numeric.arrays import highest
+from nextrank.retrieval import query
 from nextrank.retrieval.search import Search
 from nextrank.retrieval.sequence import NextItems
 from nextrank.schema.items import ItemData
 from nextrank.schema.stored_items import StoredItems
 
 K, CART, PINNED = 200, 4, 50
-KNOWN_QUERIES, NEW_QUERIES = 5, 20  # few, as a large catalog caches few and scans slowly
+KNOWN_QUERIES, MISTYPED_QUERIES = 5, 20  # few, as a large catalog caches few and scans slowly
 FILTER = {"filter": {"in_stock": True}}
 DIVERSITY = {"diversity": 0.3}
 
@@ -94,8 +97,7 @@ def placed(promoted, candidates):
 
 def time_recommend(service, plain, rounds, items):
     users = [{"history": request["history"]} for request in plain]
-    titles = (items.text(row).title for row in range(len(items.ids) // 2, len(items.ids)))
-    queries = list(dict.fromkeys(" ".join(title.split()[:3]) for title in titles if title))
+    queries = title_queries(items, 3)
     group = {
         "/rerank": plain,
         "/recommend": users,
@@ -108,7 +110,19 @@ def time_recommend(service, plain, rounds, items):
     }
     compare(service, group, rounds, warm_up=len(plain))
     new = [u | {"query": query} for u, query in zip(users, queries[KNOWN_QUERIES:], strict=False)]
-    compare(service, {"/rerank": plain, "new query": new}, NEW_QUERIES, warm_up=1)
+    compare(service, {"/rerank": plain, "new query": new}, len(new) - 1, warm_up=1)
+    mistyped = [request | {"query": f"{request['query']}qx"} for request in new]
+    compare(service, {"/rerank": plain, "mistyped query": mistyped}, MISTYPED_QUERIES, warm_up=1)
+
+
+def title_queries(items, length):
+    """Return distinct runs of so many words from random titles."""
+    rng, queries = np.random.default_rng(0), []
+    for row in rng.integers(len(items.ids), size=1000):
+        if len(words := items.text(row).title.split()) >= length:
+            start = rng.integers(len(words) - length + 1)
+            queries.append(" ".join(words[start : start + length]))
+    return list(dict.fromkeys(queries))
 
 
 def within_budget(price):
@@ -127,10 +141,25 @@ def scan_recall(bundle, plain):
     return np.mean(shares)
 
 
+def shortlist_recall(path, plain, queries):
+    """The share of a scan's top ten that a search still returns when it may use a shortlist."""
+    shares = []
+    with Reranker.load(path) as reranker:
+        for request, text in zip(plain, queries, strict=False):
+            tops = []
+            for scanned in (np.inf, 0):
+                with patch.object(query, "ALWAYS_SCANNED", scanned):
+                    answer = reranker.recommend(history=request["history"], query=text, top_n=10)
+                tops.append({each.id for each in answer.results})
+            shares.append(len(tops[0] & tops[1]) / len(tops[0]))
+    return np.mean(shares)
+
+
 def main():
     parser = harness.parser(__doc__)
     parser.add_argument("--only", choices=["rules", "recommend"])
     parser.add_argument("--rounds", type=int, default=1000)
+    parser.add_argument("--queries", type=int, default=200, help="of each length, for recall")
     options = parser.parse_args()
 
     bundle, plain = Bundle(options.bundle), harness.requests_of(options, K)
@@ -144,6 +173,10 @@ def main():
                 time_recommend(service, plain, options.rounds, bundle.items)
     if options.only != "rules":
         print(f"The 8-bit scan finds {scan_recall(bundle, plain):.1%} of the best {K}.")
+        for length in (1, 2, 3):
+            queries = title_queries(bundle.items, length)[: options.queries]
+            recall = shortlist_recall(options.bundle, plain, queries)
+            print(f"For {length}-word queries, the shortlist finds {recall:.1%} of the top ten.")
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ class Indexer:
         index = rulebook.index
         found = SharedWords(self.words_of(index.catalog, Entries(index.ids)))
         self._matcher = matcher = query_matcher(resources)
-        matching = MatchingItems(matcher, _own_rows(matcher, index), event_counts)
+        matching = MatchingItems(matcher, _own_rows(matcher, index), found, event_counts)
         self._first = View(
             index, found, matching, _slots_by_key(index, index.added), *self._no_trends()
         )
@@ -122,12 +122,10 @@ class Indexer:
         if unread is not None:
             unread = unread.copy()
             unread[slots] = False
-        found = self.words_of(view.items.catalog, Entries(ids))
+        found = view.words.with_words(slots, self.words_of(view.items.catalog, Entries(ids)))
         letters = self._matcher.letters.rows(view.items.catalog.items(Entries(ids)))
-        matching = view.matching.with_letters(slots, letters)
-        return view._replace(
-            words=view.words.with_words(slots, found), matching=matching, unread=unread
-        )
+        matching = view.matching.with_letters(slots, letters, found)
+        return view._replace(words=found, matching=matching, unread=unread)
 
     def _publish(self, view: View) -> None:
         self.view = (

@@ -7,10 +7,11 @@ from threading import Lock
 import numpy as np
 from cachetools import LRUCache
 
-from nextrank.numeric.arrays import Floats, Ints
+from nextrank.numeric.arrays import Floats, Ints, highest
 from nextrank.numeric.compiled import read_only
 from nextrank.numeric.vectors import Rows
-from nextrank.retrieval.search import Search, SourceWeights, best, best_totals
+from nextrank.retrieval.search import Numbers, Search, SourceWeights, best, best_totals
+from nextrank.retrieval.words import SharedWords
 from nextrank.schema.choices import Choices
 from nextrank.schema.spelling import plain_query
 from nextrank.text.letters import Letters
@@ -19,21 +20,29 @@ from nextrank.text.queries import MEANING_WEIGHT, WEIGHTS, QueryMatcher, followe
 
 CACHED_SCORES = 2**23  # of all cached queries together
 POPULARITY_WEIGHT, OWN_WEIGHT = 0.4, 1.5  # these choose among many items that match alike
+ALWAYS_SCANNED = 20_000  # items; a larger catalog's scan would take over 30 ms
+SHORTLIST_TIMES = 4  # the size of the search
 
 
 class MatchingItems:
-    """Scans every item's letters, and the bundle's embeddings, once for each query."""
+    """Compares a query with the items' letters, and with the bundle's embeddings.
+
+    In a large catalog, it reads only a shortlist of the items that have the query's words.
+    Otherwise it scans every item, once for each query.
+    """
 
     weights = SourceWeights(1.0, 1.0)
 
-    def __init__(self, matcher: QueryMatcher, letters: Rows, event_counts: Floats) -> None:
+    def __init__(
+        self, matcher: QueryMatcher, letters: Rows, words: SharedWords, event_counts: Floats
+    ) -> None:
         """`letters` has a row for each slot."""
-        self._matcher, self._letters = matcher, letters
+        self._matcher, self._letters, self._words = matcher, letters, words
         self._popularity = POPULARITY_WEIGHT * np.log1p(event_counts)
         self._scores, self._lock = _cache(), Lock()
 
-    def with_letters(self, slots: Ints, letters: Letters) -> "MatchingItems":
-        """Return a source in which these slots have these letters."""
+    def with_letters(self, slots: Ints, letters: Letters, words: SharedWords) -> "MatchingItems":
+        """Return a source in which these slots have these letters. `words` has their words."""
         table, others, places = self._letters
         places = np.pad(places, (0, max(slots.max() + 1 - len(places), 0)), constant_values=-1)
         # The last of `others` is the blank row. New rows go in front, so that old places hold.
@@ -43,16 +52,39 @@ class MatchingItems:
         others[places[slots]] = letters
         later = copy(self)
         later._letters, later._scores = Rows(table, read_only(others), places), _cache()
+        later._words = words
         return later
 
     def has_scanned(self, search: Search) -> bool:
         return _key(search) in self._scores
 
     def find(self, search: Search) -> Ints:
+        if (slots := self._shortlist(search)) is None:
+            return self._scan(search)
+        scores = self._scored(search, slots)
+        scores[np.isin(slots, search.history)] += OWN_WEIGHT
+        return slots[highest(scores, search.size)]
+
+    def _shortlist(self, search: Search) -> Ints | None:
+        """Return ascending slots, or None if the query's exact words find too few."""
+        if len(search.allowed) <= ALWAYS_SCANNED:
+            return None
+        if (shares := self._words.shares_of(search.query or "")) is None:
+            return None  # a word may be mistyped or unfinished, which only a scan forgives
+        slots = ((shares > 0) & search.allowed[: len(shares)]).nonzero()[0]
+        if len(slots) < search.size:
+            return None
+        rough = WEIGHTS[: len(MATCHES)].sum() * shares[slots]
+        popularity = _at(self._popularity, slots)
+        rough[: len(popularity)] += popularity
+        rough[np.isin(slots, search.history)] += OWN_WEIGHT
+        return np.sort(slots[highest(rough, SHORTLIST_TIMES * search.size)])
+
+    def _scan(self, search: Search) -> Ints:
         with self._lock:
             scores = self._scores.get(key := _key(search))
         if scores is None:
-            scores = self._scanned(key[0], search)
+            scores = self._scored(search)
             with self._lock:
                 self._scores[key] = scores
         if len(own := search.history[search.history < len(scores)]):
@@ -60,12 +92,15 @@ class MatchingItems:
             scores[own] += OWN_WEIGHT
         return best(scores, search.allowed, search.size)
 
-    def _scanned(self, query: str, search: Search) -> Floats:
-        found = matches(self._matcher.pattern(query), self._letters)
+    def _scored(self, search: Search, slots: Ints | None = None) -> Floats:
+        """Score these ascending slots, or all."""
+        letters = self._letters._replace(places=_at(self._letters.places, slots))
+        found = matches(self._matcher.pattern(search.query or ""), letters)
         scores: Floats = WEIGHTS[: len(MATCHES)] @ found
-        scores[: len(self._popularity)] += self._popularity
+        popularity = _at(self._popularity, slots)
+        scores[: len(popularity)] += popularity
         if search.meanings is not None:
-            vectors, embedding = search.meanings
+            vectors, embedding = _at(search.meanings[0], slots), search.meanings[1]
             scores[: len(vectors)] += MEANING_WEIGHT * (vectors @ embedding)
         return scores
 
@@ -82,6 +117,11 @@ class ChosenItems:
         slots = np.array([self._slots_by_key.get(key, key) for key in keys.tolist()], np.int64)
         has_a_slot = slots < len(search.allowed)
         return best_totals(slots[has_a_slot], votes[has_a_slot], search.allowed, search.size)
+
+
+def _at(table: Numbers, slots: Ints | None) -> Numbers:
+    """Return the rows of these slots, or all. A bundle's table lacks the slots added since."""
+    return table if slots is None else table[slots[: slots.searchsorted(len(table))]]
 
 
 def _key(search: Search) -> tuple[str, bool]:

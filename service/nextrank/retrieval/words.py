@@ -1,5 +1,6 @@
-"""Finds items that share rare title words and categories with the user's last ones."""
+"""Finds items that share rare title words and categories with the user's last ones, or a query."""
 
+import math
 from copy import copy
 
 import numpy as np
@@ -8,8 +9,9 @@ from numpy.typing import NDArray
 from nextrank.numeric.arrays import Floats, Ints
 from nextrank.numeric.compiled import compiled
 from nextrank.retrieval.search import Search, SourceWeights, best_totals
+from nextrank.text.matching import MOST_WORDS
 from nextrank.text.recency import recency_weights
-from nextrank.text.terms import Terms
+from nextrank.text.terms import Terms, hashed, split_words
 
 WORDS_OF = 3  # history items
 COMMON_WORD = 0.03  # a word in more of the catalog than this says little, and is slow to follow
@@ -43,9 +45,7 @@ class SharedWords:
     def find(self, search: Search) -> Ints:
         size, recent = len(search.allowed), search.recent_words
         items, columns = recent.nonzero()
-        lowest = recent[items, columns].astype(np.uint64) << SLOT_BITS
-        edges = np.array([lowest, lowest | SLOT_MASK])
-        spans = self._postings.searchsorted(edges)
+        spans = self._spans(recent[items, columns])
         holders = spans[1] - spans[0]
         weights = (recency_weights(len(recent)) * _scales(recent))[items]
         weights *= np.log1p(size / (holders + 1)) ** 2
@@ -54,6 +54,27 @@ class SharedWords:
         slots, votes = np.empty(total, np.int64), np.empty(total, np.float32)
         _vote(slots, votes, self._postings, spans, weights, self._scales)
         return best_totals(slots, votes, search.allowed, search.size)
+
+    def shares_of(self, query: str) -> Floats | None:
+        """Return the share of the query's words that each slot has, or None if a word is in none.
+
+        Rare words weigh more, and a word's plural counts as the word.
+        """
+        shares, total = np.zeros(len(self._scales), np.float32), 1e-9
+        for word in dict.fromkeys(split_words(query)[:MOST_WORDS]):
+            forms = np.array([hashed(form) for form in {word, f"{word}s", word.removesuffix("s")}])
+            found = np.concatenate([self._postings[a:b] for a, b in self._spans(forms).T.tolist()])
+            if not len(found):
+                return None
+            shares[found & SLOT_MASK] += (weight := math.log(len(shares) / len(found)) + 1)
+            total += weight
+        shares /= total
+        return shares
+
+    def _spans(self, hashes: Terms) -> Ints:
+        """Return where each word's postings start and stop, as two rows."""
+        lowest = hashes.astype(np.uint64) << SLOT_BITS
+        return self._postings.searchsorted(np.array([lowest, lowest | SLOT_MASK]))
 
 
 def _postings(slots: Ints, words: Terms) -> Postings:

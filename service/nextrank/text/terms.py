@@ -24,12 +24,20 @@ def terms_of(texts: Sequence[ItemText]) -> Terms:
     terms = blank_terms(len(texts))
     for row, text in zip(terms, texts, strict=True):
         label = (text.title.strip() or text.description.strip())[:500]
-        found = _WORD.findall(unicodedata.normalize("NFKC", label).casefold())
+        found = split_words(label)
         tags = [f"#{tag[:100].casefold()}" for tag in (text.main_category, *text.categories) if tag]
         ends = [" ".join(part) for part in (found[:1], found[:2], found[-2:])]
         kept = ends + list(dict.fromkeys([*tags[-6:], *found]))[:MAX_WORDS]
-        row[: len(kept)] = [zlib.crc32(term.encode()) for term in kept]
+        row[: len(kept)] = list(map(hashed, kept))
     return terms
+
+
+def split_words(text: str) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def hashed(term: str) -> int:
+    return zlib.crc32(term.encode())
 
 
 def blank_terms(items: int) -> Terms:

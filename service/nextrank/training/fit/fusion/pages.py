@@ -11,9 +11,10 @@ from nextrank.fusion.model import FusionModel
 from nextrank.numeric.arrays import Ints, highest
 from nextrank.retrieval.query import ChosenItems, MatchingItems
 from nextrank.retrieval.search import NOTHING, Search, joined
+from nextrank.retrieval.words import SharedWords
 from nextrank.schema.choices import Choices
 from nextrank.schema.subject import NO_SUBJECT, Subject
-from nextrank.text.terms import blank_terms
+from nextrank.text.terms import blank_terms, words
 from nextrank.training.prepare.corpus import Corpus
 from nextrank.training.prepare.split import Stage
 
@@ -77,7 +78,9 @@ def searches(stage: Stage, corpus: Corpus, choices: Choices) -> Iterator[Posed]:
     """Pose each event as its search, with what /recommend would have retrieved for anyone."""
     size, text = len(corpus.catalog.rows), corpus.text
     counts = np.bincount(stage.visible.positive.items, minlength=size)[:size].astype(np.float32)
-    sources = MatchingItems(text.matcher, text.catalog_letters, counts), ChosenItems(choices, {})
+    by_word = SharedWords(words(text.terms[:size]))
+    matching = MatchingItems(text.matcher, text.catalog_letters, by_word, counts)
+    sources = matching, ChosenItems(choices, {})
     anyone = Search(NOTHING, blank_terms(0), np.ones(size, np.bool_), RELATED_ITEMS)
 
     @lru_cache(20_000)
