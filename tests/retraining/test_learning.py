@@ -243,3 +243,26 @@ def test_an_attribute_that_was_constant_in_training_does_not_scramble_a_ranking(
             return [ids(post(client, "/rerank", user_id=f"u{n}", **asked)) for n in range(20)]
 
         assert shared_of_first(orders(()), orders(ITEMS[::3])) > 7
+
+
+def test_clicks_at_the_start_of_a_visit_do_not_spoil_its_later_pages(tmp_path):
+    """People buy what they have just viewed, but pass over their last item on the home page."""
+    purchases = [event for event in EVENTS if event[3] == "purchase"]
+    views = [(user, item, time - 60, "view") for user, item, time, _ in purchases]
+    rng, last, cases = np.random.default_rng(0), {}, []
+    for user, item, time, _ in views:
+        if last.get(user, item) != item:
+            listed = list(dict.fromkeys([last[user], item, *rng.choice(ITEMS, 3).tolist()]))
+            told = {"retrieved": listed, "shown": listed, "targets": [item], "logged": True}
+            cases.append({"user_id": user, "time": time - 5, "retriever": "nextrank", **told})
+        last[user] = item
+    bundle, _ = market.train_on(tmp_path, views + purchases, cases[-700:], **OPTIONS)
+    with service(bundle, None) as client:
+
+        def first_after_viewing(item):
+            history = [{"id": item, "time": NOW - 60, "type": "view"}]
+            return ids(post(client, "/recommend", history=history, time=NOW, top_n=1))[0]
+
+        assert (
+            np.mean([first_after_viewing(item) == item for item in ITEMS]) > 0.4
+        )  # 0 unless rehearsed

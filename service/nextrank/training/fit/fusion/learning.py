@@ -27,10 +27,14 @@ PRIOR_CASES = 400
 # Clicks say nothing of unshown items. So a case counts only by the share of it that was shown, and
 # for the other items the earlier network always keeps this weight.
 UNSHOWN_WEIGHT = 0.25
+REHEARSAL_WEIGHT = 0.25
 
 
 class Learner:
-    """Trains networks on one set of lists. With `start`, each begins as it and stays near it."""
+    """Trains networks on one set of lists. With `start`, each begins as it and stays near it.
+
+    It also stays near `start` on the `rehearsed` lists, whose targets are not read.
+    """
 
     def __init__(
         self,
@@ -41,6 +45,7 @@ class Learner:
         start: FusionNetwork | None = None,
         label: str = "fusion",
         epochs: int = MOST_EPOCHS,
+        rehearsed: Lists | None = None,
     ) -> None:
         self._job, self._names, self._lists = job, names, lists
         self._reads_list, self._start = reads_list, start
@@ -54,6 +59,9 @@ class Learner:
         self._dropout: float = 0 if has_plenty else DROPOUT
         self._schedule = job.schedule("fusion", Schedule(5 if has_plenty else epochs, patience=2))
         self._first_logits = None if start is None else self._logits_of(start)
+        self._rehearsal: Learner | None = None
+        if rehearsed and len(rehearsed.examples):
+            self._rehearsal = Learner(job, names, rehearsed, reads_list, start)
 
     def fit(self, taught: Ints, checked: Ints) -> tuple[FusionNetwork, int]:
         """Learn `taught`, stopping early on `checked`; return the best network and its epochs."""
@@ -72,16 +80,10 @@ class Learner:
 
     def loss(self, network: FusionNetwork, chosen: Ints) -> Tensor:
         """Return the loss of each target against its list's non-targets. Lists weigh the same."""
-        job, offsets = self._job, self._lists.offsets
-        sizes = offsets[chosen + 1] - offsets[chosen]
-        rows = job.tensor(
-            np.arange(sizes.sum()) + (offsets[chosen + 1] - sizes.cumsum()).repeat(sizes)
+        merits, rows, owners = self._merits(network, chosen)
+        is_target, log_chances, log_positions = (
+            values.index_select(0, rows) for values in self._rows[1:]
         )
-        owners = job.tensor(np.arange(len(chosen)).repeat(sizes))
-        features, is_target, log_chances, log_positions = (
-            values.index_select(0, rows) for values in self._rows
-        )
-        merits = network(features.float(), job.tensor(self._lists.means[chosen]), owners)
         logits = merits - log_chances - network.position_cost.abs() * log_positions
         levels = _log_sums(logits.masked_fill(is_target, -torch.inf), owners, len(chosen))
         targets = (is_target & log_chances.isfinite()).nonzero()[:, 0]
@@ -89,10 +91,29 @@ class Learner:
         losses = functional.softplus(levels[lists] - logits[targets]) / lists.bincount()[lists]
         total = losses.sum()
         if self._first_logits is not None:
-            unshown = owners.bincount(log_chances.isinf().float()) / job.tensor(sizes)
+            unshown = owners.bincount(log_chances.isinf().float()) / owners.bincount()
             weights = (PRIOR_CASES / self._examples) ** 2 / (1 - unshown) + UNSHOWN_WEIGHT * unshown
             total += weights @ _divergence(self._first_logits[rows], merits, owners, len(chosen))
         return total / len(chosen)
+
+    def drift(self, network: FusionNetwork, count: int, rng: np.random.Generator) -> Tensor:
+        """Return how far the network has moved from `start`, on so many random lists."""
+        assert self._first_logits is not None
+        merits, rows, owners = self._merits(
+            network, rng.integers(len(self._lists.examples), size=count)
+        )
+        return _divergence(self._first_logits[rows], merits, owners, count).mean()
+
+    def _merits(self, network: FusionNetwork, chosen: Ints) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the logits of these lists' rows, the rows, and each one's place in `chosen`."""
+        job, offsets = self._job, self._lists.offsets
+        sizes = offsets[chosen + 1] - offsets[chosen]
+        rows = job.tensor(
+            np.arange(sizes.sum()) + (offsets[chosen + 1] - sizes.cumsum()).repeat(sizes)
+        )
+        owners = job.tensor(np.arange(len(chosen)).repeat(sizes))
+        features, means = self._rows[0].index_select(0, rows), self._lists.means[chosen]
+        return network(features.float(), job.tensor(means), owners), rows, owners
 
     @torch.no_grad()
     def _logits_of(self, start: FusionNetwork) -> Tensor:
@@ -128,7 +149,11 @@ class Learner:
         size = int(np.clip(len(taught) // 80, 24, 128))
 
         def epoch() -> Iterator[Tensor]:
-            return (self.loss(network, taught[at]) for at in shuffled(len(taught), size, rng))
+            for at in shuffled(len(taught), size, rng):
+                loss = self.loss(network, taught[at])
+                if self._rehearsal:
+                    loss = loss + REHEARSAL_WEIGHT * self._rehearsal.drift(network, size, rng)
+                yield loss
 
         epochs = Trainer(label, network, optimizer, schedule, averaging=0.995).fit(epoch, validate)
         return network, epochs

@@ -6,7 +6,7 @@ that no kind disturbs another.
 """
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from nextrank.fusion.model import Exported, FusionModel
 from nextrank.models.sasrec import SASRecModel
+from nextrank.numeric.arrays import Ints
 from nextrank.retrieval.search import NOTHING
 from nextrank.schema.cases import Case
 from nextrank.schema.sequences import Events
@@ -40,6 +41,7 @@ from nextrank.training.prepare.replay import Feed, Timeline
 from nextrank.training.prepare.split import Stage
 
 MOST_CHECKED = 3000
+MOST_REHEARSED = 2000
 FEWEST_WITH_REPEATS = 500  # cases with repeats needed to learn a repeat's worth from cases alone
 
 
@@ -119,23 +121,13 @@ def _learn_from_events(
     open_examples: int,
 ) -> Networks:
     model = _reading(whole_model, "recommend")
-    likely = CatalogScorer.of(model.sasrec, stage, job.mask_seen, job.device).top(
-        examples.LIKELY_ITEMS
-    )
-    conditions = Conditions(
-        whole_model.layout, job.corpus, timeline, stage.times, job.options.seed, are_requests=False
-    )
-    lists = make_lists(
-        job,
-        model,
-        examples.sampled(job, stage, likely, timeline.events, job.start()),
-        np.full(len(stage), examples.LONGEST_SAMPLE),
-        conditions,
-        NewItems(len(job.corpus.catalog.rows), job.start()) if poses_new_items else None,
-    )
+    likely = _likely(job, model, stage)
+    new_items = NewItems(len(job.corpus.catalog.rows), job.start()) if poses_new_items else None
+    drawn = examples.sampled(job, stage, likely, timeline.events, job.start())
+    lists = _sampled_lists(job, model, timeline, stage, drawn, new_items)
     refits = stage.cut is not None or open_examples < len(stage)
     networks = learn(job, model, lists, open_examples, refits=refits)
-    del lists, conditions  # with a large catalog, these are the peak of training's memory
+    del lists, drawn  # with a large catalog, these are the peak of training's memory
     if poses_new_items:
         frozen = Feed(job.corpus, timeline).before(stage.cut or -np.inf)
         lift = fair_lift(job, model.with_networks(networks.final.export()), stage, likely, frozen)
@@ -156,24 +148,45 @@ def _learn_page(
     model, corpus, rng = _reading(whole_model, kind), job.corpus, job.start()
     if kind == "cart":
         posed = pages.carts(stage, corpus, model, rng)
-        scorer = CatalogScorer.of(model.sasrec, stage, job.mask_seen, job.device)
-        likely = scorer.top(examples.LIKELY_ITEMS)
+        likely = _likely(job, model, stage)
     else:
         posed, likely = pages.searches(stage, corpus, timeline.counted), [NOTHING] * len(stage)
-    conditions = Conditions(
-        whole_model.layout, corpus, timeline, stage.times, job.options.seed, are_requests=False
-    )
-    lists = make_lists(
-        job,
-        model,
-        examples.sampled(job, stage, likely, timeline.events, rng, posed),
-        np.full(len(stage), examples.LONGEST_SAMPLE),
-        conditions,
-        None,
-        EFFORTS[kind].versions,
-    )
+    drawn = examples.sampled(job, stage, likely, timeline.events, rng, posed)
+    lists = _sampled_lists(job, model, timeline, stage, drawn, versions=EFFORTS[kind].versions)
     start, label = general if kind == "cart" else None, f"fusion on {KINDS[kind]}"
     return learn(job, model, lists, open_examples, start, label=label, epochs=EFFORTS[kind].epochs)
+
+
+def _likely(job: Job, model: FusionModel, stage: Stage) -> list[Ints]:
+    scorer = CatalogScorer.of(model.sasrec, stage, job.mask_seen, job.device)
+    return scorer.top(examples.LIKELY_ITEMS)
+
+
+def _sampled_lists(
+    job: Job,
+    model: FusionModel,
+    timeline: Timeline,
+    stage: Stage,
+    drawn: Iterable[examples.Example],
+    new_items: NewItems | None = None,
+    versions: int | None = None,
+) -> Lists:
+    conditions = Conditions(
+        model.layout, job.corpus, timeline, stage.times, job.options.seed, are_requests=False
+    )
+    sizes = np.full(len(stage), examples.LONGEST_SAMPLE)
+    return make_lists(job, model, drawn, sizes, conditions, new_items, versions)
+
+
+def _rehearsed(job: Job, model: FusionModel, timeline: Timeline) -> Lists:
+    """Sample lists from the events, for the copy that learns from /recommend's own cases.
+
+    Those cases may all come from one moment of a visit, such as its first page. The copy also
+    answers at every other moment, and would forget how.
+    """
+    stage, _ = in_learning_order(job, plain_stage(job), (), MOST_REHEARSED)
+    drawn = examples.sampled(job, stage, _likely(job, model, stage), timeline.events, job.start())
+    return _sampled_lists(job, model, timeline, stage, drawn, versions=1)
 
 
 def _adapt(
@@ -198,6 +211,7 @@ def _adapt(
         Conditions(model.layout, job.corpus, timeline, times, job.options.seed, are_requests=True),
         None,
     )
+    could_forget = general and min(general.lists, len(cases)) >= FEWEST_LISTS
     return learn(
         job,
         model,
@@ -205,6 +219,9 @@ def _adapt(
         sum(id(case) not in held for case in cases),
         general,
         label="fusion on cases",
+        rehearsed=_rehearsed(job, model, timeline)
+        if kind == "recommend" and could_forget
+        else None,
     )
 
 
@@ -243,6 +260,7 @@ def learn(
     refits: bool = True,
     label: str = "fusion",
     epochs: int = MOST_EPOCHS,
+    rehearsed: Lists | None = None,
 ) -> Networks:
     """Fit a trial network to the first `open_examples`, stopping early on the last of those.
 
@@ -261,7 +279,8 @@ def learn(
         return start._replace(lists=min(count, FEWEST_LISTS - 1), lists_with_repeats=with_repeats)
 
     def learner(network: FusionNetwork) -> Learner:
-        return Learner(job, names, lists, reads_order, network if general else None, label, epochs)
+        first = network if general else None
+        return Learner(job, names, lists, reads_order, first, label, epochs, rehearsed)
 
     first_checked = numbers[-min(int(len(numbers) * CHECKED_SHARE), MOST_CHECKED)]
     checked, stop = lists.examples.searchsorted([first_checked, open_examples])
