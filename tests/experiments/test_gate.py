@@ -197,6 +197,18 @@ def test_no_contender_has_learned_from_the_evaluation(with_lists):
         assert pasts.before(case.user_id, None, case.time).ids == before["item_id"].to_list()
 
 
+def test_the_cut_moves_back_if_a_few_busy_users_fill_the_newest_cases(monkeypatch):
+    monkeypatch.setattr("nextrank.training.gate.evaluations.MOST_CASES", 100)
+    users = [f"u{at % 47}" for at in range(4900)] + ["u1", "u2"] * 50
+    events = pl.DataFrame({"user_id": users}).with_columns(
+        item_id=pl.int_range(5000) % 37, timestamp=MIDNIGHT + 60 * pl.int_range(5000)
+    )
+    sources = read_sources(events, None, (), ReadOptions(), print)
+    trial = recent_trial(sources, TrainOptions(), MIDNIGHT)
+    assert trial.cut == MIDNIGHT + 60 * 4499  # before the newer half of the newest fifth
+    assert [len(evaluation.cases) for evaluation in trial.evaluations] == [100]
+
+
 def test_a_users_cases_are_one_cluster():
     gains = np.random.default_rng(0).random(40)
     cases = [Case(f"u{user}", 0, None, [], []) for user in np.repeat(range(40), 5)]

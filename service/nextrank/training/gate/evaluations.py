@@ -210,10 +210,13 @@ def _asked_by(key: str, time: float | None, targets: list[str]) -> Case:
 
 
 def _middle(cases: Sequence[Case], after: float) -> float | None:
-    """Return the cut before the newer half of the cases (MOST_CASES at most), if enough users."""
+    """Return the cut before the newest MOST_CASES or the newer half, if that has enough users."""
     times = np.sort(np.array([case.time for case in cases], np.float64))
     if len(times) < FEWEST_USERS:
         return None
-    first_judged = times[-min(len(times) // 2, MOST_CASES)]
-    cut = float(times[times < first_judged].max(initial=after))
-    return cut if are_enough([case for case in cases if (case.time or cut) > cut]) else None
+    half = len(times) // 2
+    for count in (min(half, MOST_CASES), half):  # a few busy users may fill the newest cases
+        cut = float(times[times < times[-count]].max(initial=after))
+        if are_enough([case for case in cases if (case.time or cut) > cut]):
+            return cut
+    return None
