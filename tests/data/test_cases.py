@@ -99,6 +99,12 @@ def test_a_bad_case_names_its_file_line_and_field(saved, change, message):
         read_cases(saved(PLAIN, PLAIN | change))
 
 
+def test_a_note_names_a_visitor_by_the_id_that_was_sent(save, saved, notes):
+    cases = saved(PLAIN | {"user_id": None, "anonymous_id": "a7"})
+    read_sources(save(EVENTS), None, cases, report=notes.append)
+    assert any("such as the visitor 'a7';" in note for note in notes)
+
+
 def test_what_does_not_meet_the_events_is_counted(save, saved, notes):
     cases = saved(
         PLAIN | {"retrieved": [{"id": "a", "size": 8}, {"id": "b", "size": "S"}]},

@@ -74,7 +74,7 @@ def report(tmp_path):
         ({"new": 0.0}, "worse", "stop", ", worse"),
         ({"old": 0.8, "new": 0.8}, "no_gain", "stop", "no arm gains as much as 10%"),
         ({}, "undecided", "wait", "recent pace"),
-        ({"users": 5}, "undecided", "wait", "Too few users have clicks"),
+        ({"users": 5}, "undecided", "wait", "Too few users have brought clicks"),
         ({"users": 5, "gap": 9 * DAY}, "undecided", "stop", "too few clicks to tell"),
         ({"users": 300, "gap": 3000}, "undecided", "stop", "an answer would take"),
         ({"users": 300, "gap": 1700}, "undecided", "wait", "Wait 2 days."),

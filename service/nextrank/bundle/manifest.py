@@ -70,7 +70,7 @@ class Verdict(BaseModel):
     outcome: Literal["passed", "kept", "refused"] = "passed"
     reasons: list[str] = []
     evaluations: list[EvaluationRecord] = []
-    overlap: dict[str, float] = {}  # by kind: the share of the old model's first items that stay
+    overlap: dict[str, float] = {}  # by kind: the share of the old model's top ten that stay
 
 
 class PageResult(BaseModel):

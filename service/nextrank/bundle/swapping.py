@@ -64,8 +64,8 @@ def roll_back(destination: Path, current: str | None = None) -> str:
     previous = previous_of(destination)
     if not previous.exists():
         raise DataError(
-            f"There is nothing to go back to: {previous} does not exist. `nextrank train` makes it "
-            "when it replaces a bundle."
+            f"There is nothing to go back to: {previous} does not exist. `nextrank train` and "
+            "`retrain` make it when they replace a bundle."
         )
     with claim(destination) as work:
         if current is not None and version_of(read_manifest(destination)) != current:

@@ -17,5 +17,7 @@ def train(training: Training) -> None:
     manifest = run(replace(training, report=to_stderr))
     if manifest.metrics or manifest.gate is None:
         print(describe(manifest))
+    if manifest.holdout != "none":
+        print("This bundle lacks the held-out events. For production, train with --holdout none.")
     out = str(training.out)
     print(f"Wrote {out}. Serve it with: nextrank serve --bundle {shlex.quote(out)}")

@@ -9,7 +9,7 @@ from nextrank.data.columns import quoted
 from nextrank.errors import DataError
 from nextrank.schema.cases import Case
 from nextrank.schema.events import EventLog
-from nextrank.schema.ids import key_of_ids
+from nextrank.schema.ids import ids_of_key, key_of_ids
 from nextrank.schema.items import Attributes, ItemData
 from nextrank.text.messages import counted
 
@@ -50,8 +50,8 @@ def join_cases(
     keys = (key_of_ids(case.user_id, case.anonymous_id) for case in from_events)
     if strangers := [key for key in keys if key not in users]:
         yield (
-            f"No events for the user of {share(len(strangers))}, such as {quoted(strangers[0])}; "
-            f"the events have users such as {quoted(log.user_ids[0])}."
+            f"No events for the user of {share(len(strangers))}, such as {_shown(strangers[0])}; "
+            f"the events have users such as {_shown(log.user_ids[0])}."
         )
     offered = {item for case in cases for item in case.ids()}
     if unknown := offered.difference(log.item_ids, items):
@@ -84,6 +84,11 @@ def join_cases(
     mentions = (item for case in cases for item in chain(case.retrieved, case.history or ()))
     yield from _mixed("attribute", (m.attributes for m in mentions if not isinstance(m, str)))
     yield from _mixed("context", (case.context for case in cases))
+
+
+def _shown(key: str | None) -> str:
+    user_id, anonymous_id = ids_of_key(key)
+    return quoted(user_id) if anonymous_id is None else f"the visitor {quoted(anonymous_id)}"
 
 
 def _history_reaches_its_moment(case: Case) -> bool:

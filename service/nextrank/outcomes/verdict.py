@@ -147,7 +147,8 @@ class _Adviser:
         needed, days, noun = self.decision.users_needed, self.days_needed, NOUNS[self.goal]
         first_week = math.ceil(WEEK_DAYS - self.age_days)
         if needed is None:
-            why = f"Too few users have {noun} to compare the arms. The test has {self.users:,}."
+            users = counted(self.users, "user")
+            why = f"Too few users have brought {noun} to compare the arms. The test has {users}."
             why = why if self.users else "No user has been ranked in this test yet."
             if self.age_days >= PATIENT_DAYS:
                 return self._stop(f"there are too few {noun} to tell", why)
@@ -157,7 +158,7 @@ class _Adviser:
             f"{needed:,} users, and there are {self.users:,}."
         )
         if days and days <= LONGEST_WAIT_DAYS:
-            return self._wait(days, size, "The days go by the recent pace of new users.")
+            return self._wait(days, size, "The wait assumes the recent pace of new users.")
         # The first days say little about the pace, or about how much users differ.
         if first_week > 0:
             return self._wait(first_week, size, "Look again once the test has run for a week.")

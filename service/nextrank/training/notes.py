@@ -86,7 +86,7 @@ def on_fusion(fusion: Trained, report: Report) -> None:
     for kind, count in fusion.cases.items():
         cases = f"{counted(count, 'case')} of {KINDS[kind]}"
         if count < FEWEST_LISTS:
-            report(f"It could use {cases}, and needs {FEWEST_LISTS} to learn from them.")
+            report(f"It did not learn from {cases}, as that takes {FEWEST_LISTS} with a target.")
         else:
             more = [name for name in _signals(model.for_kind(kind)) if name not in _signals(model)]
             added = f", which add these signals: {', '.join(more)}" if more else ""

@@ -148,8 +148,8 @@ class GatedTraining:
         if not are_enough(cases):
             self._report(
                 f"Gate: no fair comparison{' with the old bundle' * bool(self._old)} is possible. "
-                f"It takes {FEWEST_USERS} users with events that no contender has learned from: "
-                "later than the old network's, or held out."
+                f"That takes {FEWEST_USERS} users in the newer half of the recent events that no "
+                "model has learned from, or as many held-out users."
             )
             return []
         if self._sources.cases:

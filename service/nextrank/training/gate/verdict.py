@@ -137,7 +137,7 @@ def _doubts(kind: Kind, kept: float, results: Sequence[EvaluationResult]) -> Ite
         )
     elif kept < LEAST_OVERLAP and not any(each.holds_up(TOLERANCE) for each in leads.values()):
         yield (
-            f"On {KINDS[kind]} only {kept:.0%} of the first items stay, and there is too little "
+            f"On {KINDS[kind]} only {kept:.0%} of the top ten items stay, and there is too little "
             "evidence that the new ones are as good."
         )
 
@@ -183,11 +183,11 @@ def _show(
     for result in results:
         title = f"Gate: {result.title} ({len(result.evaluation.cases):,} cases). NDCG@{TOP}"
         if result.evaluation.judged_on == "logged clicks":
-            title += " weighted by position"
+            title += " weighted by position (it can exceed 1)"
         rows = (
             f"  {name:22}{gains.mean():7.4f}  {'' if name == NEW else result.lead(name)}".rstrip()
             for name, gains in result.gains.items()
         )
         report("\n".join([f"{title}, and the lead with its {CONFIDENCE:.0%} interval", *rows]))
     for kind, kept in overlaps.items():
-        report(f"Gate: on {KINDS[kind]}, {kept:.0%} of the old model's first items stay.")
+        report(f"Gate: on {KINDS[kind]}, {kept:.0%} of the old model's top ten items stay.")

@@ -3,7 +3,7 @@
 import { NO_PERSONALISATION } from "../shared/costs.js";
 import { element, text } from "../shared/dom.js";
 import { button } from "../shared/fields.js";
-import { count, date, dateRange, lift, money, percent, precise } from "./format.js";
+import { count, counted, date, dateRange, lift, money, percent, precise } from "./format.js";
 import { badge, bullets, figure, hint, table } from "./parts.js";
 
 export const GOALS = { clicks: "Clicks", orders: "Orders", revenue: "Money" };
@@ -27,7 +27,7 @@ export function testCard(test, onStop) {
 
 function facts({ running, from, to, goal, gain, users }) {
   const when = from && (running ? `Since ${date(from)}` : dateRange(from, to ?? from));
-  return [when, `${count(users)} users`, `Goal: ${GOALS[goal].toLowerCase()}`, `Looks for a lift of ${percent(gain)} or more`].filter(Boolean).join(" · ");
+  return [when, counted(users, "user"), `Goal: ${GOALS[goal].toLowerCase()}`, `Looks for a lift of ${percent(gain)} or more`].filter(Boolean).join(" · ");
 }
 
 function armTable({ arms, goal, control, harmful, best, action }) {
