@@ -68,7 +68,7 @@ def test_it_opens_on_this_week_against_the_last(visit, client):
     expect(row(page, "Most bought", MARKUP)).to_have_text(["7", "2", "25.00"])
     expect(row(page, "Searches that led to nothing", MARKUP).first).to_have_text("1")
     expect(page.locator("#banner")).to_have_text(f"Made up {MARKUP}")
-    for words in ("Today is not over", "3 items were shown", "An order counts once", "not extra"):
+    for words in ("Today is not over", "showed 3 items", "An order counts once", "not extra"):
         expect(page.locator("main")).to_contain_text(words)
 
     plotted = page.wait_for_function(f"{CHART}?.data.datasets.map((set) => [set.label, set.data])")

@@ -176,7 +176,7 @@ def test_cases_without_times_or_with_too_few_still_give_a_bundle(tmp_path):
     notes, untimed = [], [{k: v for k, v in case.items() if k != "time"} for case in CASES[-30:]]
     bundle, _ = market.train_on(tmp_path, EVENTS, untimed, report=notes.append)
     assert "no `time`" in " ".join(notes)
-    assert "needs 50 to learn from them" in " ".join(notes)
+    assert "takes 50 with a target" in " ".join(notes)
     with serve(bundle=bundle, enabled_backends=["fusion"]) as client:
         assert ids(rerank(client, [], ["c", "a", "b"])) == ["c", "a", "b"]
 
