@@ -69,16 +69,15 @@ class MatchingItems:
         """Return ascending slots, or None if the query's exact words find too few."""
         if len(search.allowed) <= ALWAYS_SCANNED:
             return None
-        if (shares := self._words.shares_of(search.query or "")) is None:
-            return None  # a word may be mistyped or unfinished, which only a scan forgives
-        slots = ((shares > 0) & search.allowed[: len(shares)]).nonzero()[0]
+        size = SHORTLIST_TIMES * search.size
+        slots, shares = self._words.holding(search.query or "", search.allowed, size)
         if len(slots) < search.size:
-            return None
-        rough = WEIGHTS[: len(MATCHES)].sum() * shares[slots]
+            return None  # a word may be mistyped or unfinished, which only a scan forgives
+        rough = WEIGHTS[: len(MATCHES)].sum() * shares
         popularity = _at(self._popularity, slots)
         rough[: len(popularity)] += popularity
         rough[np.isin(slots, search.history)] += OWN_WEIGHT
-        return np.sort(slots[highest(rough, SHORTLIST_TIMES * search.size)])
+        return np.sort(slots[highest(rough, size)])
 
     def _scan(self, search: Search) -> Ints:
         with self._lock:

@@ -1,14 +1,13 @@
 """Finds items that share rare title words and categories with the user's last ones, or a query."""
 
-import math
 from copy import copy
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nextrank.numeric.arrays import Floats, Ints
+from nextrank.numeric.arrays import Bools, Floats, Ints
 from nextrank.numeric.compiled import compiled
-from nextrank.retrieval.search import Search, SourceWeights, best_totals
+from nextrank.retrieval.search import NOTHING, Search, SourceWeights, best_totals
 from nextrank.text.matching import MOST_WORDS
 from nextrank.text.recency import recency_weights
 from nextrank.text.terms import Terms, hashed, split_words
@@ -55,26 +54,42 @@ class SharedWords:
         _vote(slots, votes, self._postings, spans, weights, self._scales)
         return best_totals(slots, votes, search.allowed, search.size)
 
-    def shares_of(self, query: str) -> Floats | None:
-        """Return the share of the query's words that each slot has, or None if a word is in none.
+    def holding(self, query: str, allowed: Bools, enough: int) -> tuple[Ints, Floats]:
+        """Return ascending slots that have the query's words, and the share that each has.
 
-        Rare words weigh more, and a word's plural counts as the word.
+        Rare words weigh more, and commoner ones bring no slots once there are `enough`. If any word
+        is in no item, nothing is returned.
         """
-        shares, total = np.zeros(len(self._scales), np.float32), 1e-9
-        for word in dict.fromkeys(split_words(query)[:MOST_WORDS]):
-            forms = np.array([hashed(form) for form in {word, f"{word}s", word.removesuffix("s")}])
-            found = np.concatenate([self._postings[a:b] for a, b in self._spans(forms).T.tolist()])
-            if not len(found):
-                return None
-            shares[found & SLOT_MASK] += (weight := math.log(len(shares) / len(found)) + 1)
-            total += weight
-        shares /= total
-        return shares
+        by_word = sorted(map(self._holders, split_words(query)[:MOST_WORDS]), key=len)
+        if not by_word or not len(by_word[0]):
+            return NOTHING, np.zeros(0, np.float32)
+        slots = NOTHING
+        for holders in by_word:
+            if len(slots) < enough:
+                slots = _merged([slots, holders[allowed[holders]]])
+        weights = np.log(len(allowed) / np.array(list(map(len, by_word)), np.float32)) + 1
+        has = [each.take(each.searchsorted(slots), mode="clip") == slots for each in by_word]
+        return slots, weights / weights.sum() @ np.array(has, np.float32)
+
+    def _holders(self, word: str) -> Ints:
+        """Return the ascending slots that have the word, in the singular or the plural."""
+        forms = np.array([hashed(form) for form in {word, f"{word}s", word.removesuffix("s")}])
+        found = [self._postings[start:stop] for start, stop in self._spans(forms).T.tolist()]
+        return _merged([(each & SLOT_MASK).view(np.int64) for each in found])
 
     def _spans(self, hashes: Terms) -> Ints:
         """Return where each word's postings start and stop, as two rows."""
         lowest = hashes.astype(np.uint64) << SLOT_BITS
         return self._postings.searchsorted(np.array([lowest, lowest | SLOT_MASK]))
+
+
+def _merged(lists: list[Ints]) -> Ints:
+    """Return the union of ascending lists. This is several times faster than `np.union1d`."""
+    if len(lists := [each for each in lists if len(each)]) < 2:
+        return lists[0] if lists else NOTHING
+    merged = np.sort(np.concatenate(lists), kind="stable")
+    distinct: Ints = merged[np.diff(merged, prepend=-1) > 0]
+    return distinct
 
 
 def _postings(slots: Ints, words: Terms) -> Postings:
