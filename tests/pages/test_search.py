@@ -188,6 +188,7 @@ def test_meaning_finds_what_no_word_does(shop_bundle):
             assert "bicycle" in titles(client, query="cyclist", backend=backend)[0]
 
 
+@pytest.mark.slow
 def test_the_log_and_a_retrain_keep_the_subject(bundle, tmp_path):
     copy, state, later = shutil.copytree(bundle, tmp_path / "b"), tmp_path / "s", NOW + 60
     with service(copy, state=str(state)) as client:

@@ -164,6 +164,7 @@ def test_posted_users_get_the_names_and_types_of_the_users_file(tmp_path):
     assert held["anonymous_ids"] == ["v"]
 
 
+@pytest.mark.slow
 def test_a_retrain_keeps_visitors_attributes_and_details(tmp_path):
     bundle, state = storefront.train_on(tmp_path, storefront.PAST[:900]), tmp_path / "state"
     line = {"item_id": "i1", "type": "purchase", "quantity": 2, "order_id": "o", "query": "mug"}

@@ -93,6 +93,7 @@ def test_a_small_shop_keeps_its_network_and_gets_its_new_items(bundle, state, mo
 
 
 @pytest.mark.parametrize("how", ["retrain", "three commands"])
+@pytest.mark.slow
 def test_whatever_the_service_accepted_is_read_as_it_was_stored(bundle, state, tmp_path, how):
     odd = [" pad ", "pad", "null", "7.0", "7", '["x"]', "N/A"]
     with service(bundle, state) as client:
@@ -131,6 +132,7 @@ def test_whatever_the_service_accepted_is_read_as_it_was_stored(bundle, state, t
         assert client.get("/users/pad").json()["history"] == []
 
 
+@pytest.mark.slow
 def test_the_served_catalog_reaches_training_and_batch(bundle, state, tmp_path):
     feed = tmp_path / "feed.csv"
     feed.write_text("sku,label,price,in_stock\ni1,thing i1,99,false\nfresh,thing fresh,3,true\n")

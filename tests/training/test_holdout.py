@@ -39,6 +39,7 @@ def test_changing_held_out_items_changes_no_weight_or_count(tmp_path, holdout, r
     assert {case["target"] for case in shop.read_cases(second)} == {"other"}
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_and_another_differs(tmp_path):
     bundles = [
         shop.train(tmp_path / str(run), EVENTS, seed=seed, **BRIEF)
@@ -95,6 +96,7 @@ def test_the_last_basket_with_a_target_is_held_out_whole_with_what_follows():
     assert (stage.all_targets(0).tolist(), stage.histories()[0].tolist()) == ([2, 3], [0])
 
 
+@pytest.mark.slow
 def test_epochs_count_the_last_ones_on_all_events_too(tmp_path, monkeypatch):
     labels, run_epoch = [], Trainer._run_epoch
 

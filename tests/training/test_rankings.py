@@ -144,6 +144,7 @@ def test_a_copy_of_the_encoder_stands_in_for_the_recorded_one(shop_bundle, clien
         assert scores(rerank(moved, *request)) == scores(rerank(client, *request))
 
 
+@pytest.mark.slow
 def test_one_off_sales_do_not_make_every_unsold_item_likely(tmp_path):
     """Half of the users end on an item that nobody else has, out of a far larger catalog."""
     titles = shop.TITLES | {f"rare{number}": f"oddment {number}" for number in range(20_000)}

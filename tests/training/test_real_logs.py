@@ -172,6 +172,7 @@ def test_it_learns_that_people_go_on_down_the_list_from_what_they_last_touched(t
             assert first_of(client, listed, [viewed]) == listed[at + 1]
 
 
+@pytest.mark.slow
 def test_cases_without_times_or_with_too_few_still_give_a_bundle(tmp_path):
     notes, untimed = [], [{k: v for k, v in case.items() if k != "time"} for case in CASES[-30:]]
     bundle, _ = market.train_on(tmp_path, EVENTS, untimed, report=notes.append)
