@@ -27,8 +27,8 @@ from nextrank.bundle import Bundle
 
 sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("speed", "quality")]
 import harness
+from pages import ndcg
 from real_logs import paired
-from recommend import ndcg
 
 DAY_S, BEST_SELLERS, SIMILAR = 86_400, 50, 6
 CONFIG = """
