@@ -20,7 +20,7 @@ from nextrank.text.queries import MEANING_WEIGHT, WEIGHTS, QueryMatcher, followe
 
 CACHED_SCORES = 2**23  # of all cached queries together
 POPULARITY_WEIGHT, OWN_WEIGHT = 0.4, 1.5  # these choose among many items that match alike
-ALWAYS_SCANNED = 20_000  # items; a larger catalog's scan would take over 30 ms
+ALWAYS_SCANNED = 20_000  # items; a larger catalog's scan would take over 25 ms
 SHORTLIST_TIMES = 4  # the size of the search
 
 

@@ -1,6 +1,5 @@
 """Measures how well a query's words match a row of letters, despite typos and partial words."""
 
-import zlib
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from nextrank.numeric.compiled import compiled, leaf
 from nextrank.numeric.vectors import Rows
 from nextrank.schema.spelling import QUERY_LETTERS, plain_query
 from nextrank.text.letters import SPACE, TITLE_END, Letters, spelt
+from nextrank.text.terms import hashed
 
 MATCHES = ("words", "weakest", "letters", "whole", "phrase", "ending")
 WORDS, WEAKEST, LETTERS, WHOLE, PHRASE, ENDING = range(len(MATCHES))
@@ -34,7 +34,7 @@ def pattern_of(query: str, idf: Floats) -> Pattern:
     words = plain_query(query).split()[:MOST_WORDS]
     starts = np.cumsum([0, *map(len, words)], dtype=np.int64)
     letters = spelt(["".join(words)], QUERY_LETTERS)[0, : starts[-1]]
-    weights = idf[[zlib.crc32(word.encode()) % len(idf) for word in words]] + np.float32(1e-3)
+    weights = idf[[hashed(word) % len(idf) for word in words]] + np.float32(1e-3)
     grams, points = np.zeros(GRAM_MASK + 1, np.bool_), letters.astype(np.int64)
     grams[_gram(points[:-2], points[1:-1], points[2:])] = True  # type: ignore[arg-type]
     return Pattern(letters, starts, weights / weights.sum(), grams)

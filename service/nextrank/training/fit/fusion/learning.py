@@ -27,7 +27,7 @@ PRIOR_CASES = 400
 # Clicks say nothing of unshown items. So a case counts only by the share of it that was shown, and
 # for the other items the earlier network always keeps this weight.
 UNSHOWN_WEIGHT = 0.25
-REHEARSAL_WEIGHT = 0.25
+REHEARSAL_WEIGHT = 0.25  # the earlier network's on a rehearsed list, of which nothing was shown
 
 
 class Learner:

@@ -211,7 +211,7 @@ def _adapt(
         Conditions(model.layout, job.corpus, timeline, times, job.options.seed, are_requests=True),
         None,
     )
-    could_forget = general and min(general.lists, len(cases)) >= FEWEST_LISTS
+    could_forget = general is not None and min(general.lists, len(cases)) >= FEWEST_LISTS
     return learn(
         job,
         model,
