@@ -8,6 +8,8 @@ from nextrank.bundle import Bundle
 from tests.docs.terminal import open_terminal
 from tests.support.server import client_for, free_port, wait_until
 
+pytestmark = pytest.mark.slow  # the guide trains with default settings
+
 
 @pytest.fixture(scope="module")
 def terminal(tmp_path_factory):
@@ -36,7 +38,6 @@ def test_a_user_is_ranked_by_id_and_their_event_is_stored(terminal):
     assert stored == {"accepted": 1, "duplicates": 0}
 
 
-@pytest.mark.slow
 def test_a_retrained_bundle_is_judged_and_swapped_in(terminal, grocer):
     terminal.run("nextrank retrain --bundle model --state state")
     old, new = (Bundle(grocer / name).manifest for name in ("model.previous", "model"))

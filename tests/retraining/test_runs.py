@@ -47,6 +47,7 @@ def attributes(bundle, item_id):
 
 
 @pytest.mark.usefixtures("lenient_gate")
+@pytest.mark.slow
 def test_a_night_keeps_the_settings_and_judges_each_kind_of_request(bundle, state):
     before = Bundle(bundle).manifest
     with service(bundle, state) as client:
@@ -224,6 +225,7 @@ def test_a_released_bundle_is_retrained_without_its_files(tmp_path, state):
 
 
 @pytest.mark.usefixtures("lenient_gate")
+@pytest.mark.slow
 def test_a_log_without_times_is_judged_on_its_live_events(tmp_path, state):
     bundle, _ = market.train_on(tmp_path, PAST, time_column="none", holdout="none")
     with service(bundle, state) as client:

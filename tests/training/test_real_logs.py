@@ -135,6 +135,7 @@ def test_the_simple_rules(client):
     assert "no_trend" in warnings(ask("trending", time=last - 86400))
 
 
+@pytest.mark.slow
 def test_a_place_on_the_page_is_not_taken_for_merit(tmp_path):
     """Dear items were mostly shown first, and first places get the clicks; cheap ones are liked."""
     rng, cases, items = np.random.default_rng(0), [], list(market.ITEMS)
