@@ -1,7 +1,7 @@
 // The items most shown and most bought, the searches that led to nothing, and the catalog's coverage.
 
-import { element, text } from "../shared/dom.js";
-import { count, counted, date, money, percent } from "./format.js";
+import { counted, element, text } from "../shared/dom.js";
+import { count, date, money, percent } from "./format.js";
 import { card, hint, table } from "./parts.js";
 
 export function catalogCards({ most_shown, most_bought, empty_searches, catalog, items_from }) {
@@ -37,6 +37,6 @@ function coverage({ size, shown }) {
     title,
     text("strong", "large", percent(share)),
     element("progress", { value: share, ariaLabel: title }),
-    hint(`The pages showed ${counted(shown, "item")} at least once, and the catalog has ${count(size)}.`),
+    hint(`The pages showed ${counted(shown, "item", count)} at least once, and the catalog has ${count(size)}.`),
   );
 }

@@ -11,7 +11,6 @@ function numbers(options) {
 }
 
 export const count = numbers({ maximumFractionDigits: 0 });
-export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const money = numbers({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
 export const brief = numbers({ notation: "compact", maximumSignificantDigits: 3 });
 export const precise = numbers({ minimumSignificantDigits: 3, maximumSignificantDigits: 3 });

@@ -1,7 +1,7 @@
 // One retrain: its verdict in plain words, and the gate's figures.
 
-import { element, text } from "../shared/dom.js";
-import { capitalised, count, counted, lead, moment, percent, score } from "./format.js";
+import { counted, element, text } from "../shared/dom.js";
+import { capitalised, count, lead, moment, percent, score } from "./format.js";
 import { badge, bullets, figure, fold, hint, table } from "./parts.js";
 
 const OUTCOMES = {
@@ -41,9 +41,9 @@ export function retrainCard(run, serving) {
 function facts({ counts, started_at, ended_at, bundle }) {
   const seconds = ended_at - started_at;
   return [
-    counts.events && counted(counts.events, "event"),
-    counts.items && counted(counts.items, "item"),
-    counts.cases_with_targets && `${counted(counts.cases_with_targets, "ranking")} that users acted on`,
+    counts.events && counted(counts.events, "event", count),
+    counts.items && counted(counts.items, "item", count),
+    counts.cases_with_targets && `${counted(counts.cases_with_targets, "ranking", count)} that users acted on`,
     ended_at && (seconds < 120 ? `Took ${count(seconds)} s` : `Took ${count(seconds / 60)} min`),
     bundle && `Version ${bundle}`,
   ].filter(Boolean).join(" · ");

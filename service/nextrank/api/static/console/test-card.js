@@ -1,9 +1,9 @@
 // One test: its headline and why, its cautions, and each arm's lifts.
 
 import { NO_PERSONALISATION } from "../shared/costs.js";
-import { element, text } from "../shared/dom.js";
+import { counted, element, text } from "../shared/dom.js";
 import { button } from "../shared/fields.js";
-import { count, counted, date, dateRange, lift, money, percent, precise } from "./format.js";
+import { count, date, dateRange, lift, money, percent, precise } from "./format.js";
 import { badge, bullets, figure, hint, table } from "./parts.js";
 
 export const GOALS = { clicks: "Clicks", orders: "Orders", revenue: "Money" };
@@ -27,7 +27,7 @@ export function testCard(test, onStop) {
 
 function facts({ running, from, to, goal, gain, users }) {
   const when = from && (running ? `Since ${date(from)}` : dateRange(from, to ?? from));
-  return [when, counted(users, "user"), `Goal: ${GOALS[goal].toLowerCase()}`, `Looks for a lift of ${percent(gain)} or more`].filter(Boolean).join(" · ");
+  return [when, counted(users, "user", count), `Goal: ${GOALS[goal].toLowerCase()}`, `Looks for a lift of ${percent(gain)} or more`].filter(Boolean).join(" · ");
 }
 
 function armTable({ arms, goal, control, harmful, best, action }) {

@@ -9,7 +9,7 @@ export function element(tag, properties = {}, ...children) {
 
 export const text = (tag, className, ...children) => element(tag, { className }, ...children);
 
-export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun, format = String) => `${format(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 export function say(id, message, isError = false) {
   byId(id).textContent = message;

@@ -211,7 +211,9 @@ def _adapt(
         Conditions(model.layout, job.corpus, timeline, times, job.options.seed, are_requests=True),
         None,
     )
-    could_forget = general is not None and min(general.lists, len(cases)) >= FEWEST_LISTS
+    rehearsed = None
+    if kind == "recommend" and general and min(general.lists, len(cases)) >= FEWEST_LISTS:
+        rehearsed = _rehearsed(job, model, timeline)
     return learn(
         job,
         model,
@@ -219,9 +221,7 @@ def _adapt(
         sum(id(case) not in held for case in cases),
         general,
         label="fusion on cases",
-        rehearsed=_rehearsed(job, model, timeline)
-        if kind == "recommend" and could_forget
-        else None,
+        rehearsed=rehearsed,
     )
 
 
